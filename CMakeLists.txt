@@ -1,0 +1,34 @@
+cmake_minimum_required(VERSION 3.25)
+project(jobcache VERSION 0.1.0 LANGUAGES C CXX DESCRIPTION "A job cache for Salt masters")
+
+option(JOBCACHE_TESTS "Build the tests" OFF)
+option(JOBCACHE_WERROR "Treat warnings as errors" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers
+  -fno-semantic-interposition $<$<BOOL:${JOBCACHE_WERROR}>:-Werror>)
+
+# The build tree has the shape of an installation, so one rule finds the plugins in both.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+find_package(PkgConfig REQUIRED)
+include(cmake/Embed.cmake)
+
+add_subdirectory(plugins/sdk)
+add_subdirectory(returners)
+foreach(part core plugins/conformance bench cli saltext)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt)
+    add_subdirectory(${part})
+  endif()
+endforeach()
+if(JOBCACHE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,11 @@
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/jobcache)
+
+add_custom_target(jobcache_returners)
+foreach(name file sqlite postgres redis jsonl)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${name}/CMakeLists.txt)
+    add_subdirectory(${name})
+  endif()
+  if(TARGET returner_${name})
+    add_dependencies(jobcache_returners returner_${name})
+  endif()
+endforeach()

@@ -1,0 +1,16 @@
+find_package(GTest REQUIRED)
+
+# jobcache_add_test(name sources...): a GoogleTest program, build/bin/<name>, run by CTest.
+function(jobcache_add_test name)
+  add_executable(${name} ${ARGN})
+  target_link_libraries(${name} PRIVATE GTest::gtest_main)
+  target_compile_options(${name} PRIVATE -O0)  # They take longer to optimise than to run.
+  add_dependencies(${name} jobcache_returners)
+  add_test(NAME ${name} COMMAND ${name})
+endfunction()
+
+file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(suite IN LISTS suites)
+  get_filename_component(folder ${suite} DIRECTORY)
+  add_subdirectory(${folder})
+endforeach()
