@@ -1,0 +1,55 @@
+"""Empty stores of every kind. A server starts when a test first needs it."""
+
+import contextlib
+import importlib
+
+import pytest
+
+BACKENDS = ["file", "sqlite", "postgres", "redis"]
+SERVERS = {
+    "postgres": ("support.postgres", "Postgres"),
+    "redis": ("support.redis", "Redis"),
+    "sentinel": ("support.redis", "Sentinel"),
+    "cluster": ("support.redis", "Cluster"),
+}
+
+
+@pytest.fixture(scope="session")
+def shared_server():
+    """shared_server(kind): the one server of that kind. Tests that break a server bring theirs."""
+    running = {}
+    with contextlib.ExitStack() as stack:
+
+        def get(kind):
+            if kind not in running:
+                module, name = SERVERS[kind]
+                server = getattr(importlib.import_module(module), name)()
+                running[kind] = stack.enter_context(server)
+            return running[kind]
+
+        yield get
+
+
+@pytest.fixture
+def fresh_url(shared_server, tmp_path_factory):
+    """fresh_url(kind): the URL of a store that does not exist yet."""
+
+    def make(kind):
+        if kind in SERVERS:
+            return shared_server(kind).fresh_url()
+        folder = tmp_path_factory.mktemp(kind)
+        return {"file": f"file://{folder}/jobs", "sqlite": f"sqlite://{folder}/jobs.db"}[kind]
+
+    return make
+
+
+@pytest.fixture(params=BACKENDS)
+def url(request, fresh_url):
+    """Runs the test once on each of the four backends."""
+    return fresh_url(request.param)
+
+
+@pytest.fixture(params=[*BACKENDS, "sentinel", "cluster"])
+def any_url(request, fresh_url):
+    """As `url`, and on Redis Sentinel and Redis Cluster too."""
+    return fresh_url(request.param)
