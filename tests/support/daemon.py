@@ -25,12 +25,15 @@ def wait_until(condition, what, seconds=60):
     return result
 
 
-def _descendants(pid):
-    found = []
-    for children in Path(f"/proc/{pid}/task").glob("*/children"):
+def descendants(pid):
+    children = {}
+    for stat in Path("/proc").glob("[0-9]*/stat"):
         with contextlib.suppress(OSError):
-            for child in map(int, children.read_text().split()):
-                found += [child, *_descendants(child)]
+            parent = int(stat.read_text().rpartition(")")[2].split()[1])
+            children.setdefault(parent, []).append(int(stat.parent.name))
+    found = list(children.get(pid, []))
+    for child in found:
+        found.extend(children.get(child, []))
     return found
 
 
@@ -60,7 +63,7 @@ class Daemon:
         if self.process is None or self.process.poll() is not None:
             return
         os.kill(self.process.pid, signal.SIGSTOP)  # So that it starts no child meanwhile.
-        for pid in [*_descendants(self.process.pid), self.process.pid]:
+        for pid in [*descendants(self.process.pid), self.process.pid]:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, number)
 
