@@ -1,0 +1,64 @@
+// Everything that the command prints. Text given here may be a minion's: it is always escaped.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/value.hpp"
+
+namespace jobcache::cli {
+
+enum class Format { kTable, kJson, kYaml, kPrometheus };
+
+// Shown only on a terminal, and never under NO_COLOR.
+enum class Colour { kNone, kGreen, kRed, kYellow, kDim, kBold };
+
+struct Cell {
+  std::string text;
+  Colour colour = Colour::kNone;
+};
+
+struct Column {
+  enum Fit {
+    kWhole,    // Never cut: a jid.
+    kElastic,  // Cut, with an ellipsis, so that the table fits a terminal.
+    kNumber,   // Whole, and aligned right.
+  };
+  std::string title;
+  Fit fit = kWhole;
+};
+
+class Output {
+ public:
+  explicit Output(Format format);
+
+  Format format() const { return format_; }
+  bool for_people() const { return format_ == Format::kTable; }
+
+  // For programs: one msgpack value, as a line of JSON or a YAML document.
+  void row(std::string_view msgpack);
+
+  // For people.
+  void line(const std::vector<Cell>& cells);  // Side by side, with nothing between.
+  void line(std::string text) { line({Cell{std::move(text)}}); }
+  void table(const std::vector<Column>& columns, const std::vector<std::vector<Cell>>& rows);
+  void nested(Value value, int indent);  // Any value, YAML-like; text keeps its lines.
+
+  void verbatim(std::string_view text);  // Not escaped: only for the program's own text.
+  void flush();
+
+  // On standard error.
+  void note(std::string_view text);
+  // A bar that redraws in place (a count, if `total` is 0), only on a terminal. Other output wipes
+  // it.
+  void progress(std::string_view label, int64_t done, int64_t total);
+
+ private:
+  Format format_;
+};
+
+std::string with_commas(int64_t number);  // 4,997
+
+}  // namespace jobcache::cli

@@ -1,0 +1,78 @@
+// How a cache is set up. docs/configuration.md describes each setting.
+#pragma once
+
+#include <functional>
+#include <jobcache/job.hpp>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace jobcache {
+
+// A retention of 0 keeps for ever.
+inline constexpr Duration kForever = 0;
+
+// Matches when all of its conditions do. An empty condition matches everything.
+struct Rule {
+  enum class Outcome { kAny, kFailed, kSucceeded };  // kFailed: a minion failed or is missing.
+  enum class Store { kEverything, kOutcome };
+
+  std::vector<std::string> functions;  // Globs.
+  std::vector<std::string> users;      // Globs.
+  std::vector<Origin> origins;
+  Outcome outcome = Outcome::kAny;
+
+  // Each is decided by the first matching rule that sets it.
+  std::optional<Duration> keep;
+  std::optional<Store> store;
+};
+
+struct Limits {
+  int64_t return_size = int64_t{256} << 20;
+  int64_t id_length = 1024;
+  int64_t depth = 512;
+};
+
+enum class LogLevel { kInfo = 20, kWarning = 30, kError = 40 };
+
+struct Options {
+  std::string url;
+  Duration timeout = 2 * kSecond;
+  bool power_safe = false;
+  std::string group;
+  std::vector<std::string> plugin_dirs;
+  std::vector<std::string> mirrors;
+  bool must_exist = false;  // Reading a store that was never written is an error, not emptiness.
+
+  std::string spool_dir;  // Without one, an outage is an error.
+  bool spool_on_outage = true;
+  int64_t spool_max_size = int64_t{1} << 30;
+
+  std::string master;  // This master's id; the host's name if empty.
+  bool unique_jid = false;
+  bool list_end_times = false;
+  Limits limits;
+  std::vector<std::string> redact;
+
+  std::optional<Duration> keep;  // Without it, expiry refuses to run.
+  std::optional<Duration> keep_events;
+  std::vector<Rule> rules;
+  Duration abandon_after = kHour;
+  int64_t max_size = 0;  // 0: no cap.
+
+  // Called with no lock held, on the thread that is using the cache.
+  std::function<void(LogLevel, const std::string&)> log;
+  std::function<Time()> clock;  // The system's, if empty.
+
+  // What from_config found wrong, a sentence each. While there is any, expiry refuses to run.
+  std::vector<std::string> problems;
+  std::string write_problem;  // One that makes storing unsafe: every write fails with it.
+
+  // Reads a Salt configuration, given as a JSON object. Keys that are not jobcache's concern are
+  // ignored. A wrong setting keeps its default and is named in `problems`; only text that is no
+  // JSON object, or a missing or unusable `url`, throws.
+  static Options from_config(std::string_view json);
+};
+
+}  // namespace jobcache

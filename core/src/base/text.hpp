@@ -1,0 +1,36 @@
+// Small operations on text that may be any bytes.
+#pragma once
+
+#include <cstdint>
+#include <jobcache/plugin.hpp>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace jobcache {
+
+using plugin::concat;
+
+std::string join(std::span<const std::string> parts, std::string_view separator);
+
+// Globs as Salt has them (Python's fnmatch): * ? [a-z] [!a-z], with no escape character.
+bool glob_matches(std::string_view glob, std::string_view text);
+bool any_glob_matches(std::span<const std::string> globs, std::string_view text);
+
+// The size of the well-formed UTF-8 character that starts `text`; 0 if there is none.
+size_t utf8_size(std::string_view text);
+bool is_utf8(std::string_view text);
+
+// Safe for a terminal or a log line: control characters (C0, C1, bidirectional overrides) and bytes
+// that are not UTF-8 become \n, \xNN and the like.
+std::string printable(std::string_view text);
+
+// For messages: printable, cut to a readable length, in single quotes.
+std::string quoted(std::string_view text);
+
+std::string hex(uint64_t number);  // 16 digits.
+
+// "; did you mean 'x'?" for the nearest of `known`, or nothing if none is near.
+std::string suggestion(std::string_view wrong, std::span<const std::string_view> known);
+
+}  // namespace jobcache

@@ -1,0 +1,34 @@
+// What stands behind a Cache, for the library's own functions.
+#pragma once
+
+#include <atomic>
+#include <jobcache/cache.hpp>
+#include <memory>
+
+#include "base/units.hpp"
+#include "storage/storage.hpp"
+
+namespace jobcache {
+
+struct ExpiryMemory;
+
+struct Core {
+  explicit Core(Options given);
+
+  Time now() const { return options.clock ? options.clock() : system_time(); }
+  Stamp stamp() const { return {now(), options.master}; }
+
+  // Storage::put, unless the configuration forbids storing.
+  std::vector<jobcache_receipt> write(std::span<const Fact> facts);
+
+  const Options options;
+  Storage storage;
+
+  std::atomic<Time> last_jid{0};
+  // Marks of jobs that were lately seen to have a load; see Cache::save_returns.
+  std::atomic<uint64_t> has_load[64] = {};
+  // What one round of expiry leaves for the next. Taken by exchange, so that no lock is held.
+  std::atomic<std::shared_ptr<ExpiryMemory>> expiry_memory;
+};
+
+}  // namespace jobcache

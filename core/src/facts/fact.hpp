@@ -1,0 +1,78 @@
+// The unit of storage. plugin.h defines the fields; docs/architecture.md tells how each kind
+// merges.
+#pragma once
+
+#include <jobcache/plugin.h>
+
+#include <jobcache/job.hpp>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <vector>
+
+namespace jobcache {
+
+enum class Space : uint8_t {
+  kJobs = JOBCACHE_SPACE_JOBS,
+  kEvents = JOBCACHE_SPACE_EVENTS,
+  kNotes = JOBCACHE_SPACE_NOTES,
+};
+inline constexpr Space kSpaces[] = {Space::kJobs, Space::kEvents, Space::kNotes};
+
+// Stored numbers: never reuse one. A reader passes over kinds that it does not know.
+enum class Kind : uint8_t {
+  kLoad = JOBCACHE_KIND_LOAD,
+  kRoster = JOBCACHE_KIND_ROSTER,
+  kReturn = JOBCACHE_KIND_RETURN,
+  kEvent = JOBCACHE_KIND_EVENT,
+  kConflict = 5,  // The key is the minion whose returns differ, or empty for a reused jid.
+  kEndTime = 6,
+  kNocache = 7,
+  kClaim = 8,   // Reserves a jid.
+  kPulse = 9,   // Changes with every write to a group of events, so that followers notice.
+  kPolicy = 10  // A master's retention settings, in Space::kNotes.
+};
+
+using Kinds = uint32_t;
+template <class... Each>
+constexpr Kinds kinds(Each... each) {
+  return (JOBCACHE_KIND_BIT(static_cast<int>(each)) | ... | 0U);
+}
+inline constexpr Kinds kAllKinds = ~Kinds{1};
+
+// Who first received a fact, and when.
+struct Stamp {
+  Time time = 0;
+  std::string_view master;
+};
+
+struct Fact {
+  Space space = Space::kJobs;
+  Kind kind = Kind::kLoad;
+  std::string job;
+  std::string key;
+  int64_t rank = 0;
+  std::string master;
+  uint64_t digest = 0;
+  Time time = 0;
+  Time started = 0;     // On the way in, what this fact offers. From a read, the job's start.
+  std::string summary;  // Sealed; see codec.hpp.
+  std::string payload;  // Sealed, or empty.
+
+  auto identity() const { return std::tie(space, job, kind, key); }
+  bool outranks(const Fact& other) const {
+    return std::tie(rank, master, digest) < std::tie(other.rank, other.master, other.digest);
+  }
+};
+
+// A job's place in the order of starts.
+struct Position {
+  Time started = 0;
+  std::string job;
+
+  static Position oldest() { return {-1, {}}; }
+  static Position newest() { return {INT64_MAX, {}}; }
+  auto operator<=>(const Position&) const = default;
+};
+
+}  // namespace jobcache

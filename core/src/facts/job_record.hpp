@@ -1,0 +1,44 @@
+// A job put together from its facts.
+#pragma once
+
+#include <jobcache/job.hpp>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "facts/fact.hpp"
+
+namespace jobcache {
+
+// Holds only what the facts that were read say. All lists are sorted and without repeats.
+struct JobRecord {
+  Job job;  // Just the jid and the start if there is no load.
+  bool has_load = false;
+  bool known = false;    // False if the jid is merely reserved.
+  bool nocache = false;  // Then `returns` is empty.
+  bool reused = false;   // Published again with another function or other arguments.
+  bool partial = false;
+  Time updated = 0;  // Of its newest fact.
+  std::string end_time;
+  std::vector<Return> returns;           // By minion.
+  std::vector<std::string> conflicting;  // Minions that sent differing returns.
+
+  // What Salt calls Minions: every id in a roster, or the minion that ran a job by itself.
+  std::vector<std::string> listed;
+  // Who should answer: `listed`, plus the names that a master dropped from a list target and the
+  // master that ran a runner, less each syndic that reported its own minions. Empty: not known.
+  std::vector<std::string> expected;
+
+  int64_t facts = 0;
+  int64_t size = 0;         // Of the payloads before compression.
+  int64_t stored_size = 0;  // Of keys, summaries and payloads as stored.
+
+  std::vector<std::string> missing() const;  // Expected, with no return.
+  bool complete() const { return !expected.empty() && missing().empty(); }
+  bool any_failed() const;
+};
+
+// One record a job, in order of jid, from facts sorted by identity.
+std::vector<JobRecord> assemble(std::span<const Fact> facts, bool partial);
+
+}  // namespace jobcache

@@ -1,0 +1,66 @@
+// Each kind of fact about a job: how it is made, which fixes how it merges, and how it is read.
+#pragma once
+
+#include <jobcache/job.hpp>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/value.hpp"
+#include "facts/fact.hpp"
+
+namespace jobcache {
+
+std::string_view name_of(Origin origin);  // As in rules and JSON output: "salt-call".
+std::optional<Origin> origin_named(std::string_view name);
+
+// Loads: the best source wins, then the earliest.
+enum class LoadSource { kPublished = 0, kForwarded = 1, kDerived = 2 };
+LoadSource source_of(int64_t rank);
+Origin origin_of(Value load_or_return, LoadSource source);
+Fact load_fact(std::string_view jid, Value load, LoadSource source, Stamp stamp);
+Job job_of(const Fact& load);
+
+// The fields of a load's summary: msgpack as Salt gave it, and absent where Salt gave none.
+enum LoadField {
+  kOriginField = 2,
+  kFunField,
+  kArgField,  // nil if too large for a summary.
+  kTgtField,
+  kTgtTypeField,
+  kUserField,
+  kMetadataField,
+  kFunArgsField,  // Only where there is no `arg`.
+  kMinionField,   // Whose return the load is derived from.
+};
+
+// Rosters: keyed by their contents, so all distinct ones are kept.
+struct Roster {
+  std::vector<std::string> minions;  // Sorted.
+  std::vector<std::string> dropped;  // Named in a list target, but unknown to the master. Sorted.
+  std::string syndic;                // Who reported it, if not a master of this store.
+};
+Fact roster_fact(std::string_view jid, Roster roster, Stamp stamp);
+Roster roster_of(const Fact& roster);
+
+// Returns: the earliest wins. `digest` tells a repeat from a conflict.
+Fact return_fact(const Return& summary, std::string_view payload, uint64_t digest, Stamp stamp);
+Return return_of(const Fact& fact);  // With the payload, if the fact was read with it.
+
+// End times: the latest wins. Throws kInvalid if `text` is not a time.
+Fact end_time_fact(std::string_view jid, std::string_view text, Stamp stamp);
+std::string end_time_of(const Fact& end_time);
+
+// These say all by being there. Of two claims the first to arrive stays.
+Fact conflict_fact(std::string_view jid, std::string_view minion, Stamp stamp);
+Fact nocache_fact(std::string_view jid, Stamp stamp);
+Fact claim_fact(std::string_view jid, Time time);
+
+// The conflict that `offered` shows by meeting an incumbent of this rank and digest, if any.
+std::optional<Fact> conflict_between(const Fact& offered, int64_t rank, uint64_t digest);
+
+// The one field of an event's summary that the storage layer knows. Its payload is its data.
+inline constexpr int kTagField = 2;
+
+}  // namespace jobcache

@@ -1,0 +1,85 @@
+// All that a cache writes to and reads from: the store, its spool, and the mirrors.
+#pragma once
+
+#include <functional>
+#include <jobcache/cache.hpp>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "facts/job_record.hpp"
+#include "storage/store.hpp"
+
+namespace jobcache {
+
+struct Facts {
+  std::vector<Fact> facts;
+  bool partial = false;
+};
+
+struct Page {
+  std::vector<Position> jobs;  // Fewer than the limit only at the end.
+  bool partial = false;
+};
+
+struct Backlog {
+  std::string store;  // Its URL without the password.
+  bool mirror = false;
+  std::string outage;  // The cause, while the store is held to be down.
+  int64_t facts = 0;
+  int64_t bytes = 0;
+  std::optional<Time> oldest;
+  int64_t rejected = 0;      // Facts set aside,
+  std::string rejected_url;  // in this file store.
+};
+
+// Safe across threads and forks. Reads merge the spool in, skip and log damaged facts, and throw
+// kUnavailable when the store is down and the spool knows nothing of what was asked.
+class Storage {
+ public:
+  explicit Storage(const Options& options);  // Which must outlive it.
+  ~Storage();
+
+  // Also records the conflicts that the receipts show.
+  std::vector<jobcache_receipt> put(std::span<const Fact> facts);
+
+  Facts read(const ReadQuery& query);  // Sorted by identity.
+  Page scan(const ScanQuery& query);
+  Facts history(const HistoryQuery& query);  // By key, then newest first, then by job, descending.
+
+  DrainReport drain(Duration budget);
+  std::vector<Backlog> backlogs();  // The store's first; none without a spool.
+
+  // Runs `use` on the bare store, whatever is known of outages, while other threads wait. `use`
+  // must not call this Storage, nor anything of the host's.
+  void with_store(const std::function<void(Store&)>& use);
+
+ private:
+  class Turn;
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+// The records of `jids` that exist, in the order given.
+std::vector<JobRecord> read_jobs(Storage& storage, std::span<const std::string> jids,
+                                 Kinds kinds = kAllKinds);
+
+// Empty if the job is unknown; throws kUnavailable if only the store could tell.
+std::optional<JobRecord> read_job(Storage& storage, std::string_view jid, Kinds kinds = kAllKinds);
+
+Error unknown_job(std::string_view jid);
+
+// Gives each page from `query.after` on, until `each` returns false. Returns whether any was
+// partial.
+bool for_each_page(Storage& storage, ScanQuery query,
+                   const std::function<bool(const std::vector<Position>&)>& each);
+std::vector<std::string> jobs_of(std::span<const Position> positions);
+
+// Gives each of `returns`, which are of one job and sorted by minion, with its payload, reading a
+// few megabytes at a time. Returns whether any read was partial.
+bool with_payloads(Storage& storage, std::span<const Return> returns,
+                   const std::function<void(Return&)>& each);
+
+}  // namespace jobcache

@@ -1,0 +1,99 @@
+// One store behind its plugin: no spool, no mirrors, no checking of what comes back.
+#pragma once
+
+#include <jobcache/error.hpp>
+#include <jobcache/options.hpp>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/log.hpp"
+#include "facts/fact.hpp"
+#include "storage/loader.hpp"
+
+namespace jobcache {
+
+struct ReadQuery {
+  Space space = Space::kJobs;
+  std::span<const std::string> jobs;  // Distinct.
+  Kinds kinds = kAllKinds;
+  Kinds payloads = 0;
+  std::span<const std::string> keys;  // Distinct; none means all.
+};
+
+struct ScanQuery {
+  Space space = Space::kJobs;
+  bool newest_first = false;
+  Position after = Position::oldest();  // Give Position::newest() with newest_first.
+  size_t limit = 1000;
+};
+
+struct HistoryQuery {
+  Kind kind = Kind::kReturn;          // Or kRoster.
+  std::span<const std::string> keys;  // Distinct; none means all.
+  size_t limit = 0;                   // The newest so many of each key, ties cut anyhow; 0: all.
+};
+
+struct Erasure {
+  Space space = Space::kJobs;
+  std::string job;
+  Time newest = 0;  // The job is spared if it holds a newer fact.
+  bool erased = false;
+};
+
+// The store works, but will never take one of the facts of a put.
+class Rejection : public Error {
+ public:
+  explicit Rejection(const std::string& message) : Error(kFailed, message) {}
+};
+
+// For one thread at a time, and must be closed before a fork. It opens itself when used. Only a put
+// creates the store; until then it reads as empty, unless Options::must_exist.
+class Store {
+ public:
+  // What the plugin warns of is appended to `log`, which must outlive the store.
+  Store(std::string url, const Options& options, LogLines& log);
+  Store(const Store&) = delete;
+  Store& operator=(const Store&) = delete;
+  ~Store() { close(); }
+
+  const Plugin& plugin() const { return plugin_; }
+  const std::string& name() const { return name_; }  // The URL without its password.
+  void set_timeout(Duration timeout) { timeout_ = timeout; }
+  void close();
+  bool exists();
+
+  // Takes facts in any order, repeats too, and gives a receipt for each.
+  std::vector<jobcache_receipt> put(std::span<const Fact> facts);
+
+  std::vector<Fact> read(const ReadQuery& query);  // In no order.
+  std::vector<Position> scan(const ScanQuery& query);
+  std::vector<Fact> history(const HistoryQuery& query);  // May give more than the limit asks.
+  void erase(std::span<Erasure> jobs);
+  bool tidy();  // True if there is more to do.
+  jobcache_about describe();
+  std::vector<std::string> examine(jobcache_examination examination);
+
+ private:
+  struct Call;
+
+  bool open(bool may_create);
+  bool open_for_reading();
+  void put_distinct(std::span<const Fact> facts, std::span<const size_t> order,
+                    std::span<jobcache_receipt> receipts);
+  std::vector<Fact> history_by_reading_all(const HistoryQuery& query);
+
+  std::string url_;
+  std::string name_;
+  Plugin plugin_;
+  std::string group_;
+  bool power_safe_;
+  bool must_exist_;
+  Duration timeout_;
+  LogLines& log_;
+  void* handle_ = nullptr;
+  bool is_open_ = false;
+  bool opened_for_writing_ = false;
+};
+
+}  // namespace jobcache
