@@ -2,8 +2,13 @@
 
 import contextlib
 import importlib
+import os
 
 import pytest
+from support.paths import BUILD
+
+# The tests import the package from the source tree, which has no library beside it.
+os.environ["JOBCACHE_LIBRARY"] = str(BUILD / "lib" / "libjobcache.so")
 
 BACKENDS = ["file", "sqlite", "postgres", "redis"]
 SERVERS = {

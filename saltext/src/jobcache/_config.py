@@ -1,0 +1,40 @@
+"""The part of a Salt configuration that the library reads, as JSON."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Mapping
+from typing import Any
+
+SALT_KEYS = frozenset(
+    ["cachedir", "id", "job_cache_store_endtime", "keep_jobs", "keep_jobs_seconds", "unique_jid"]
+)
+
+
+def _plain(value: object) -> object:
+    """What JSON lacks becomes text, so that the library can name the setting if it is wrong."""
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [_plain(item) for item in value]
+    if value is None or isinstance(value, int) or isinstance(value, float) and math.isfinite(value):
+        return value
+    return str(value)
+
+
+def to_json(opts: Mapping[str, Any]) -> bytes:
+    ours = {
+        key: value
+        for key, value in opts.items()
+        if key in SALT_KEYS or str(key).partition(".")[0] == "jobcache"
+    }
+    return json.dumps(_plain(ours), sort_keys=True).encode()
+
+
+def from_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        key if key in SALT_KEYS else f"jobcache.{key}": value
+        for key, value in settings.items()
+        if value is not None
+    }
