@@ -1,0 +1,174 @@
+// An operator's questions: is it done, who failed, who is missing.
+//
+//   for (const Status& job : jobcache::wait(cache, {.jids = {jid}}, {.timeout = 5 * kMinute})) {
+//     if (job.verdict != Verdict::kSucceeded) report(job.failed, job.missing);
+//   }
+//
+// Lists of minions are sorted. Globs are Salt's, and any one of a list will do. A callback runs on
+// the calling thread and may use the cache, or throw to end the answer. A function that returns
+// bool tells whether its answer is partial (see cache.hpp).
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <jobcache/cache.hpp>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace jobcache {
+
+// The numbers are the command's exit statuses. Of several, the greatest counts.
+enum class Verdict {
+  kSucceeded = 0,
+  kFailed = 1,       // A minion failed, or the job has a conflict.
+  kIncomplete = 3,   // Minions are missing, or it is not known who should answer.
+  kUnknown = 4,      // The store has no such job.
+  kUnreachable = 5,  // The store did not answer; what is told may be out of date.
+};
+
+struct StatusQuery {
+  std::vector<std::string> jids;
+  // Minions that should answer besides those that the master listed. Several jobs are taken as
+  // slices of one run: a minion need only be in one of them.
+  std::vector<std::string> expect;
+  std::vector<std::string> ignore;  // Globs of minions that do not count, whatever they did.
+};
+
+struct Status {
+  Job job;
+  Verdict verdict = Verdict::kUnknown;
+  bool known = false;
+  bool expected_known = false;
+  bool reused = false;   // The jid was published again with another function or other arguments.
+  bool nocache = false;  // Its returns are not kept, so all minions stay missing.
+  bool partial = false;
+  std::vector<std::string> expected;
+  std::vector<std::string> succeeded;  // These two hold unexpected minions too.
+  std::vector<std::string> failed;
+  std::vector<std::string> missing;
+  std::vector<std::string> ignored;      // In none of the other lists.
+  std::vector<std::string> conflicting;  // Sent returns that differ; the earliest counts.
+};
+
+// One for each distinct jid, known or not, in the order given.
+std::vector<Status> status(Cache& cache, const StatusQuery& query);
+
+struct Progress {
+  int64_t returned = 0;
+  int64_t expected = 0;  // The returned and the missing.
+  std::string outage;    // Why the store did not answer this time.
+};
+
+struct Patience {
+  std::optional<Duration> timeout;
+  Duration grace = 10 * kSecond;  // For a job, or its list of minions, to appear.
+  Duration settle = 0;            // Ends only once nothing was added for this long.
+  std::function<void(const Progress&)> on_poll;
+  std::function<void(Return&)> on_return;  // Once for each return, with its payload.
+};
+
+// Blocks until every expected minion has returned, or patience runs out. An outage is waited out:
+// it throws kUnavailable only if nothing at all was learnt before the timeout.
+std::vector<Status> wait(Cache& cache, const StatusQuery& query, const Patience& patience = {});
+
+// A job must meet every condition that is set.
+struct JobFilter {
+  std::vector<std::string> functions;  // Globs, as are the next three.
+  std::vector<std::string> targets;
+  std::vector<std::string> minions;  // Expected or returned.
+  std::vector<std::string> users;
+  std::vector<std::pair<std::string, std::string>> metadata;  // Each key, and a glob of its value.
+  std::optional<Time> since;                                  // Bounds of the start, both included.
+  std::optional<Time> until;
+  bool failed = false;      // A minion failed.
+  bool incomplete = false;  // Minions are missing, or it is not known who should answer.
+  bool all = false;         // Also Salt's probes, and runners that only query the job cache.
+};
+
+struct JobsQuery {
+  JobFilter filter;
+  int64_t limit = 50;  // 0: no limit.
+  std::string cursor;  // Of the last job of the page before.
+};
+
+struct ListedJob {
+  Job job;
+  Verdict verdict = Verdict::kIncomplete;
+  bool nocache = false;
+  std::optional<int64_t> expected;  // Counts of minions.
+  int64_t succeeded = 0;
+  int64_t failed = 0;
+  int64_t missing = 0;
+  std::string cursor;
+};
+
+// Newest first.
+bool jobs(Cache& cache, const JobsQuery& query, const std::function<void(const ListedJob&)>& each);
+
+// A minion that owes a return, and what it last told one of Salt's probes about that job.
+struct Outstanding {
+  enum class State { kSilent, kRunning, kNotRunning };
+
+  std::string minion;
+  State state = State::kSilent;
+  std::optional<Time> last_seen;  // Running,
+  int64_t pid = 0;                // and as which process.
+};
+
+struct ActiveJob {
+  Job job;
+  bool expected_known = false;
+  int64_t returned = 0;
+  std::vector<Outstanding> outstanding;
+};
+
+// The jobs that still lack returns, newest first.
+bool active(Cache& cache, const JobFilter& filter,
+            const std::function<void(const ActiveJob&)>& each);
+
+struct LatestQuery {
+  std::vector<std::string> functions;  // Globs.
+  bool all = false;                    // Salt's probes count as runs too.
+  // These two choose among the latest runs; they never reach for an earlier one.
+  bool failed = false;
+  std::optional<Duration> older_than;
+};
+
+struct Latest {
+  std::vector<Return> returns;  // By minion, without payloads.
+  bool partial = false;
+};
+
+// Of the jobs that each minion answered, the one that started last.
+Latest latest(Cache& cache, const LatestQuery& query);
+
+// A state that failed or changed something.
+struct NotableState {
+  std::string id;
+  std::string function;  // "file.managed"
+  std::string name;
+  bool failed = false;
+  std::string comment;
+};
+
+// Minions with the same result.
+struct ResultGroup {
+  enum class Outcome { kSucceeded, kFailed, kMissing };
+
+  Outcome outcome = Outcome::kMissing;
+  std::vector<std::string> minions;
+  int64_t retcode = 0;
+  Withheld withheld = Withheld::kNo;
+  std::string value;  // msgpack: the result less its states; empty if that leaves nothing.
+  std::optional<std::vector<NotableState>> states;  // Of a state run; failures first.
+};
+
+// The largest group first and the missing minions last, holding only a few results at a time.
+// Throws kUnknownJob.
+bool summary(Cache& cache, std::string_view jid,
+             const std::function<void(const ResultGroup&)>& each);
+
+}  // namespace jobcache
