@@ -4,7 +4,7 @@
         jid = cache.new_jid()
         cache.save_load(jid, {"fun": "test.ping", "arg": [], "tgt": "web*"}, ["web01", "web02"])
         cache.save_return({"jid": jid, "id": "web01", "return": True, "retcode": 0})
-        cache.status(jid)["missing"]
+        cache.status(jid)[0]["missing"]
 """
 
 from ._cache import Cache, Row, Rows

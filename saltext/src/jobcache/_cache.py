@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import datetime
 import logging
 import time
 import weakref
@@ -56,6 +57,14 @@ def _ids(minions: Iterable[str]) -> tuple[bytes, int]:
     if isinstance(minions, (str, bytes)):
         raise InvalidError("minions is a list of ids, not one text")
     return sized(list(minions))
+
+
+def _argument(value: object) -> object:
+    if isinstance(value, datetime.datetime):
+        return value.astimezone(datetime.timezone.utc).isoformat()
+    if isinstance(value, datetime.date):
+        return value.isoformat()
+    return value.total_seconds() if isinstance(value, datetime.timedelta) else value
 
 
 class Cache:
@@ -166,7 +175,8 @@ class Cache:
 
         `each` may use the cache, and may raise to end the answer.
         """
-        request = (text(question)[0], _native.MSGPACK, *sized(arguments))
+        packed = pack({name: _argument(value) for name, value in arguments.items()})
+        request = (text(question)[0], _native.MSGPACK, packed, len(packed))
         with Receiver(lambda row: each(self._unpack(row))) as receiver:
             callback = _native.RowCallback(receiver.on_row)
             status = self._library.jobcache_ask(self._live(), *request, callback, None)
@@ -187,6 +197,66 @@ class Cache:
         row = Row(rows[-1])
         row.partial = rows.partial
         return row
+
+    def status(self, *jids: str, **arguments: Any) -> Rows:
+        """For each job, known or not: who succeeded, who failed and who is missing."""
+        return self.ask("status", jids=jids, **arguments)
+
+    def wait(
+        self,
+        *jids: str,
+        on_return: Each | None = None,
+        on_progress: Each | None = None,
+        **arguments: Any,
+    ) -> Rows:
+        """Blocks until all expected minions have returned or `timeout` is over; then as status."""
+        rows = Rows()
+        takers = {"status": rows.append, "return": on_return, "progress": on_progress}
+
+        def take(row: dict[str, Any]) -> None:
+            if taker := takers.get(row["type"]):
+                taker(row)
+
+        rows.partial = self.stream("wait", take, jids=jids, returns=bool(on_return), **arguments)
+        return rows
+
+    def active(self, **filters: Any) -> Rows:
+        """The jobs that still lack returns, newest first."""
+        return self.ask("active", **filters)
+
+    def jobs(self, **filters: Any) -> Rows:
+        """A page of jobs, newest first."""
+        return self.ask("jobs", **filters)
+
+    def latest(self, **filters: Any) -> Rows:
+        """Each minion's most recent run."""
+        return self.ask("latest", **filters)
+
+    def summary(self, jid: str) -> Rows:
+        """A job's minions, grouped by identical result."""
+        return self.ask("summary", jid=jid)
+
+    def returns(self, jid: str, *minions: str) -> Rows:
+        """The returns of these minions, or of all. `stream` takes a large job in little memory."""
+        return self.ask("returns", jid=jid, minions=minions)
+
+    def events(self, **filters: Any) -> Rows:
+        """Stored events, oldest first."""
+        return self.ask("events", **filters)
+
+    def stats(self) -> Row:
+        """What the store holds, and what waits in the spool."""
+        return self._ask_one("stats")
+
+    # Upkeep
+
+    def expire(self, **arguments: Any) -> Rows:
+        """Erases what is due. Gives a row for each job, and then one of totals."""
+        return self.ask("expire", **arguments)
+
+    def upkeep(self, **arguments: Any) -> Row:
+        """What a master does at intervals: drain, expire and keep to the size cap."""
+        return self._ask_one("upkeep", **arguments)
 
     def drain(self, budget: float | str = 10) -> Row:
         """Moves spooled writes to the store and the mirrors, for about `budget` seconds at most."""
