@@ -1,0 +1,88 @@
+// A store's files, its format and its transactions.
+#pragma once
+
+#include <jobcache/files.hpp>
+#include <optional>
+#include <string>
+
+#include "connection.hpp"
+
+namespace jobcache::sqlite {
+
+// An open store. For one thread at a time, and never across a fork.
+//
+// Every write and checkpoint happens under a lock on a file of our own. Up to SQLite 3.51.2 a
+// checkpoint that races another process's write can lose commits, and the lock cannot be on the
+// database, since closing any descriptor of that file drops SQLite's locks.
+class Database {
+ public:
+  struct Settings {
+    std::string path;
+    std::string group;
+    bool may_create;
+    bool power_safe;
+  };
+
+  // Rolls back unless committed. Begins by checking the format, which a newer jobcache may have
+  // changed since the store was opened.
+  class Transaction {
+   public:
+    enum Mode { kRead, kWrite };
+
+    Transaction(Database& database, Mode mode);
+    Transaction(const Transaction&) = delete;
+    Transaction& operator=(const Transaction&) = delete;
+    ~Transaction() { roll_back(); }
+
+    void commit();
+
+   private:
+    void roll_back();
+
+    Database& database_;
+    std::optional<plugin::ByteLock> lock_;
+  };
+
+  // Creates or migrates the store as needed.
+  Database(const Settings& settings, std::chrono::milliseconds patience);
+
+  static int64_t format();
+  static const char* schema();
+
+  Connection& sql() { return *connection_; }
+  const plugin::Folder& folder() const { return folder_; }
+  const std::string& name() const { return name_; }
+  int64_t bytes() const;
+
+  // Whether to open the store afresh, say because its file was removed or replaced.
+  bool is_stale() const;
+  // Moves the log into the database and empties it, unless a reader is in the way.
+  void shrink_log();
+
+ private:
+  std::optional<struct stat> about(std::string_view suffix) const;
+  bool may_write(const std::string& name) const;
+  bool has_log() const;
+  void create_file();
+  void create_log();
+  void connect(std::string_view options, std::chrono::milliseconds patience);
+  plugin::ByteLock lock();
+  void use_log();
+  int64_t stored_format();
+  void migrate();
+  void checkpoint_if_due();
+  void truncate_log();
+
+  Settings settings_;
+  std::string name_;
+  plugin::Folder folder_;
+  struct stat file_ {};
+  plugin::Fd lock_file_;
+  bool unshared_ = false;         // Opened without the log's index, so blind to writers.
+  std::optional<Error> no_room_;  // Why the store was opened for reading only.
+  int log_pages_ = 0;
+  int next_checkpoint_ = 0;
+  std::optional<Connection> connection_;
+};
+
+}  // namespace jobcache::sqlite

@@ -1,0 +1,85 @@
+// The plugin for sqlite:///folder/jobs.db.
+#include <jobcache/url.hpp>
+
+#include "examine.hpp"
+#include "facts.hpp"
+
+namespace jobcache::sqlite {
+namespace {
+
+using plugin::Call;
+
+std::string path_in(const char* text) {
+  const plugin::Url url(text);
+  url.allow_only({});
+  return url.local_path();
+}
+
+class Store {
+ public:
+  Store(Call& call, const jobcache_settings& settings)
+      : settings_{path_in(settings.url), settings.group, settings.may_create != 0,
+                  settings.power_safe != 0} {
+    database_.emplace(settings_, call.timeout());
+  }
+
+  void put(Call& call, std::span<const jobcache_fact> facts, std::span<jobcache_receipt> receipts) {
+    use(call, [&](Database& database) { sqlite::put(database, facts, receipts); });
+  }
+
+  void read(Call& call, const jobcache_read_query& query) {
+    use(call, [&](Database& database) { sqlite::read(database, call, query); });
+  }
+
+  void scan(Call& call, const jobcache_scan_query& query) {
+    use(call, [&](Database& database) { sqlite::scan(database, call, query); });
+  }
+
+  void erase(Call& call, std::span<jobcache_erasure> jobs) {
+    use(call, [&](Database& database) { sqlite::erase(database, jobs); });
+  }
+
+  void history(Call& call, const jobcache_history_query& query) {
+    use(call, [&](Database& database) { sqlite::history(database, call, query); });
+  }
+
+  bool tidy(Call& call) {
+    bool more = false;
+    use(call, [&](Database& database) { more = sqlite::tidy(database); });
+    return more;
+  }
+
+  void describe(Call& call, jobcache_about& about) {
+    about.format = Database::format();
+    about.local_only = 1;
+    use(call, [&](Database& database) { about.bytes = database.bytes(); });
+  }
+
+  void examine(Call& call, jobcache_examination examination) {
+    use(call, [&](Database& database) { sqlite::examine(database, call, examination); });
+  }
+
+  static const char* schema() { return Database::schema(); }
+
+ private:
+  // After a failure the store is opened afresh, so that a cure, such as granting access, is seen.
+  template <class Work>
+  void use(Call& call, const Work& work) {
+    if (!database_ || database_->is_stale()) database_.emplace(settings_, call.timeout());
+    database_->sql().set_patience(call.timeout());
+    try {
+      work(*database_);
+    } catch (...) {
+      database_.reset();
+      throw;
+    }
+  }
+
+  Database::Settings settings_;
+  std::optional<Database> database_;
+};
+
+}  // namespace
+}  // namespace jobcache::sqlite
+
+JOBCACHE_PLUGIN(jobcache::sqlite::Store, "keeps jobs in one SQLite database on a local disk")

@@ -1,0 +1,183 @@
+#include "facts.hpp"
+
+namespace jobcache::sqlite {
+namespace {
+
+using plugin::view;
+using Transaction = Database::Transaction;
+using Clock = std::chrono::steady_clock;
+
+// Larger values go to `blobs`.
+constexpr size_t kMostInlineBytes = 300;
+
+// Upkeep works for this long, commits, and then stays away for long enough that every waiting
+// writer tries the lock.
+constexpr std::chrono::milliseconds kSlice{8};
+void let_writers_in() { sqlite3_sleep(2); }
+
+Value stored(Connection& sql, jobcache_bytes bytes) {
+  if (bytes.size <= kMostInlineBytes) return view(bytes);
+  sql.run("INSERT INTO blobs (bytes) VALUES (?)", {view(bytes)});
+  return sqlite3_last_insert_rowid(sql.handle());
+}
+
+// Deletes the blobs that a row's first two columns, summary and payload, refer to.
+void delete_blobs(Connection& sql, const Rows& row) {
+  for (const int column : {0, 1}) {
+    const Value value = row.value(column);
+    if (std::holds_alternative<int64_t>(value)) sql.run("DELETE FROM blobs WHERE id = ?", {value});
+  }
+}
+
+// The id of the job that all of `facts` are about, which is made if need be.
+int64_t job_for(Connection& sql, std::span<const jobcache_fact> facts) {
+  const int64_t space = facts[0].space;
+  const std::string_view name = view(facts[0].job);
+  int64_t started = INT64_MAX;
+  for (const jobcache_fact& fact : facts) started = std::min(started, fact.started);
+
+  if (Rows job =
+          sql.query("SELECT id, started FROM jobs WHERE space = ? AND name = ?", {space, name});
+      job.next()) {
+    const int64_t id = job.integer(0);
+    if (started < job.integer(1)) {
+      sql.run("UPDATE jobs SET started = ? WHERE space = ? AND name = ?", {started, space, name});
+    }
+    return id;
+  }
+  const int64_t id = sql.integer(
+      "SELECT 1 + max((SELECT ifnull(max(id), 0) FROM jobs), "
+      "(SELECT ifnull(max(id), 0) FROM erased))");
+  sql.run("INSERT INTO jobs (space, name, id, started) VALUES (?, ?, ?, ?)",
+          {space, name, id, started});
+  return id;
+}
+
+jobcache_receipt offer(Connection& sql, int64_t job, const jobcache_fact& fact) {
+  jobcache_receipt receipt{JOBCACHE_ADDED};
+  if (Rows row = sql.query("SELECT summary, payload, rank, master, digest FROM facts "
+                           "WHERE job = ? AND kind = ? AND key = ?",
+                           {job, fact.kind, view(fact.key)});
+      row.next()) {
+    receipt = plugin::contest(fact, {.rank = row.integer(2),
+                                     .master = plugin::bytes(row.bytes(3)),
+                                     .digest = static_cast<uint64_t>(row.integer(4))});
+    if (receipt.verdict == JOBCACHE_KEPT) return receipt;
+    delete_blobs(sql, row);
+  }
+  // OR FAIL spares SQLite a journal for the statement: any failure ends the transaction anyway.
+  sql.run(receipt.verdict == JOBCACHE_ADDED
+              ? "INSERT OR FAIL INTO facts (job, kind, key, time, rank, digest, master, summary, "
+                "payload) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
+              : "UPDATE OR FAIL facts SET time = ?4, rank = ?5, digest = ?6, master = ?7, "
+                "summary = ?8, payload = ?9 WHERE job = ?1 AND kind = ?2 AND key = ?3",
+          {job, fact.kind, view(fact.key), fact.time, fact.rank, static_cast<int64_t>(fact.digest),
+           view(fact.master), stored(sql, fact.summary), stored(sql, fact.payload)});
+  return receipt;
+}
+
+void put_job(Connection& sql, std::span<const jobcache_fact> facts,
+             std::span<jobcache_receipt> receipts) {
+  const int64_t job = job_for(sql, facts);
+  // The unconditional facts go first, as one of them may be what drops the others.
+  for (size_t i = 0; i < facts.size(); ++i) {
+    if (facts[i].unless_kind == 0) receipts[i] = offer(sql, job, facts[i]);
+  }
+  uint8_t looked_for = 0;
+  bool held = false;
+  for (size_t i = 0; i < facts.size(); ++i) {
+    const uint8_t kind = facts[i].unless_kind;
+    if (kind == 0) continue;
+    if (std::exchange(looked_for, kind) != kind) {
+      held = sql.integer("SELECT 1 FROM facts WHERE job = ? AND kind = ? AND key = x''",
+                         {job, kind}) != 0;
+    }
+    receipts[i] = held ? jobcache_receipt{JOBCACHE_DROPPED} : offer(sql, job, facts[i]);
+  }
+}
+
+bool erase_job(Connection& sql, const jobcache_erasure& job) {
+  const int64_t id =
+      sql.integer("SELECT id FROM jobs WHERE space = ? AND name = ?", {job.space, view(job.job)});
+  if (id == 0 ||
+      sql.integer("SELECT 1 FROM facts WHERE job = ? AND time > ?", {id, job.newest}) != 0) {
+    return false;
+  }
+  sql.run("DELETE FROM jobs WHERE space = ? AND name = ?", {job.space, view(job.job)});
+  sql.run("INSERT INTO erased (id) VALUES (?)", {id});
+  return true;
+}
+
+int64_t first_erased(Connection& sql) { return sql.integer("SELECT min(id) FROM erased"); }
+
+// Deletes the facts of an erased job, and then the note of it, as far as there is time.
+void sweep(Connection& sql, int64_t job, Clock::time_point until) {
+  for (Rows row = sql.query("SELECT summary, payload, kind, key FROM facts WHERE job = ?", {job});
+       row.next();) {
+    delete_blobs(sql, row);
+    sql.run("DELETE FROM facts WHERE job = ? AND kind = ? AND key = ?",
+            {job, row.integer(2), row.bytes(3)});
+    if (Clock::now() >= until) return;
+  }
+  sql.run("DELETE FROM erased WHERE id = ?", {job});
+}
+
+// A few free pages are left for the next writes, which is cheaper than moving pages to fill them.
+bool has_room_to_give(Connection& sql) {
+  constexpr int kIncremental = 2;
+  return sql.integer("PRAGMA freelist_count") * 32 > sql.integer("PRAGMA page_count") &&
+         sql.integer("PRAGMA auto_vacuum") == kIncremental;
+}
+
+bool is_untidy(Connection& sql) { return first_erased(sql) != 0 || has_room_to_give(sql); }
+
+}  // namespace
+
+void put(Database& database, std::span<const jobcache_fact> facts,
+         std::span<jobcache_receipt> receipts) {
+  Transaction transaction(database, Transaction::kWrite);
+  for (size_t first = 0, end = 0; first < facts.size(); first = end) {
+    while (end < facts.size() && facts[end].space == facts[first].space &&
+           view(facts[end].job) == view(facts[first].job)) {
+      ++end;
+    }
+    put_job(database.sql(), facts.subspan(first, end - first),
+            receipts.subspan(first, end - first));
+  }
+  transaction.commit();
+}
+
+void erase(Database& database, std::span<jobcache_erasure> jobs) {
+  for (auto job = jobs.begin(); job != jobs.end();) {
+    if (job != jobs.begin()) let_writers_in();
+    Transaction transaction(database, Transaction::kWrite);
+    const auto until = Clock::now() + kSlice;
+    do {
+      job->erased = erase_job(database.sql(), *job);
+    } while (++job != jobs.end() && Clock::now() < until);
+    transaction.commit();
+  }
+}
+
+bool tidy(Database& database) {
+  Connection& sql = database.sql();
+  if (!is_untidy(sql)) return false;
+  let_writers_in();
+  Transaction transaction(database, Transaction::kWrite);
+  const auto until = Clock::now() + kSlice;
+  do {
+    if (const int64_t job = first_erased(sql)) {
+      sweep(sql, job, until);
+    } else if (has_room_to_give(sql)) {
+      sql.run("PRAGMA incremental_vacuum(32)");
+    } else {
+      break;
+    }
+  } while (Clock::now() < until);
+  const bool more = is_untidy(sql);
+  transaction.commit();
+  if (!more) database.shrink_log();  // The file gets shorter only at a checkpoint.
+  return more;
+}
+
+}  // namespace jobcache::sqlite
