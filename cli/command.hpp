@@ -27,6 +27,8 @@ struct Parameter {
   std::string help;
   bool repeats = false;
   bool required = false;
+
+  bool is_option() const { return name.starts_with('-'); }
 };
 
 // What the user gave, by Parameter::name. A malformed value throws kInvalid, naming the parameter.
@@ -55,6 +57,9 @@ class Setup {
   // that URL.
   std::string config() const;
   bool is_master_config() const;
+  const std::optional<std::string>& url() const { return url_; }  // From --url or JOBCACHE_URL.
+  const std::optional<std::string>& config_dir() const { return config_dir_; }
+  const std::vector<std::string>& plugin_dirs() const { return plugin_dirs_; }  // --plugin-dir
 
   // Logs to standard error, and has must_exist set. Throws kInvalid for any wrong setting.
   Options options() const;
@@ -62,6 +67,9 @@ class Setup {
   // For commands that are given their own URLs: options() without a store, a spool or mirrors. It
   // needs no configuration to exist.
   Options options_for(std::string url) const;
+
+  // As options(), but wrong settings are left in Options::problems.
+  Options unchecked_options() const;
 
  private:
   std::optional<std::string> url_;
@@ -81,5 +89,8 @@ struct Command {
 
 // In the order that --help lists them.
 std::vector<Command> all_commands();
+
+// Those that every command takes, before or after its name.
+std::vector<Parameter> global_options();
 
 }  // namespace jobcache::cli

@@ -30,6 +30,11 @@ struct Column {
   Fit fit = kWhole;
 };
 
+// Thrown when the reader of standard output has gone, as after `| head`. Let it pass: the command
+// then ends without a word.
+struct ClosedPipe {};
+
+// For one thread. Standard output is buffered, unless it is a terminal.
 class Output {
  public:
   explicit Output(Format format);
@@ -54,9 +59,15 @@ class Output {
   // A bar that redraws in place (a count, if `total` is 0), only on a terminal. Other output wipes
   // it.
   void progress(std::string_view label, int64_t done, int64_t total);
+  void progress_done();
 
  private:
+  void append(const Cell& cell);
+
   Format format_;
+  bool terminal_;
+  bool colours_;
+  std::string buffer_;
 };
 
 std::string with_commas(int64_t number);  // 4,997

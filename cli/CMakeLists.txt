@@ -1,0 +1,23 @@
+find_path(CLI11_INCLUDE_DIR CLI/App.hpp REQUIRED)
+find_path(YAML_CPP_INCLUDE_DIR yaml-cpp/parser.h REQUIRED)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_executable(jobcache ${sources})
+target_include_directories(jobcache PRIVATE .)
+target_include_directories(jobcache SYSTEM PRIVATE ${CLI11_INCLUDE_DIR} ${YAML_CPP_INCLUDE_DIR})
+target_link_libraries(jobcache PRIVATE
+  $<TARGET_NAME_IF_EXISTS:jobcache_conformance> $<TARGET_NAME_IF_EXISTS:jobcache_bench>
+  jobcache_internal)
+
+# CLI11 takes far longer to optimise than a command line takes to parse.
+set_source_files_properties(parser.cpp PROPERTIES COMPILE_OPTIONS -O0)
+
+# Linked statically, the command starts faster and runs wherever the wheel is installed. Sanitizers
+# need the shared libstdc++.
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  find_library(YAML_CPP_LIBRARY yaml-cpp REQUIRED)
+else()
+  find_library(YAML_CPP_LIBRARY NAMES libyaml-cpp.a yaml-cpp REQUIRED)
+  target_link_options(jobcache PRIVATE -static-libstdc++ LINKER:--exclude-libs,ALL)
+endif()
+target_link_libraries(jobcache PRIVATE ${YAML_CPP_LIBRARY})

@@ -1,0 +1,78 @@
+#include <unistd.h>
+
+#include "base/packer.hpp"
+#include "base/text.hpp"
+#include "command.hpp"
+#include "config/check.hpp"
+#include "print/yaml.hpp"
+#include "storage/secret_url.hpp"
+
+namespace jobcache::cli {
+namespace {
+
+Exit check(const Setup& setup, Output& output) {
+  const ConfigFindings findings = check_config(setup);
+  const bool ok = findings.problems.empty();
+  if (!output.for_people()) {
+    MapPacker row;
+    row["ok"].boolean(ok);
+    row["problems"].texts(findings.problems);
+    row["warnings"].texts(findings.warnings);
+    output.row(row.take());
+    return ok ? kFine : kWrongUse;
+  }
+  for (const std::string& problem : findings.problems) output.note("jobcache: " + problem);
+  for (const std::string& warning : findings.warnings) output.note("jobcache: warning: " + warning);
+  if (!ok) return kWrongUse;
+  output.line({{"The configuration is valid.", Colour::kGreen},
+               {" Jobs go to " + without_password(setup.options().url)}});
+  return kFine;
+}
+
+Exit salt_config(const Setup& setup, const Arguments& arguments, Output& output) {
+  if (arguments.has("--check")) return check(setup, output);
+
+  MapPacker settings;
+  settings["master_job_cache"].text("jobcache");
+  if (setup.url()) {
+    const Cache loads_the_plugin(setup.options());
+    settings["jobcache.url"].text(*setup.url());
+  }
+  if (!setup.plugin_dirs().empty()) settings["jobcache.plugin_dirs"].texts(setup.plugin_dirs());
+  for (const ModuleFolder& folder : module_folders()) {
+    if (access(folder.path.c_str(), F_OK) != 0) {
+      throw Error(Error::kInvalid, concat(printable(folder.path),
+                                          " is missing: this jobcache was "
+                                          "built or copied only in part"));
+    }
+    settings[folder.setting].array(1).text(folder.path);
+  }
+  settings["engines"].array(1).map(1).text("jobcache").map(0);
+
+  const std::string bytes = settings.take();
+  if (output.for_people()) {
+    output.verbatim(
+        "# Makes jobcache the job cache. Save it in master.d/ and restart the master.\n");
+    output.verbatim(to_yaml(Value::trusted(bytes)));
+  } else {
+    output.row(bytes);
+  }
+  for (const std::string& warning : lists_at_risk(setup)) {
+    output.note("jobcache: warning: " + warning);
+  }
+  return kFine;
+}
+
+}  // namespace
+
+Command salt_config_command() {
+  return {"salt-config",
+          "Print the master settings that make this jobcache the job cache",
+          "jobcache salt-config > /etc/salt/master.d/jobcache.conf\n"
+          "jobcache salt-config --url sqlite:///var/cache/salt/master/jobs.db\n"
+          "jobcache salt-config --check",
+          {{"--check", "", "Validate the present configuration instead"}},
+          salt_config};
+}
+
+}  // namespace jobcache::cli

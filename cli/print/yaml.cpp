@@ -1,0 +1,160 @@
+#include "print/yaml.hpp"
+
+#include <strings.h>
+
+#include <algorithm>
+#include <cctype>
+#include <cmath>
+
+#include "base/json.hpp"
+#include "base/packer.hpp"
+#include "base/text.hpp"
+#include "print/terminal.hpp"
+
+namespace jobcache::cli {
+namespace {
+
+using Type = Value::Type;
+
+constexpr size_t kLongestSimpleKey = 1000;  // YAML looks no further than 1,024 for the colon.
+
+bool needs_no_quotes(std::string_view text) {
+  const auto harmless = [](unsigned char c) {
+    return std::isalnum(c) != 0 || std::string_view("_-./ ").find(c) != std::string_view::npos;
+  };
+  if (text.empty() || text.back() == ' ' || !std::all_of(text.begin(), text.end(), harmless)) {
+    return false;
+  }
+  for (const std::string_view word :
+       {"y", "n", "yes", "no", "on", "off", "true", "false", "null"}) {
+    if (text.size() == word.size() && strncasecmp(text.data(), word.data(), word.size()) == 0) {
+      return false;
+    }
+  }
+  return std::isalpha(text[0]) != 0 || text[0] == '/';
+}
+
+// JSON is YAML, but for a few characters that YAML forbids or takes for line breaks.
+std::string json_for_yaml(Value value) {
+  const std::string json = to_json(value);
+  std::string yaml;
+  for (std::string_view rest = json; !rest.empty();) {
+    const std::string_view character = rest.substr(0, std::max<size_t>(1, utf8_size(rest)));
+    const char32_t code = code_point(character);
+    if (code == 0x2028 || code == 0x2029 || code == 0xfeff || code == 0xfffe || code == 0xffff) {
+      yaml += concat("\\u", hex(code).substr(12));
+    } else {
+      yaml += character;
+    }
+    rest.remove_prefix(character.size());
+  }
+  return yaml;
+}
+
+std::string yaml_float(Value value) {
+  const double number = *value.number();
+  if (std::isnan(number)) return ".nan";
+  if (std::isinf(number)) return number > 0 ? ".inf" : "-.inf";
+  std::string text = to_json(value);
+  // YAML 1.1 wants a point in every float, and a sign in its exponent.
+  const size_t exponent = std::min(text.find('e'), text.size());
+  if (exponent < text.size() && std::isdigit(text[exponent + 1]) != 0) {
+    text.insert(exponent + 1, "+");
+  }
+  if (text.find('.') == std::string::npos) text.insert(exponent, ".0");
+  return text;
+}
+
+std::string yaml_scalar(Value value) {
+  if (value.is_text() && needs_no_quotes(value.text())) return std::string(value.text());
+  return value.is(Type::kFloat) ? yaml_float(value) : json_for_yaml(value);
+}
+
+std::string outline_scalar(Value value) {
+  if (value.is(Type::kFloat)) return yaml_float(value);
+  if (value.is_text() && !value.text().empty()) return printable(value.text());
+  return to_json(value);
+}
+
+class Writer {
+ public:
+  explicit Writer(bool for_people) : for_people_(for_people) {}
+
+  // The first line's indentation is written already.
+  void write(Value value, size_t indent) {
+    bool first = true;
+    const auto start_line = [&] {
+      if (!std::exchange(first, false)) text_.append(indent, ' ');
+    };
+    if (!takes_lines(value)) text_ += concat(scalar(value), "\n");
+    if (takes_lines(value) && value.is_text()) {
+      for (std::string_view line : split(value.text(), '\n')) {
+        if (line.ends_with('\r')) line.remove_suffix(1);
+        start_line();
+        text_ += concat(outline_line(line), "\n");
+      }
+    }
+    for (const Value item : value.items()) {
+      start_line();
+      text_ += "- ";
+      write(item, indent + 2);
+    }
+    for (const auto& [key, item] : value.entries()) {
+      start_line();
+      write_key(key, indent);
+      text_ += takes_lines(item) ? concat("\n", std::string(indent + 2, ' ')) : " ";
+      write(item, indent + 2);
+    }
+  }
+
+  std::string take() { return std::move(text_); }
+
+ private:
+  // Commands' output is full of tabs, which are harmless as spaces.
+  static std::string outline_line(std::string_view line) {
+    std::string text;
+    for (const std::string_view part : split(line, '\t')) {
+      if (part.data() != line.data()) text.append(8 - width_of(text) % 8, ' ');
+      text += printable(part);
+    }
+    return text;
+  }
+
+  bool takes_lines(Value value) const {
+    if (value.is(Type::kArray) || value.is(Type::kMap)) return value.size() > 0;
+    return for_people_ && value.is_text() && value.text().find('\n') != std::string_view::npos;
+  }
+
+  std::string scalar(Value value) const {
+    return for_people_ ? outline_scalar(value) : yaml_scalar(value);
+  }
+
+  void write_key(Value key, size_t indent) {
+    std::string text = scalar(key);
+    if (!for_people_ && (text.starts_with('{') || text.starts_with('['))) {
+      text = json_for_yaml(Value::trusted(Packer().string(text).bytes()));
+    }
+    const bool simple = for_people_ || text.size() <= kLongestSimpleKey;
+    text_ += simple ? concat(text, ":") : concat("? ", text, "\n", std::string(indent, ' '), ":");
+  }
+
+  bool for_people_;
+  std::string text_;
+};
+
+}  // namespace
+
+std::string to_yaml(Value value) {
+  Writer writer(false);
+  writer.write(value, 0);
+  return writer.take();
+}
+
+std::string to_outline(Value value, size_t indent) {
+  if (!value) return "";
+  Writer writer(true);
+  writer.write(value, indent);
+  return std::string(indent, ' ') + writer.take();
+}
+
+}  // namespace jobcache::cli

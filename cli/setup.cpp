@@ -1,0 +1,81 @@
+#include <sys/stat.h>
+
+#include <cstdlib>
+
+#include "base/json.hpp"
+#include "base/packer.hpp"
+#include "base/text.hpp"
+#include "command.hpp"
+#include "config/master_config.hpp"
+
+namespace jobcache::cli {
+namespace {
+
+void log_to_standard_error(LogLevel level, const std::string& message) {
+  const char* label = level == LogLevel::kWarning ? "warning: " : "";
+  Output(Format::kTable).note(concat("jobcache: ", label, message));
+}
+
+}  // namespace
+
+Setup::Setup(std::optional<std::string> url, std::optional<std::string> config_dir,
+             std::vector<std::string> plugin_dirs)
+    : url_(std::move(url)),
+      config_dir_(std::move(config_dir)),
+      plugin_dirs_(std::move(plugin_dirs)) {
+  if (url_ && config_dir_) throw Error(Error::kInvalid, "give --url or -c, not both");
+  // An unset shell variable must not lead to some other store.
+  if (url_ == "") throw Error(Error::kInvalid, "--url is empty");
+  if (config_dir_ == "") throw Error(Error::kInvalid, "-c is empty");
+  const char* variable = std::getenv("JOBCACHE_URL");
+  if (!url_ && !config_dir_ && variable != nullptr && *variable != '\0') url_ = variable;
+
+  for (std::string& folder : plugin_dirs_) {
+    struct stat status {};
+    if (stat(folder.c_str(), &status) != 0 || !S_ISDIR(status.st_mode)) {
+      throw Error(Error::kInvalid, concat("--plugin-dir ", printable(folder), " is not a folder"));
+    }
+    folder = absolute_path(folder);
+  }
+}
+
+bool Setup::is_master_config() const { return !url_; }
+
+std::string Setup::config() const {
+  if (!url_) return to_json(Value::trusted(read_master_config(config_dir_)));
+  MapPacker config;
+  config["jobcache.url"].text(*url_);
+  return to_json(Value::trusted(config.take()));
+}
+
+Options Setup::unchecked_options() const {
+  Options options = Options::from_config(config());
+  options.plugin_dirs.insert(options.plugin_dirs.begin(), plugin_dirs_.begin(), plugin_dirs_.end());
+  options.must_exist = true;
+  options.log = log_to_standard_error;
+  return options;
+}
+
+Options Setup::options() const {
+  Options options = unchecked_options();
+  if (!options.problems.empty()) throw Error(Error::kInvalid, join(options.problems, "\n"));
+  if (!options.write_problem.empty()) throw Error(Error::kInvalid, options.write_problem);
+  return options;
+}
+
+Options Setup::options_for(std::string url) const {
+  Options options;
+  if (config_dir_ || (!url_ && has_master_config(config_dir_))) {
+    options = this->options();
+  } else {
+    options.plugin_dirs = plugin_dirs_;
+    options.must_exist = true;
+    options.log = log_to_standard_error;
+  }
+  options.url = std::move(url);
+  options.spool_dir.clear();
+  options.mirrors.clear();
+  return options;
+}
+
+}  // namespace jobcache::cli
