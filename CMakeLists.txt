@@ -1,6 +1,9 @@
 cmake_minimum_required(VERSION 3.25)
 project(jobcache VERSION 0.1.0 LANGUAGES C CXX DESCRIPTION "A job cache for Salt masters")
 
+set(JOBCACHE_BACKENDS "file;sqlite;postgres;redis;jsonl" CACHE STRING
+  "The plugins to build; one whose library is missing is left out")
+option(JOBCACHE_COMMAND "Build the jobcache command" ${PROJECT_IS_TOP_LEVEL})
 option(JOBCACHE_TESTS "Build the tests" OFF)
 option(JOBCACHE_WERROR "Treat warnings as errors" OFF)
 
@@ -23,7 +26,17 @@ include(cmake/Embed.cmake)
 
 add_subdirectory(plugins/sdk)
 add_subdirectory(returners)
-foreach(part core plugins/conformance bench cli saltext)
+if(NOT EXISTS ${PROJECT_SOURCE_DIR}/core/CMakeLists.txt)
+  set(JOBCACHE_COMMAND OFF)
+endif()
+set(parts core saltext)
+if(JOBCACHE_COMMAND OR JOBCACHE_TESTS)
+  list(APPEND parts plugins/conformance bench)
+endif()
+if(JOBCACHE_COMMAND)
+  list(APPEND parts cli)
+endif()
+foreach(part IN LISTS parts)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt)
     add_subdirectory(${part})
   endif()

@@ -1,11 +1,24 @@
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/jobcache)
 
+set(known file sqlite postgres redis jsonl)
+foreach(name IN LISTS JOBCACHE_BACKENDS)
+  if(NOT name IN_LIST known)
+    message(FATAL_ERROR "JOBCACHE_BACKENDS names '${name}'; choose from ${known}")
+  endif()
+endforeach()
+
 add_custom_target(jobcache_returners)
-foreach(name file sqlite postgres redis jsonl)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${name}/CMakeLists.txt)
-    add_subdirectory(${name})
+foreach(name IN LISTS known)
+  # The spool is a file store, so that backend is never left out.
+  if(name IN_LIST JOBCACHE_BACKENDS OR name STREQUAL "file")
+    if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${name}/CMakeLists.txt)
+      add_subdirectory(${name})
+    endif()
   endif()
   if(TARGET returner_${name})
     add_dependencies(jobcache_returners returner_${name})
+    install(TARGETS returner_${name} DESTINATION lib/jobcache COMPONENT runtime)
+  else()
+    file(REMOVE ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/${name}.so)  # An earlier build's.
   endif()
 endforeach()
