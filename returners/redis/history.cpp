@@ -1,0 +1,210 @@
+// The latest facts of each key, across jobs.
+//
+// Every shard lists its facts by key and time. The lists are merged here and only the winners are
+// fetched. An entry may outlive its job until `tidy` comes to it, so a key that comes up short is
+// looked up again, further down.
+#include <algorithm>
+#include <unordered_map>
+
+#include "store.hpp"
+
+namespace jobcache::redis {
+namespace {
+
+using plugin::Call;
+using plugin::concat;
+
+constexpr size_t kKeysAtOnce = 200;
+constexpr size_t kFactsAtOnce = 2000;
+// The most entries that one command takes.
+constexpr size_t kPage = 1000;
+
+class History {
+ public:
+  History(Call& call, Servers& servers, std::span<const Keys> keys,
+          const jobcache_history_query& query)
+      : call_(call),
+        servers_(servers),
+        keys_(keys),
+        kind_(query.kind),
+        limit_(query.limit == 0 ? SIZE_MAX : query.limit) {}
+
+  void yield_all_keys() {
+    const size_t depth = std::min(limit_, kPage);
+    std::vector<Command> commands;
+    const auto walk = [&](size_t shard, std::string_view bound) {
+      const Keys& keys = keys_[shard];
+      return Command{
+          shard,
+          {"2", keys.marker(), keys.history(), bound, "[" + encoded(kind_, 1), concat(depth)},
+          "latest.lua"};
+    };
+    for (size_t shard = 0; shard < kShards; ++shard) {
+      commands.push_back(walk(shard, "(" + encoded(kind_ + 1, 1)));
+    }
+    std::unordered_map<std::string_view, Trail> by_key;
+    std::vector<Reply> replies;
+    while (!commands.empty()) {
+      const Command command = std::move(commands.back());
+      commands.pop_back();
+      const Value reply = replies.emplace_back(servers_.run(call_, command));
+      if (!reply[0].text().empty()) commands.push_back(walk(command.shard, reply[0].text()));
+      for (size_t i = 1; i < reply.size(); ++i) {
+        if (const auto first = HistoryEntry::parse(reply[i][0].text())) {
+          Trail& trail = by_key[first->key];
+          trail.key = first->key;
+          trail.take(command.shard, reply[i], depth);
+        }
+      }
+    }
+    std::vector<Trail> trails;
+    trails.reserve(by_key.size());
+    for (auto& entry : by_key) trails.push_back(std::move(entry.second));
+    follow(std::move(trails));
+  }
+
+  void yield_keys(std::span<const jobcache_bytes> keys) {
+    for (size_t first = 0; first < keys.size(); first += kKeysAtOnce) {
+      std::vector<Trail> trails(std::min(kKeysAtOnce, keys.size() - first));
+      for (size_t i = 0; i < trails.size(); ++i) {
+        trails[i].key = plugin::view(keys[first + i]);
+        // No time is negative, so none starts with this byte.
+        const std::string top = HistoryEntry::stem(kind_, trails[i].key) + '\xff';
+        trails[i].unread.fill(bounds_.emplace_back(top));
+      }
+      follow(std::move(trails));
+      bounds_.clear();
+    }
+  }
+
+ private:
+  // One key's entries. As they share a stem, their bytes order them by time.
+  struct Trail {
+    std::string_view key;
+    std::vector<std::string_view> members;
+    // For each shard, the member below which it may have more; empty if it has none.
+    std::array<std::string_view, kShards> unread{};
+    size_t yielded = 0;
+
+    // From a page that was asked for `depth` members.
+    void take(size_t shard, Value page, size_t depth) {
+      size_t size = 0;
+      for (; size < page.size(); ++size) {
+        const auto entry = HistoryEntry::parse(page[size].text());
+        if (!entry) continue;
+        if (entry->key != key) break;
+        members.push_back(page[size].text());
+      }
+      unread.at(shard) = size == depth ? page[size - 1].text() : std::string_view();
+    }
+    // Members below this may yet be overtaken by unread ones.
+    std::string_view horizon() const { return *std::max_element(unread.begin(), unread.end()); }
+  };
+
+  void follow(std::vector<Trail> trails) {
+    std::vector<Reply> pages;
+    for (size_t depth = std::min(limit_, kPage);; depth = std::min(depth * 2, kPage)) {
+      yield_certain(trails);
+      std::erase_if(trails, [&](const Trail& trail) {
+        return trail.yielded == limit_ || (trail.members.empty() && trail.horizon().empty());
+      });
+      if (trails.empty()) return;
+      for (size_t first = 0; first < trails.size(); first += kKeysAtOnce) {
+        read_on(std::span(trails).subspan(first, std::min(kKeysAtOnce, trails.size() - first)),
+                depth, pages);
+      }
+    }
+  }
+
+  void read_on(std::span<Trail> trails, size_t depth, std::vector<Reply>& pages) {
+    std::vector<Command> commands;
+    std::vector<Trail*> askers;
+    for (Trail& trail : trails) {
+      const std::string bottom = "[" + HistoryEntry::stem(kind_, trail.key);
+      for (size_t shard = 0; shard < kShards; ++shard) {
+        if (trail.unread.at(shard).empty()) continue;
+        commands.push_back(
+            {shard,
+             {"ZREVRANGEBYLEX", keys_[shard].history(), concat("(", trail.unread.at(shard)), bottom,
+              "LIMIT", "0", concat(depth)}});
+        askers.push_back(&trail);
+      }
+    }
+    std::vector<Reply> replies = servers_.run(call_, commands);
+    for (size_t i = 0; i < replies.size(); ++i) {
+      askers[i]->take(commands[i].shard, pages.emplace_back(std::move(replies[i])), depth);
+    }
+  }
+
+  // Fetches and yields the latest members of each trail, as far as nothing unread can be later.
+  void yield_certain(std::span<Trail> trails) {
+    std::vector<std::pair<Trail*, HistoryEntry>> wanted;
+    for (Trail& trail : trails) {
+      std::sort(trail.members.begin(), trail.members.end());
+      const std::string_view horizon = trail.horizon();
+      for (size_t short_by = limit_ - trail.yielded;
+           short_by > 0 && !trail.members.empty() && trail.members.back() >= horizon; --short_by) {
+        wanted.emplace_back(&trail, HistoryEntry::parse(trail.members.back()).value());
+        trail.members.pop_back();
+      }
+    }
+    // Keys mostly share their latest jobs, and a command for each job is cheaper than one a fact.
+    std::sort(wanted.begin(), wanted.end(), [](const auto& a, const auto& b) {
+      return std::pair(a.second.job, a.second.key.empty()) <
+             std::pair(b.second.job, b.second.key.empty());
+    });
+    for (size_t first = 0; first < wanted.size(); first += kFactsAtOnce) {
+      fetch(std::span(wanted).subspan(first, std::min(kFactsAtOnce, wanted.size() - first)));
+    }
+  }
+
+  void fetch(std::span<std::pair<Trail*, HistoryEntry>> wanted) {
+    std::vector<Command> commands;
+    std::vector<std::pair<size_t, size_t>> places;  // Of each head: its reply, and where in that.
+    const HistoryEntry* last = nullptr;
+    for (const auto& [trail, entry] : wanted) {
+      if (last && last->job == entry.job && last->key.empty() == entry.key.empty()) {
+        places.emplace_back(commands.size() - 1, places.back().second + 1);
+      } else {
+        const size_t shard = shard_of(entry.job);
+        places.emplace_back(commands.size(), 0);
+        commands.push_back(
+            {shard,
+             {"HMGET", keys_[shard].holder(JOBCACHE_SPACE_JOBS, kind_, entry.key, entry.job)}});
+      }
+      commands.back().words.add(head_field(kind_, entry.key));
+      last = &entry;
+    }
+    const std::vector<Reply> heads = servers_.run(call_, commands, Servers::Mode::kLocalDamage);
+    for (size_t i = 0; i < wanted.size(); ++i) {
+      const auto& [trail, entry] = wanted[i];
+      jobcache_fact fact{JOBCACHE_SPACE_JOBS, kind_, 0, plugin::bytes(entry.job),
+                         plugin::bytes(entry.key)};
+      fact.payload = plugin::bytes("");
+      const std::string_view head = heads[places[i].first][places[i].second].text();
+      if (!parse_head(head, fact) || fact.time != entry.time) continue;
+      call_.yield(fact);
+      ++trail->yielded;
+    }
+  }
+
+  Call& call_;
+  Servers& servers_;
+  std::span<const Keys> keys_;
+  uint8_t kind_;
+  size_t limit_;
+  std::list<std::string> bounds_;
+};
+
+}  // namespace
+
+void Store::history(Call& call, const jobcache_history_query& query) {
+  History history(call, servers_, keys_, query);
+  if (query.key_count == 0) {
+    history.yield_all_keys();
+  } else {
+    history.yield_keys({query.keys, query.key_count});
+  }
+}
+
+}  // namespace jobcache::redis

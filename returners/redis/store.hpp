@@ -1,0 +1,40 @@
+// The Redis backend. Its slots are spread over store.cpp, writer.cpp, reader.cpp, history.cpp and
+// examine.cpp.
+#pragma once
+
+#include "servers.hpp"
+
+namespace jobcache::redis {
+
+class Store {
+ public:
+  Store(plugin::Call& call, const jobcache_settings& settings);
+
+  void put(plugin::Call& call, std::span<const jobcache_fact> facts,
+           std::span<jobcache_receipt> receipts);
+  void read(plugin::Call& call, const jobcache_read_query& query);
+  void scan(plugin::Call& call, const jobcache_scan_query& query);
+  void erase(plugin::Call& call, std::span<jobcache_erasure> jobs);
+  void history(plugin::Call& call, const jobcache_history_query& query);
+  bool tidy(plugin::Call& call);
+  void describe(plugin::Call& call, jobcache_about& about);
+  void examine(plugin::Call& call, jobcache_examination examination);
+
+ private:
+  Store(plugin::Call& call, const jobcache_settings& settings, const Location& location);
+
+  std::vector<Reply> read_markers(plugin::Call& call);
+  void check_settings(plugin::Call& call);
+  Command put_command(std::span<const jobcache_fact> facts);
+  Command erase_command(const jobcache_erasure& erasure, std::string_view record);
+  // Eight bytes that no other call of any process uses.
+  std::string token() { return encoded(next_token_++); }
+
+  Servers servers_;
+  std::vector<Keys> keys_;  // By shard.
+  bool power_safe_;
+  uint64_t next_token_ = 0;
+  bool marked_ = false;  // Whether every shard is known to have had its marker.
+};
+
+}  // namespace jobcache::redis

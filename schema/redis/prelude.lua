@@ -1,0 +1,33 @@
+-- Runs before every script, just after its first line. docs/backend-redis.md has the layout.
+--
+-- Redis does not roll a script back, so each one reads all it needs before its first write, and
+-- says on its first line whether it may start on a full server. KEYS[1] is the shard's marker.
+local call, sub, pack, decode = redis.call, string.sub, struct.pack, struct.unpack
+
+-- start, newest time, epoch, kinds that have a hash of their own, puts so far, bytes
+local JOB, JOB_SIZE = '>c8c8c8i4I6I6', 40
+-- A head is time(8) rank(8) digest(8) master's size(2) master summary, then the put's number(6).
+local LEAST_HEAD = 32
+
+local format = call('HGET', KEYS[1], 'format')
+if format and format ~= '1' then
+  return redis.error_reply('JOBCACHEFORMAT ' .. format)
+end
+
+-- Orders two 8-byte numbers. Lua's numbers would round them, and its `<` on text goes by locale.
+local function less(a, b)
+  local a_high, a_low = decode('>I4I4', a)
+  local b_high, b_low = decode('>I4I4', b)
+  return a_high < b_high or (a_high == b_high and a_low < b_low)
+end
+
+local function history_entry(kind, key, head, job)
+  return pack('>BI2c0c8c0', kind, #key, key, head, job)
+end
+
+-- Runs a command on a list of any length; `unpack` takes only some thousands at once.
+local function call_on_all(command, key, list)
+  for first = 1, #list, 2000 do
+    call(command, key, unpack(list, first, math.min(first + 1999, #list)))
+  end
+end

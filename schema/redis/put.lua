@@ -1,0 +1,101 @@
+#!lua
+-- Offers facts to one job.
+--
+-- KEYS: marker, starts, history, the job, then its hash for each kind that comes with keys.
+-- ARGV: start(8) .. token(8) .. job; then for each fact: directions, key, head, payload.
+--   Directions are four bytes: kind, unless_kind, the place in KEYS of the hash that holds the
+--   head, and 1 if history lists the fact.
+-- Returns a byte, 1 if the marker was gone; then for each fact its verdict, followed by the
+-- incumbent's rank and digest if it had one.
+local ADDED, REPLACED, KEPT, DROPPED = '\0', '\1', '\2', '\3'
+-- About what Redis itself spends on a job, a fact and a history entry.
+local JOB_COST, FACT_COST, ENTRY_COST = 350, 140, 120
+
+local function outranks(head, old)
+  local rank, digest, master = decode('>c8c8I2c0', head, 9)
+  local old_rank, old_digest, old_master = decode('>c8c8I2c0', old, 9)
+  if rank ~= old_rank then return less(rank, old_rank) end
+  if master == old_master then return less(digest, old_digest) end
+  for i = 1, math.min(#master, #old_master) do
+    local byte, old_byte = master:byte(i), old_master:byte(i)
+    if byte ~= old_byte then return byte < old_byte end
+  end
+  return #master < #old_master
+end
+
+local offered_start, token, job = sub(ARGV[1], 1, 8), sub(ARGV[1], 9, 16), sub(ARGV[1], 17)
+local record = call('HGET', KEYS[4], 'job')
+local start, newest, epoch, kinds, puts, bytes
+local growth = 0
+if record and #record == JOB_SIZE then
+  start, newest, epoch, kinds, puts, bytes = decode(JOB, record)
+else
+  newest, epoch, kinds, puts, bytes = '\0\0\0\0\0\0\0\0', token, 0, 0, 0
+  growth = JOB_COST + 2 * #job
+end
+puts = puts + 1
+local number = pack('>I6', puts)
+
+local receipts, holds = {format and '\0' or '\1'}, {}
+local fields, entries, stale = {[4] = {}}, {}, {}
+local function add(list, a, b)
+  local size = #list
+  list[size + 1], list[size + 2] = a, b
+end
+
+for i = 2, #ARGV, 4 do
+  local kind, unless, place, listed = ARGV[i]:byte(1, 4)
+  local key, head, payload = ARGV[i + 1], ARGV[i + 2], ARGV[i + 3]
+  local receipt = DROPPED
+  if unless ~= 0 and holds[unless] == nil then
+    holds[unless] = call('HEXISTS', KEYS[4], pack('BB', 104, unless)) == 1
+  end
+  if not holds[unless] then
+    local field = place == 4 and pack('BB', 104, kind) or key
+    local old = call('HGET', KEYS[place], field)
+    if old and (#old < LEAST_HEAD or #old < LEAST_HEAD + decode('>I2', old, 25)) then
+      old = false -- Damaged: any fact is better.
+    end
+    if old and not outranks(head, old) then
+      receipt = KEPT .. sub(old, 9, 24)
+    else
+      local payload_field = string.char(kind) .. key
+      growth = growth + #head + #number + #payload
+      if old then
+        receipt = REPLACED .. sub(old, 9, 24)
+        growth = growth - #old - call('HSTRLEN', KEYS[4], payload_field)
+        if place ~= 4 then epoch = token end -- Whoever is reading the job in pages starts over.
+      else
+        receipt = ADDED
+        growth = growth + FACT_COST + 2 * #key + listed * (ENTRY_COST + #key + #job)
+      end
+      if listed == 1 and not (old and sub(old, 1, 8) == sub(head, 1, 8)) then
+        add(entries, '0', history_entry(kind, key, head, job))
+        if old then stale[#stale + 1] = history_entry(kind, key, old, job) end
+      end
+      if less(newest, head) then newest = sub(head, 1, 8) end
+      if place == 4 then holds[kind] = true else kinds = bit.bor(kinds, bit.lshift(1, kind)) end
+      fields[place] = fields[place] or {}
+      add(fields[place], field, head .. number)
+      add(fields[4], payload_field, payload)
+    end
+  end
+  receipts[#receipts + 1] = receipt
+end
+
+-- Indexes go first: should one be broken, no data has changed, and readers check every entry.
+call_on_all('ZADD', KEYS[3], entries)
+if not start or less(offered_start, start) then
+  call('ZADD', KEYS[2], '0', offered_start .. job)
+  if start then call('ZREM', KEYS[2], start .. job) end
+  start = offered_start
+end
+call_on_all('ZREM', KEYS[3], stale)
+if not format then call('HSET', KEYS[1], 'format', '1') end
+if growth ~= 0 then call('HINCRBY', KEYS[1], 'bytes', growth) end
+-- The record is written even if no fact won, so that a WAIT after a retry has a write to wait for.
+add(fields[4], 'job', pack(JOB, start, newest, epoch, kinds, puts, math.max(bytes + growth, 0)))
+for place = 4, #KEYS do
+  if fields[place] then call_on_all('HSET', KEYS[place], fields[place]) end
+end
+return table.concat(receipts)

@@ -1,0 +1,180 @@
+"""Real Redis servers on loopback: one alone, one with a replica and sentinels, and a cluster."""
+
+import contextlib
+import itertools
+import socket
+import tempfile
+from pathlib import Path
+
+from support.daemon import Daemon, free_port, wait_until
+
+_prefixes = (f"test{number}" for number in itertools.count())
+
+
+class RedisError(Exception):
+    """An error reply."""
+
+
+def _read_reply(stream):
+    line = stream.readline()
+    if not line:
+        raise ConnectionResetError("Redis hung up")
+    mark, rest = line[:1], line[1:-2]
+    if mark == b"-":
+        raise RedisError(rest.decode())
+    if mark == b"+":
+        return rest
+    number = int(rest)
+    if mark == b":":
+        return number
+    if number < 0:
+        return None
+    if mark == b"$":
+        return stream.read(number + 2)[:-2]
+    return [_read_reply(stream) for _ in range(number)]
+
+
+class _Servers:
+    """A context manager around `_start`, which leaves its clean-up on `_stack`."""
+
+    def __enter__(self):
+        with contextlib.ExitStack() as self._stack:
+            self._start()
+            self._stack = self._stack.pop_all()
+        return self
+
+    def __exit__(self, *_):
+        self._stack.close()
+
+    def fresh_url(self):
+        return f"{self.url}?prefix={next(_prefixes)}"
+
+
+class Redis(_Servers):
+    """One server. `durable` syncs every write to disk; `settings` are lines for its config."""
+
+    def __init__(self, *settings, durable=False, program="redis-server"):
+        self._settings, self._program = list(settings), program
+        if durable:
+            self._settings += ["appendonly yes", "appendfsync always"]
+
+    def _start(self):
+        folder = Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="redis-")))
+        self.port, self.socket = free_port(), folder / "socket"
+        self.address = f"127.0.0.1:{self.port}"
+        self.url = f"redis://{self.address}/0"
+        lines = ["bind 127.0.0.1", f"port {self.port}", f"unixsocket {self.socket}"]
+        if self._program == "redis-server":
+            lines += ['save ""', "repl-diskless-sync-delay 0", "shutdown-timeout 0"]
+        (folder / "config").write_text("\n".join([*lines, f"dir {folder}", *self._settings, ""]))
+        self.daemon = Daemon([self._program, folder / "config"], folder / "log", self._ready)
+        self._stack.callback(self.daemon.kill)
+        self.daemon.start()
+
+    def _ready(self):
+        try:
+            return self.command("PING")
+        except RedisError as error:
+            return str(error).startswith("NOAUTH")
+        except OSError:
+            return False
+
+    def command(self, *words, db=0):
+        """Runs one command on a connection of its own. Text comes back as bytes."""
+        with socket.socket(socket.AF_UNIX) as connection:
+            connection.settimeout(60)
+            connection.connect(str(self.socket))
+            with connection.makefile("rb") as stream:
+                for command in [("SELECT", db), words] if db else [words]:
+                    parts = [w if isinstance(w, bytes) else str(w).encode() for w in command]
+                    body = b"".join(b"$%d\r\n%s\r\n" % (len(part), part) for part in parts)
+                    connection.sendall(b"*%d\r\n%s" % (len(parts), body))
+                    reply = _read_reply(stream)
+                return reply
+
+    def info(self, section):
+        lines = self.command("INFO", section).decode().splitlines()
+        return dict(line.split(":", 1) for line in lines if ":" in line)
+
+
+class Sentinel(_Servers):
+    """A primary and its replica in `servers`, watched by three `sentinels`."""
+
+    SERVICE = "jobs"
+
+    def __init__(self, durable=False):
+        self._durable = durable
+
+    def _start(self):
+        start = self._stack.enter_context
+        primary = start(Redis(durable=self._durable))
+        replica = start(Redis(f"replicaof 127.0.0.1 {primary.port}", durable=self._durable))
+        self.servers = [primary, replica]
+        wait_until(lambda: "state=online" in primary.info("replication").get("slave0", ""), "sync")
+        settings = [
+            f"sentinel monitor {self.SERVICE} 127.0.0.1 {primary.port} 2",
+            f"sentinel known-replica {self.SERVICE} 127.0.0.1 {replica.port}",
+        ]
+        self.sentinels = [start(Redis(*settings, program="redis-sentinel")) for _ in range(3)]
+        hosts = ",".join(sentinel.address for sentinel in self.sentinels)
+        self.url = f"redis+sentinel://{hosts}/{self.SERVICE}"
+
+    def primary(self):
+        """The server that the first sentinel takes for the primary."""
+        _, port = self.sentinels[0].command("SENTINEL", "GET-MASTER-ADDR-BY-NAME", self.SERVICE)
+        return next(server for server in self.servers if server.port == int(port))
+
+    def fail_over(self):
+        """Has the replica promoted. The old primary goes on running, and is told much later."""
+        old = self.primary()
+
+        def begun():
+            with contextlib.suppress(RedisError):  # Until the sentinel has heard from the replica.
+                return self.sentinels[0].command("SENTINEL", "FAILOVER", self.SERVICE)
+
+        wait_until(begun, "a replica fit for promotion")
+        wait_until(lambda: self.primary() is not old, "the failover")
+
+
+class Cluster(_Servers):
+    """Three primaries in `nodes`, with a third of the slots each."""
+
+    def __init__(self, durable=False):
+        self._durable = durable
+
+    def _start(self):
+        self.nodes = []
+        bus_ports = []
+        for index in range(3):
+            bus_ports.append(free_port())
+            settings = ["cluster-enabled yes", f"cluster-port {bus_ports[-1]}"]
+            node = self._stack.enter_context(Redis(*settings, durable=self._durable))
+            first, end = (16384 * i // 3 for i in (index, index + 1))
+            node.command("CLUSTER", "ADDSLOTSRANGE", first, end - 1)
+            node.command("CLUSTER", "SET-CONFIG-EPOCH", index + 1)
+            for other, bus_port in zip(self.nodes, bus_ports):
+                node.command("CLUSTER", "MEET", "127.0.0.1", other.port, bus_port)
+            self.nodes.append(node)
+        for node in self.nodes:
+            wait_until(lambda: b"cluster_state:ok" in node.command("CLUSTER", "INFO"), "a cluster")
+        self.url = "redis+cluster://" + ",".join(node.address for node in self.nodes)
+
+    @contextlib.contextmanager
+    def moving(self, slot, source, target):
+        """Moves a slot as `redis-cli --cluster reshard` does. Yields a function that moves some of
+        its keys; the rest follow when the block ends."""
+        source_id, target_id = (node.command("CLUSTER", "MYID") for node in (source, target))
+        target.command("CLUSTER", "SETSLOT", slot, "IMPORTING", source_id)
+        source.command("CLUSTER", "SETSLOT", slot, "MIGRATING", target_id)
+
+        def move_keys(count):
+            keys = source.command("CLUSTER", "GETKEYSINSLOT", slot, count)
+            if keys:
+                source.command("MIGRATE", "127.0.0.1", target.port, "", 0, 60000, "KEYS", *keys)
+            return keys
+
+        yield move_keys
+        while move_keys(100):
+            pass
+        for node in [target, source, *(n for n in self.nodes if n not in (source, target))]:
+            node.command("CLUSTER", "SETSLOT", slot, "NODE", target_id)
