@@ -3,14 +3,28 @@
 namespace jobcache::cli {
 
 // Defined in commands/.
+Command active_command();
 Command drain_command();
+Command jobs_command();
+Command latest_command();
 Command plugins_command();
 Command salt_config_command();
 Command schema_command();
+Command show_command();
+Command status_command();
+Command summary_command();
+Command wait_command();
 
 std::vector<Command> all_commands() {
   return {
       // Questions.
+      jobs_command(),
+      show_command(),
+      status_command(),
+      wait_command(),
+      active_command(),
+      latest_command(),
+      summary_command(),
 
       // Upkeep.
       drain_command(),

@@ -41,7 +41,8 @@ struct Question {
   bool (*answer)(Cache& cache, const Request& request, const RowSink& row);  // True if partial.
 };
 
-std::span<const Question> salt_questions();  // Salt's returner functions, in Salt's shapes.
+std::span<const Question> salt_questions();      // Salt's returner functions, in Salt's shapes.
+std::span<const Question> operator_questions();  // Those of questions.hpp.
 
 bool ask(Cache& cache, std::string_view name, Value request, const RowSink& row);
 

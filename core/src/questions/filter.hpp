@@ -1,0 +1,38 @@
+// Which jobs a JobFilter lets through.
+#pragma once
+
+#include <jobcache/questions.hpp>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "facts/job_record.hpp"
+
+namespace jobcache {
+
+inline constexpr std::string_view kFindJob = "saltutil.find_job";
+inline constexpr std::string_view kListRunning = "saltutil.running";
+
+// A name that looks like a glob, such as "web[1]", also matches itself.
+bool any_matches(std::span<const std::string> globs, std::string_view text);
+bool is_glob(std::string_view text);
+
+// Whether a run of these functions is among `globs` (if there are any) and, unless `all`, is more
+// than Salt's own bookkeeping.
+bool functions_pass(std::span<const std::string> functions, std::span<const std::string> globs,
+                    bool all);
+
+// The conditions that a job's load can answer, and those that need all of its facts. Times are left
+// to the scan.
+bool load_passes(const JobFilter& filter, const Job& job);
+bool record_passes(const JobFilter& filter, const JobRecord& record);
+
+// "web01,web02" as two names, the way Salt reads a list target.
+std::vector<std::string> split_at_commas(std::span<const std::string> texts);
+
+// "key=glob", or "key" for any value.
+std::pair<std::string, std::string> metadata_condition(std::string_view text);
+
+}  // namespace jobcache

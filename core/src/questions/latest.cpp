@@ -1,0 +1,130 @@
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "core.hpp"
+#include "facts/kinds.hpp"
+#include "questions/filter.hpp"
+
+namespace jobcache {
+namespace {
+
+constexpr size_t kFirstLimit = 2;  // The second return shows that nothing older can beat the first.
+constexpr size_t kGrowth = 8;
+constexpr size_t kFactsAtOnce = 100'000;
+constexpr size_t kJobsAtOnce = 2000;
+
+// Stores keep each minion's returns in order of arrival, while "latest" goes by the job's start. A
+// job starts no later than any of its returns, so once a candidate started after the oldest return
+// that was looked at, no return beyond can beat it.
+class Search {
+ public:
+  Search(Storage& storage, const LatestQuery& query) : storage_(storage), query_(query) {}
+
+  Latest run() {
+    std::vector<std::string> open = look_at({}, kFirstLimit);
+    for (size_t limit = kFirstLimit * kGrowth; !open.empty(); limit *= kGrowth) {
+      const std::vector<std::string> minions = std::exchange(open, {});
+      const size_t step = std::max<size_t>(kFactsAtOnce / limit, 1);
+      for (size_t i = 0; i < minions.size(); i += step) {
+        const auto some = std::span(minions).subspan(i, std::min(step, minions.size() - i));
+        for (std::string& minion : look_at(some, limit)) open.push_back(std::move(minion));
+      }
+    }
+    std::ranges::sort(found_.returns, {}, &Return::minion);
+    return std::move(found_);
+  }
+
+ private:
+  struct Trail {
+    std::span<const Fact> unread;  // Newest first.
+    bool whole = false;
+    Time oldest = 0;
+    std::optional<Return> best;
+    Time best_start = -1;
+  };
+
+  // Settles each minion that its newest `limit` returns suffice for, and gives the others.
+  std::vector<std::string> look_at(std::span<const std::string> minions, size_t limit) {
+    const Facts history = storage_.history({.keys = minions, .limit = limit});
+    found_.partial |= history.partial;
+    std::map<std::string_view, Trail> trails;
+    for (std::span<const Fact> rest = history.facts; !rest.empty();) {
+      size_t count = 1;
+      while (count < rest.size() && rest[count].key == rest.front().key) ++count;
+      trails[rest.front().key] = {rest.first(count), count < limit, rest[count - 1].time};
+      rest = rest.subspan(count);
+    }
+    // Nearly always the first candidate rules out the rest, whose loads then need no reading.
+    weigh(trails, 1);
+    weigh(trails, SIZE_MAX);
+
+    std::vector<std::string> open;
+    for (auto& [minion, trail] : trails) {
+      if (!trail.whole && trail.best_start <= trail.oldest) {
+        open.emplace_back(minion);
+      } else if (trail.best) {
+        found_.returns.push_back(std::move(*trail.best));
+      }
+    }
+    return open;
+  }
+
+  // Weighs up to `most` more candidates of each trail.
+  void weigh(std::map<std::string_view, Trail>& trails, size_t most) {
+    std::map<std::string, std::vector<std::pair<Trail*, Return>>> candidates;  // By jid.
+    for (auto& [minion, trail] : trails) {
+      for (size_t taken = 0;
+           taken < most && !trail.unread.empty() && trail.unread.front().time >= trail.best_start;
+           trail.unread = trail.unread.subspan(1)) {
+        Return answer = return_of(trail.unread.front());
+        if (!answer.functions.empty() && !passes(answer)) continue;
+        candidates[trail.unread.front().job].emplace_back(&trail, std::move(answer));
+        ++taken;
+      }
+    }
+    for (auto next = candidates.begin(); next != candidates.end();) {
+      std::vector<std::string> jids;
+      while (next != candidates.end() && jids.size() < kJobsAtOnce) jids.push_back(next++->first);
+      const Kinds needed = kinds(Kind::kLoad, Kind::kNocache);
+      for (const JobRecord& record : read_jobs(storage_, jids, needed)) {
+        found_.partial |= record.partial;
+        if (record.nocache || record.job.origin == Origin::kRunner) continue;
+        for (auto& [trail, answer] : candidates[record.job.jid]) offer(*trail, answer, record.job);
+      }
+    }
+  }
+
+  void offer(Trail& trail, Return& answer, const Job& job) const {
+    if (answer.functions.empty()) answer.functions = job.functions;
+    if (!passes(answer)) return;
+    if (trail.best &&
+        std::tie(job.started, job.jid) < std::tie(trail.best_start, trail.best->jid)) {
+      return;
+    }
+    trail.best = std::move(answer);
+    trail.best_start = job.started;
+  }
+
+  bool passes(const Return& answer) const {
+    return functions_pass(answer.functions, query_.functions, query_.all);
+  }
+
+  Storage& storage_;
+  const LatestQuery& query_;
+  Latest found_;
+};
+
+}  // namespace
+
+Latest latest(Cache& cache, const LatestQuery& query) {
+  Latest found = Search(cache.core().storage, query).run();
+  const Time now = cache.core().now();
+  std::erase_if(found.returns, [&](const Return& answer) {
+    return (query.failed && answer.succeeded) ||
+           (query.older_than && now - answer.time <= *query.older_than);
+  });
+  return found;
+}
+
+}  // namespace jobcache

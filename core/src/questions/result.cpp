@@ -1,0 +1,100 @@
+#include "questions/result.hpp"
+
+#include <algorithm>
+
+#include "base/json.hpp"
+#include "base/packer.hpp"
+#include "base/text.hpp"
+
+namespace jobcache {
+namespace {
+
+constexpr std::string_view kSeparator = "_|-";
+
+// Of module_|-id_|-name_|-function, where the middle two may hold the separator themselves.
+struct KeyParts {
+  explicit KeyParts(std::string_view key) {
+    const size_t first = key.find(kSeparator);
+    const size_t last = key.rfind(kSeparator);
+    id = key;
+    if (first == last) return;
+    module = key.substr(0, first);
+    function = key.substr(last + kSeparator.size());
+    id = key.substr(first + kSeparator.size(), last - first - kSeparator.size());
+    if (const size_t middle = id.find(kSeparator); middle != std::string_view::npos) {
+      name = id.substr(middle + kSeparator.size());
+      id = id.substr(0, middle);
+    }
+  }
+
+  std::string_view module, id, name, function;
+};
+
+bool is_state_run(Value value) {
+  for (const auto& [key, state] : value.entries()) {
+    if (is_state_key(key.text())) return true;
+  }
+  return false;
+}
+
+// Of several functions' results, those that are no state runs.
+std::string other_results(Value results) {
+  if (results.is(Value::Type::kMap)) {
+    MapPacker others;
+    for (const auto& [function, value] : results.entries()) {
+      if (!is_state_run(value)) others.keyed(function).value(value);
+    }
+    return others.size() > 0 ? others.take() : "";
+  }
+  Packer others;
+  size_t count = 0;
+  for (const Value value : results.items()) {
+    if (is_state_run(value)) continue;
+    others.value(value);
+    ++count;
+  }
+  return count > 0 ? Packer().array(count).raw(others.bytes()).take() : "";
+}
+
+Value unwrapped(const Envelope& envelope) {
+  const std::string_view function = envelope.fun.text();
+  const bool on_master = function.starts_with("runner.") || function.starts_with("wheel.");
+  const Value inner = on_master ? envelope.value["return"] : Value();
+  return inner ? inner : envelope.value;
+}
+
+}  // namespace
+
+std::string StateReport::id() const { return std::string(KeyParts(key).id); }
+std::string StateReport::name() const { return std::string(KeyParts(key).name); }
+
+std::string StateReport::function() const {
+  const KeyParts parts(key);
+  return concat(parts.module, ".", parts.function);
+}
+
+std::string StateReport::comment() const {
+  const Value comment = fields["comment"];
+  return comment.is(Value::Type::kArray) ? join(comment.texts(), "\n") : text_or_json(comment);
+}
+
+ResultParts::ResultParts(std::string_view payload) {
+  const Envelope envelope(Value::trusted(payload));
+  std::vector<std::pair<int64_t, StateReport>> numbered;
+  for_each_state(envelope, [&](std::string_view key, Value fields, StateResult result) {
+    numbered.push_back({fields["__run_num__"].integer().value_or(0), {result, key, fields}});
+  });
+  std::sort(numbered.begin(), numbered.end(), [](const auto& a, const auto& b) {
+    return std::tie(b.second.result, a.first, a.second.key) <
+           std::tie(a.second.result, b.first, b.second.key);
+  });
+  for (const auto& [number, state] : numbered) states.push_back(state);
+
+  if (states.empty()) {
+    rest = unwrapped(envelope).bytes();
+  } else if (envelope.fun.is(Value::Type::kArray)) {
+    rest = other_results(envelope.value);
+  }
+}
+
+}  // namespace jobcache

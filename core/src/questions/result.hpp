@@ -1,0 +1,34 @@
+// A return's value, taken apart for people.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/value.hpp"
+#include "facts/outcome.hpp"
+
+namespace jobcache {
+
+struct StateReport {
+  StateResult result = StateResult::kOk;
+  std::string_view key;
+  Value fields;  // As the minion sent them: comment, changes, duration, ...
+
+  std::string id() const;
+  std::string name() const;
+  std::string function() const;  // "file.managed"
+  std::string comment() const;
+};
+
+// Refers to the payload, which must outlive it.
+struct ResultParts {
+  explicit ResultParts(std::string_view payload);
+
+  // The failed, then the changed, then the rest; each in the order that they ran.
+  std::vector<StateReport> states;
+  // msgpack: what is not a state, without a runner's wrapping. Empty if that leaves nothing.
+  std::string rest;
+};
+
+}  // namespace jobcache

@@ -1,0 +1,21 @@
+// Streams the jobs that pass a filter.
+#pragma once
+
+#include <functional>
+#include <jobcache/questions.hpp>
+
+#include "storage/storage.hpp"
+
+namespace jobcache {
+
+struct Window {
+  Position after = Position::newest();
+  size_t limit = 0;  // 0: no limit.
+};
+
+// Gives each matching job's record, without payloads, newest first, holding only a few at a time.
+// `each` may use the storage. Returns whether the answer is partial.
+bool for_each_job(Storage& storage, const JobFilter& filter, const Window& window,
+                  const std::function<void(JobRecord&)>& each);
+
+}  // namespace jobcache

@@ -1,0 +1,148 @@
+#include <algorithm>
+#include <chrono>
+#include <set>
+#include <thread>
+
+#include "core.hpp"
+#include "questions/status.hpp"
+
+namespace jobcache {
+namespace {
+
+constexpr Duration kShortestPause = 10 * kMillisecond;
+constexpr Duration kIdlePause = 200 * kMillisecond;
+constexpr Duration kLongestPause = 2 * kSecond;
+constexpr int kPausePerWork = 5;  // So that polling a huge job leaves the store to its writers.
+
+// Each poll reads the jobs whole and compares them with what it has seen. Times would not do:
+// returns drained from a spool arrive late, bearing old ones.
+class Vigil {
+ public:
+  Vigil(Core& core, const StatusQuery& query, const Patience& patience)
+      : core_(core), query_(query), patience_(patience) {}
+
+  std::vector<Status> keep() {
+    const Time began = steady_time();
+    grace_began_ = last_change_ = began;
+    for (Duration pause = kShortestPause;; pause = std::min(2 * pause, kIdlePause)) {
+      const Time before = steady_time();
+      poll();
+      const Time now = steady_time();
+      if (patience_.on_poll) patience_.on_poll(progress_);
+      if (is_over(before)) return std::move(statuses_);
+      if (patience_.timeout && now - began >= *patience_.timeout) break;
+
+      Duration rest = std::clamp(kPausePerWork * reading_took_, pause, kLongestPause);
+      if (patience_.timeout) rest = std::min(rest, *patience_.timeout - (now - began));
+      std::this_thread::sleep_for(std::chrono::microseconds(rest));
+    }
+    if (statuses_.empty()) throw Error(Error::kUnavailable, progress_.outage);
+    return std::move(statuses_);
+  }
+
+ private:
+  void poll() {
+    progress_.outage.clear();
+    reading_took_ = 0;
+    try {
+      const Time before = steady_time();
+      const std::vector<JobRecord> records = read_records(core_, query_);
+      std::vector<Status> statuses = statuses_of(records, query_);
+      if (records.front().partial) {
+        progress_.outage = "the store is unreachable";
+      } else {
+        reading_took_ = steady_time() - before;
+      }
+      delivered_.resize(records.size());
+      for (size_t i = 0; patience_.on_return && i < records.size(); ++i) {
+        deliver(records[i].returns, statuses[i].ignored, delivered_[i]);
+      }
+      learn(std::move(statuses));
+    } catch (const Error& error) {
+      if (error.code() != Error::kUnavailable || in_callback_) throw;
+      progress_.outage = error.what();
+    }
+    if (progress_.outage.empty()) return;
+
+    // When the store is back, the other masters need time to drain what they spooled.
+    grace_began_ = last_change_ = steady_time();
+    for (Status& status : statuses_) {
+      status.partial = true;
+      status.verdict = Verdict::kUnreachable;
+    }
+  }
+
+  void deliver(const std::vector<Return>& returns, const std::vector<std::string>& ignored,
+               std::set<std::string>& delivered) {
+    std::vector<Return> fresh;
+    for (const Return& answer : returns) {
+      if (!delivered.contains(answer.minion) &&
+          !std::ranges::binary_search(ignored, answer.minion)) {
+        fresh.push_back(answer);
+      }
+    }
+    const bool partial = with_payloads(core_.storage, fresh, [&](Return& answer) {
+      delivered.insert(answer.minion);
+      in_callback_ = true;
+      patience_.on_return(answer);
+      in_callback_ = false;
+    });
+    if (partial) {
+      progress_.outage = "the store is unreachable";
+    } else {
+      // What did not come is damaged, and has been reported once.
+      for (Return& answer : fresh) delivered.insert(std::move(answer.minion));
+    }
+  }
+
+  void learn(std::vector<Status> statuses) {
+    // What the store last said tells more than the spool alone.
+    const bool partial = statuses.front().partial;
+    if (partial && heard_store_) return;
+    heard_store_ = !partial;
+
+    statuses_ = std::move(statuses);
+    int64_t returned = 0;
+    int64_t missing = 0;
+    for (const Status& status : statuses_) {
+      returned += std::ssize(status.succeeded) + std::ssize(status.failed);
+      missing += std::ssize(status.missing);
+    }
+    if (returned != progress_.returned || returned + missing != progress_.expected) {
+      last_change_ = steady_time();
+    }
+    progress_.returned = returned;
+    progress_.expected = returned + missing;
+  }
+
+  // Judged by when the poll began: only then has it seen all that was written in time.
+  bool is_over(Time polled) const {
+    if (!progress_.outage.empty()) return false;
+    if (patience_.settle > 0 && polled - last_change_ < patience_.settle) return false;
+    return std::ranges::all_of(statuses_, [&](const Status& status) {
+      if (status.nocache) return true;
+      if (!status.expected_known) return polled - grace_began_ >= patience_.grace;
+      return status.missing.empty();
+    });
+  }
+
+  Core& core_;
+  const StatusQuery& query_;
+  const Patience& patience_;
+  std::vector<Status> statuses_;
+  std::vector<std::set<std::string>> delivered_;  // For each job.
+  Progress progress_;
+  Time grace_began_ = 0;
+  Time last_change_ = 0;
+  Duration reading_took_ = 0;
+  bool heard_store_ = false;
+  bool in_callback_ = false;
+};
+
+}  // namespace
+
+std::vector<Status> wait(Cache& cache, const StatusQuery& query, const Patience& patience) {
+  return Vigil(cache.core(), query, patience).keep();
+}
+
+}  // namespace jobcache
