@@ -1,0 +1,117 @@
+// The store's folder: the names of its files, and plain operations on them.
+#pragma once
+
+#include <compare>
+#include <jobcache/files.hpp>
+#include <vector>
+
+#include "encoding.hpp"
+
+namespace jobcache::file {
+
+using plugin::Call;
+using plugin::concat;
+using plugin::Failure;
+
+inline constexpr int64_t kFormat = 1;
+
+// Another process removed a file since the folder was listed: list it again and retry.
+struct Vanished : Failure {
+  explicit Vanished(const std::string& path)
+      : Failure(JOBCACHE_PLUGIN_UNAVAILABLE, concat(path, " was removed while in use; try again")) {
+  }
+};
+
+struct DiskFull : Failure {
+  explicit DiskFull(const Failure& failure) : Failure(failure) {}
+};
+
+// An open file. Every failure names it.
+class File {
+ public:
+  File(plugin::Fd fd, std::string path) : fd_(std::move(fd)), path_(std::move(path)) {}
+
+  int fd() const { return fd_.get(); }
+  const std::string& path() const { return path_; }
+
+  // Throws Vanished if the file has lost its name.
+  uint64_t size() const;
+  // Reads fewer bytes only where the file ends.
+  size_t read(uint64_t offset, char* out, size_t size) const;
+  void write(uint64_t offset, std::string_view bytes) const;
+  void truncate(uint64_t size) const;
+  void sync() const;
+
+ private:
+  plugin::Fd fd_;
+  std::string path_;
+};
+
+struct SegmentName {
+  Position base;  // Of its first byte.
+  uint64_t salt;
+
+  std::string text() const;
+  auto operator<=>(const SegmentName&) const = default;
+};
+
+// An index run, by the stretch of log that it covers.
+struct RunName {
+  Position from;
+  Position to;
+
+  std::string text() const;
+  auto operator<=>(const RunName&) const = default;
+};
+
+struct Listing {
+  bool marked = false;
+  std::vector<SegmentName> segments;  // Ascending.
+  std::vector<RunName> runs;          // Ascending.
+  std::vector<Position> drafts;       // Runs being written, or abandoned, by their first position.
+};
+
+// The right to do some piece of upkeep, which one process has at a time. Held while this lives.
+class Claims {
+ public:
+  // Any other claim is a position: the right to write or merge the run that begins there.
+  static constexpr Position kTheOldestSegment = 0;
+
+  explicit Claims(File marker) : marker_(std::move(marker)) {}
+  bool take(Position claim, std::chrono::milliseconds patience = {});
+
+ private:
+  File marker_;
+  std::vector<plugin::ByteLock> locks_;
+};
+
+class Directory {
+ public:
+  // Creates the store if need be, and refuses one of a newer format.
+  Directory(Call& call, const jobcache_settings& settings);
+
+  // Has at least one segment. Should the store have been deleted, acts as the constructor does.
+  Listing list(Call& call);
+
+  const plugin::Folder& folder() const { return folder_; }
+  // Throws Vanished if it is missing.
+  File open(const std::string& name, int flags) const;
+  File create(const std::string& name) const;
+  void create_segment(Position base) const;
+  void remove(const std::string& name) const;
+  void sync() const;
+  Claims claims() const;
+
+  static std::string draft_name(Position from);
+  void publish(Position draft, RunName run) const;
+
+ private:
+  Listing read_names() const;
+  void create_store(Call& call) const;
+
+  std::string group_;
+  bool may_create_;
+  plugin::Folder folder_;
+};
+
+}  // namespace jobcache::file

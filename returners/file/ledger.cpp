@@ -1,0 +1,244 @@
+#include "ledger.hpp"
+
+namespace jobcache::file {
+namespace {
+
+using plugin::ByteLock;
+
+constexpr int kMostTries = 1000;
+// A process that is further behind than this reads on without holding the lock...
+constexpr uint64_t kShortRead = 16 << 10;
+// ... and past this, first looks for a run that spares it the reading.
+constexpr uint64_t kLongRead = 128 << 10;
+// The number of segments grows with this divisor, and the room held back shrinks with it.
+constexpr uint64_t kShares = 14;
+constexpr uint64_t kLeastReserve = 32 << 10;
+// Where runs are missing, they are made this many times the usual size.
+constexpr uint64_t kRebuildFactor = 32;
+constexpr size_t kKeptBuffer = 1 << 20;
+
+}  // namespace
+
+Ledger::Ledger(Call& call, const jobcache_settings& settings, const Thresholds& thresholds)
+    : thresholds_(thresholds), power_safe_(settings.power_safe != 0), directory_(call, settings) {}
+
+// Called while an exception is being handled; throws it on unless a new view may cure it.
+void Ledger::recover(Call& call, int tries) {
+  log_.close_sealed();
+  try {
+    throw;
+  } catch (const DamagedRun& damage) {
+    if (tries >= kMostTries) throw;
+    call.warn(damage.what());
+    rejected_.insert(damage.run);
+    loaded_ = false;
+  } catch (const Vanished&) {
+    forget();
+    if (tries >= kMostTries) throw;
+  }
+}
+
+void Ledger::forget() {
+  loaded_ = false;
+  index_.reset(0);
+  log_.close();
+}
+
+void Ledger::start_afresh() {
+  forget();
+  rejected_.clear();
+  reported_.clear();
+}
+
+void Ledger::catch_up(Call& call) {
+  if (tail_is_full()) loaded_ = false;
+  follow(call, ByteLock::kShared);
+}
+
+void Ledger::refresh(Call& call) {
+  loaded_ = false;
+  follow(call, ByteLock::kShared);
+}
+
+ByteLock Ledger::follow(Call& call, ByteLock::Mode mode) {
+  writing_ = mode == ByteLock::kExclusive;
+  // Trouble in the log may only mean that this view is out of date. A new view settles that.
+  bool new_view = end() == 0;
+  for (int unlocked_reads = 0;;) {
+    if (!loaded_) load(call);
+    std::optional<ByteLock> lock = log_.lock(call, mode);
+    const Segment& segment = log_.newest();
+    const Position until = Log::end_of(segment);
+    if (until > end() + kShortRead && unlocked_reads++ < 2) {
+      lock.reset();
+      if (until > end() + kLongRead && !new_view) load(call);
+      if (const Segment& newest = log_.newest(); until > newest.name.base) {
+        fold(call, newest, until, false);
+      }
+      continue;
+    }
+    const Halt halt = until < end() ? kAtDamage : fold(call, segment, until, new_view);
+    if (halt == kAtDamage || (halt == kAtTear && !new_view && !reported_.contains(end()))) {
+      lock.reset();
+      forget();
+      new_view = true;
+      continue;
+    }
+    if (halt == kAtTear) {
+      report_once(call, end(),
+                  concat(segment.file.path(), " ends in an unfinished write: skipped ",
+                         until - end(), " bytes, which the next write replaces"));
+    }
+    if (writing_) {
+      remove_rejected_runs();
+      if (halt == kAtTear) {
+        log_.truncate(end());
+        reported_.erase(end());
+      }
+    }
+    const bool full =
+        end() - segment.name.base >= std::max(share_of_log(), thresholds_.least_segment);
+    if (halt != kAtSeal) {
+      if (!writing_ || !full) return std::move(*lock);
+      write_seal(call);
+    }
+    if (!find_successor(call)) return std::move(*lock);
+    loaded_ = false;
+  }
+}
+
+// Takes whole groups of records into the tail, from its end up to `until`. Without the lock this is
+// still safe, as a whole group is never taken back, but what looks like damage may be a write.
+Ledger::Halt Ledger::fold(Call& call, const Segment& segment, Position until, bool past_damage) {
+  Scanner scanner(segment, end(), until);
+  const auto take = [&](const Piece& piece) {
+    if (piece.kind == Piece::kRecord) {
+      index_.tail().add(piece.record, piece.size, segment.name.base);
+    } else if (piece.kind == Piece::kDamage && past_damage) {
+      report_once(call, piece.at, segment.damage_report(piece.at, piece.size));
+      index_.tail().skip(piece.size, segment.name.base);
+    }
+  };
+  while (true) {
+    const Piece piece = scanner.next();
+    if (piece.kind == Piece::kEnd && end() >= until) return kAtEnd;
+    if (piece.kind == Piece::kEnd || piece.kind == Piece::kTorn) return kAtTear;
+    if (piece.kind == Piece::kDamage && !past_damage) return kAtDamage;
+    if (piece.record.type == Record::kSeal) return kAtSeal;
+    if (piece.record.continued) continue;
+    if (piece.at == end()) {
+      take(piece);
+    } else {
+      // The group is whole, or else damaged; and damage costs no more than the record that it hit.
+      for (scanner.go_back_to(end()); scanner.position() <= piece.at;) {
+        take(scanner.next());
+        if (scanner.position() != end()) return kAtDamage;
+      }
+    }
+    if (tail_is_full(kRebuildFactor)) {
+      index_.freeze_tail();
+      if (writing_) save_runs();
+    }
+  }
+}
+
+// For bytes that can no longer change: those of sealed segments, or before the start of a run.
+void Ledger::fold_sealed(Call& call, Position until) {
+  while (end() < until) {
+    const Segment& segment = log_.segment_at(end());
+    const Position stop = std::min(until, log_.next_base(end()).value_or(until));
+    const Halt halt = fold(call, segment, std::min(stop, Log::end_of(segment)), true);
+    const bool sealed_in_place = halt == kAtSeal && Log::end_of(segment) == stop;
+    if (end() < stop && !sealed_in_place) {
+      report_once(call, end(), segment.damage_report(end(), stop - end()));
+    }
+    index_.tail().skip(stop - end(), segment.name.base);
+  }
+}
+
+void Ledger::report_once(Call& call, Position at, const std::string& message) {
+  if (reported_.insert(at).second) call.warn(message);
+}
+
+uint64_t Ledger::share_of_log() const {
+  return std::min((end() - log_.floor()) / kShares, thresholds_.greatest_segment);
+}
+
+void Ledger::append(Call& call, std::span<const Record> records, Purpose purpose) {
+  if (records.empty()) return;
+  const Segment& segment = log_.newest();
+  std::vector<uint64_t> sizes;
+  sizes.reserve(records.size());
+  frames_.clear();
+  for (const Record& record : records) {
+    const size_t offset = frames_.size();
+    append_frame(frames_, record, segment.place(end() + offset));
+    sizes.push_back(frames_.size() - offset);
+  }
+  // Room for a segment is held back, to record erasures in and to empty the oldest segment into.
+  const uint64_t reserve = kLeastReserve + share_of_log();
+  if (!log_.allot(end(), end() + frames_.size() + reserve) && purpose == kToGrow) {
+    throw DiskFull(plugin::system_failure("write", segment.file.path()));
+  }
+  write(call, frames_);
+  if (frames_.capacity() > kKeptBuffer) std::string().swap(frames_);
+  for (size_t i = 0; i < records.size(); ++i) {
+    index_.tail().add(records[i], sizes[i], segment.name.base);
+  }
+}
+
+void Ledger::write(Call& call, std::string_view frames) {
+  const Segment& segment = log_.newest();
+  try {
+    segment.file.write(end() - segment.name.base, frames);
+  } catch (const Failure&) {
+    // Others may have seen the whole groups already, so only the torn rest is taken back.
+    if (fold(call, segment, Log::end_of(segment), false) == kAtTear) log_.truncate(end());
+    throw;
+  }
+}
+
+// The tail never takes in the newest segment's seal, so that no run can hide it.
+void Ledger::write_seal(Call& call) {
+  std::string frame;
+  append_frame(frame, {.type = Record::kSeal}, log_.newest().place(end()));
+  write(call, frame);
+  log_.truncate(end() + frame.size());
+}
+
+// Under the lock on a sealed segment. A writer makes the next one, if its sealer did not live to.
+bool Ledger::find_successor(Call& call) {
+  const Segment& sealed = log_.newest();
+  if (directory_.list(call).segments.back() != sealed.name) return true;
+  if (!writing_) return false;
+  if (power_safe_) sealed.file.sync();
+  directory_.create_segment(Log::end_of(sealed));
+  return true;
+}
+
+void Ledger::seal(Call& call) {
+  {
+    const ByteLock held = lock(call);
+    if (end() == log_.newest().name.base) return;
+    write_seal(call);
+  }
+  lock(call);
+}
+
+void Ledger::finish_writing(Call& call) {
+  // Even if nothing was appended: the incumbent's writer may have died before it could sync.
+  if (power_safe_) log_.sync_newest();
+  if (!tail_is_full()) return;
+  try {
+    save_tail(call);
+  } catch (const Failure&) {
+    // The write itself has succeeded, and what is not in a run is still found in the log.
+    try {
+      recover(call, 0);
+    } catch (const Failure& failure) {
+      call.warn(failure.what());
+    }
+  }
+}
+
+}  // namespace jobcache::file

@@ -1,0 +1,209 @@
+// The part of Ledger that chooses, writes and merges index runs. None of it holds up other writers.
+
+#include "ledger.hpp"
+#include "run_writer.hpp"
+
+namespace jobcache::file {
+namespace {
+
+constexpr size_t kFanIn = 4;
+// The writer that merges waits for it, so a run grows to this size, or to a share of the index.
+constexpr uint64_t kLargeRun = 32 << 20;
+constexpr uint64_t kLargeRunsInIndex = 8;
+
+std::shared_ptr<Run> find_run(const Index::Runs& runs, RunName name) {
+  const auto found = std::ranges::find(runs, name, &Run::name);
+  return found == runs.end() ? nullptr : *found;
+}
+
+uint64_t size_of(std::span<const std::shared_ptr<Run>> runs) {
+  uint64_t size = 0;
+  for (const auto& run : runs) size += run->size();
+  return size;
+}
+
+void write_merged(const Index::Runs& runs, RunName name, Position floor, const File& file) {
+  Merged merged;
+  Garbage garbage;
+  uint64_t filtered_keys = 0;
+  for (const auto& run : runs) {
+    merged.add(std::make_unique<RunCursor>(*run));
+    filtered_keys += run->footer().filtered_keys;
+    for (const auto& [segment, bytes] : run->footer().garbage) {
+      if (segment >= floor) garbage[segment] += bytes;
+    }
+  }
+  RunWriter writer(name, filtered_keys, &file);
+  for (merged.seek({}); merged.valid(); merged.next()) {
+    if (merged.entry().at >= floor) writer.add(merged.key(), merged.entry());
+  }
+  writer.finish(std::move(garbage));
+}
+
+}  // namespace
+
+// Lists the folder, and makes the index reach the newest segment, reusing what it can.
+void Ledger::load(Call& call) {
+  loaded_ = false;
+  listing_ = directory_.list(call);
+  if (!log_.continues_as(listing_.segments)) index_.reset(0);
+  log_.adopt(listing_.segments);
+  const Position log_end = Log::end_of(log_.newest());
+  for (const RunName name : listing_.runs) {
+    if (name.to > log_end && rejected_.insert(name).second) {
+      call.warn(concat(log_.newest().file.path(), " was cut short: at least ", name.to - log_end,
+                       " bytes are lost from its end"));
+    }
+  }
+  const Index::Runs known = index_.runs();
+  std::unique_ptr<Tail> tail = index_.swap_tail(nullptr);
+  index_.reset(log_.floor());
+  chain_runs(call, known);
+  if (tail->from() == index_.tail().from() && tail->to() <= log_end) {
+    index_.swap_tail(std::move(tail));
+  }
+  fold_sealed(call, log_.newest().name.base);
+  loaded_ = true;
+}
+
+// Covers the log with the longest runs there are, and reads the log itself where there are none.
+void Ledger::chain_runs(Call& call, const Index::Runs& known) {
+  while (true) {
+    const auto fits = [this](RunName name) {
+      return name.to > end() &&
+             (name.from == end() || (name.from < end() && end() == log_.floor()));
+    };
+    std::optional<RunName> best;
+    Position next = UINT64_MAX;
+    for (const RunName name : listing_.runs) {
+      if (rejected_.contains(name)) continue;
+      if (fits(name) && (!best || name.to >= best->to)) best = name;
+      if (name.from > end()) next = std::min(next, name.from);
+    }
+    const auto unsaved = std::ranges::find_if(known, [&](const auto& run) {
+      return !run->saved() && fits(run->name()) && run->name().to <= next;
+    });
+    if (best) {
+      std::shared_ptr<Run> run = find_run(known, *best);
+      if (!run || !run->saved()) {
+        run = std::make_shared<Run>(*best, directory_.open(best->text(), O_RDONLY));
+      }
+      index_.extend(std::move(run));
+    } else if (unsaved != known.end()) {
+      index_.extend(*unsaved);
+    } else if (next != UINT64_MAX) {
+      fold_sealed(call, next);
+    } else {
+      return;
+    }
+  }
+}
+
+bool Ledger::tail_is_full(uint64_t times) const {
+  const Tail& tail = index_.tail();
+  return tail.records() >= thresholds_.tail_records * times ||
+         tail.to() - tail.from() >= thresholds_.tail_bytes * times;
+}
+
+void Ledger::save_tail(Call& call) {
+  {
+    const Position from = index_.tail().from();
+    Claims claims = directory_.claims();
+    if (!claims.take(from)) return;
+    load(call);
+    if (index_.tail().from() != from) return;  // Another writer was first.
+    index_.freeze_tail();
+    if (index_.tail().from() != from) index_.runs().back()->save(directory_);
+  }
+  save_runs();
+  remove_leftovers();
+  merge_newest_runs(call);
+}
+
+void Ledger::save_runs() {
+  remove_rejected_runs();
+  for (const auto& run : index_.runs()) {
+    if (run->saved()) continue;
+    try {
+      if (Claims claims = directory_.claims(); claims.take(run->name().from)) run->save(directory_);
+    } catch (const DiskFull&) {
+      return;  // It serves as well from memory, and erasing must go on.
+    }
+  }
+}
+
+// Before anything is appended: new records could make a run that outreaches the log look right.
+void Ledger::remove_rejected_runs() {
+  for (const RunName name : rejected_) {
+    directory_.remove(name.text());
+    std::erase(listing_.runs, name);
+  }
+  rejected_.clear();
+}
+
+void Ledger::remove_leftovers() {
+  for (const RunName name : listing_.runs) {
+    if (!find_run(index_.runs(), name)) directory_.remove(name.text());
+  }
+  for (const Position from : listing_.drafts) {
+    if (Claims claims = directory_.claims(); claims.take(from)) {
+      directory_.remove(Directory::draft_name(from));
+    }
+  }
+}
+
+// Merges the longest series of newest runs in which the first has been outgrown by the others. So
+// their number, and the times that an entry is rewritten, both grow with the logarithm of the log.
+bool Ledger::merge_newest_runs(Call& call) {
+  const Index::Runs runs = index_.runs();
+  const uint64_t greatest = std::max(kLargeRun, size_of(runs) / kLargeRunsInIndex);
+  for (auto first = runs.begin(); runs.end() - first >= ptrdiff_t{kFanIn}; ++first) {
+    const uint64_t size = size_of({first, runs.end()});
+    if (size > greatest || (*first)->size() * (kFanIn - 1) > size) continue;
+    if (merge(call, {first, runs.end()})) return true;
+  }
+  return false;
+}
+
+// Replaces adjacent runs by one. False if another process is at any of them, or has been.
+bool Ledger::merge(Call& call, const Index::Runs& runs) {
+  Claims claims = directory_.claims();
+  for (const auto& run : runs) {
+    if (!run->saved() || !claims.take(run->name().from)) return false;
+  }
+  load(call);
+  for (const auto& run : runs) {
+    if (!find_run(index_.runs(), run->name())) return false;
+  }
+  const Position draft = runs.front()->name().from;
+  const RunName name{std::max(draft, log_.floor()), runs.back()->name().to};
+  try {
+    write_merged(runs, name, log_.floor(), directory_.create(Directory::draft_name(draft)));
+  } catch (const DiskFull&) {
+    directory_.remove(Directory::draft_name(draft));
+    return false;
+  }
+  directory_.publish(draft, name);
+  for (const auto& run : runs) directory_.remove(run->name().text());
+  load(call);
+  return true;
+}
+
+bool Ledger::tidy_index(Call& call) {
+  save_runs();
+  remove_leftovers();
+  if (tail_is_full()) save_tail(call);
+  if (index_.runs().empty()) return false;
+  const std::shared_ptr<Run> oldest = index_.runs().front();
+  const auto [from, to] = oldest->name();
+  const bool mostly_gone = log_.floor() > from + (to - from) / 2;
+  return (mostly_gone && merge(call, {oldest})) || merge_newest_runs(call);
+}
+
+void Ledger::discard_index() {
+  rejected_.insert(listing_.runs.begin(), listing_.runs.end());
+  remove_rejected_runs();
+  forget();
+}
+
+}  // namespace jobcache::file

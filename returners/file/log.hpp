@@ -1,0 +1,58 @@
+// The segments that together make the log: the newest takes appends, the oldest is next to go.
+#pragma once
+
+#include "segment.hpp"
+
+namespace jobcache::file {
+
+class Log {
+ public:
+  explicit Log(const Directory& directory) : directory_(directory) {}
+
+  // Takes on the segments of a new listing. No lock may be held.
+  void adopt(std::vector<SegmentName> names);
+  // False if there is no telling that these are segments of the same store.
+  bool continues_as(const std::vector<SegmentName>& names) const {
+    return !names_.empty() && std::ranges::binary_search(names, names_.back());
+  }
+  void close();
+  // Lets go of all but the newest segment, so that an idle process keeps no deleted file alive.
+  void close_sealed() { sealed_.clear(); }
+
+  const std::vector<SegmentName>& names() const { return names_; }
+  // Nothing before this position exists any more.
+  Position floor() const { return names_.front().base; }
+  // The first position of the segment that holds `at`, and that of the next one, if any.
+  Position base_of(Position at) const { return std::prev(after(at))->base; }
+  std::optional<Position> next_base(Position at) const;
+
+  const Segment& newest() const { return *newest_; }
+  const Segment& segment_at(Position at);
+  // Where the segment's file ends now.
+  static Position end_of(const Segment& segment) { return segment.name.base + segment.file.size(); }
+
+  // The lock is on the segment itself, as that is what makes NFS flush and refresh its pages.
+  plugin::ByteLock lock(Call& call, plugin::ByteLock::Mode mode);
+
+  // Has the disk allot the newest segment room up to `end`. False if the disk is too full.
+  bool allot(Position from, Position end);
+  // Shortens the newest segment, and gives back what was allotted beyond.
+  void truncate(Position end);
+  // Makes all that precedes `end` survive a loss of power.
+  void sync(Position end);
+  void sync_newest();
+
+ private:
+  std::vector<SegmentName>::const_iterator after(Position at) const;
+
+  const Directory& directory_;
+  std::vector<SegmentName> names_;
+  std::optional<Segment> newest_;
+  std::optional<Failure> read_only_;  // Why the newest segment could not be opened for writing.
+  std::map<Position, Segment> sealed_;
+  Position allotted_ = 0;
+  Position synced_ = 0;
+  bool name_synced_ = false;
+};
+
+}  // namespace jobcache::file

@@ -1,0 +1,171 @@
+// Reading. A query may have to begin again with a new view, so each keeps its progress outside the
+// attempt, and yields nothing of a job or a key before it has all that it needs.
+
+#include <bit>
+
+#include "store.hpp"
+
+namespace jobcache::file {
+namespace {
+
+using plugin::view;
+using Found = std::vector<std::pair<uint8_t, Entry>>;
+
+// Records this close together are fetched by one read, of at most that size.
+constexpr uint64_t kNearby = 2 << 10;
+constexpr uint64_t kLongestRead = 256 << 10;
+
+// Fetches records by their entries, and reports those that are damaged.
+class Fetcher {
+ public:
+  Fetcher(Call& call, Log& log) : call_(call), log_(log) {}
+
+  // Lasts until the next call. Reads on up to `ahead`, for the sake of later calls.
+  const Record* fetch(const Entry& entry, bool with_payload, Position ahead = 0) {
+    const Segment& segment = log_.segment_at(entry.at);
+    if (!window_ || &window_->segment() != &segment) window_.emplace(segment);
+    frame_ = with_payload ? window_->whole(entry.at, entry.extent, ahead)
+                          : window_->head(entry.at, entry.at + entry.extent, ahead);
+    if (frame_.state == Frame::kSound) return &frame_.record;
+    call_.warn(segment.damage_report(entry.at, entry.extent));
+    return nullptr;
+  }
+
+ private:
+  Call& call_;
+  Log& log_;
+  std::optional<Window> window_;
+  Frame frame_;
+};
+
+void find_by_keys(Index& index, const Job& job, const jobcache_read_query& query, Found& found) {
+  for (uint32_t kinds = query.kinds; kinds != 0; kinds &= kinds - 1) {
+    const auto kind = static_cast<uint8_t>(std::countr_zero(kinds));
+    for (const jobcache_bytes key : std::span(query.keys, query.key_count)) {
+      if (const auto entry = index.fact(job, kind, view(key))) found.emplace_back(kind, *entry);
+    }
+  }
+}
+
+// Where a read that starts with the first of `facts` had best end.
+Position end_of_cluster(std::span<const Found::value_type> facts) {
+  const Position start = facts.front().second.at;
+  Position end = start;
+  for (const auto& [kind, entry] : facts) {
+    if (entry.at > end + kNearby || entry.extent > kNearby || end > start + kLongestRead) break;
+    end = entry.at + entry.extent;
+  }
+  return end;
+}
+
+void yield_facts(Call& call, Fetcher& fetcher, const Job& job,
+                 std::span<const Found::value_type> facts, uint32_t payload_kinds) {
+  Position ahead = 0;
+  try {
+    for (; !facts.empty(); facts = facts.subspan(1)) {
+      const auto& [kind, entry] = facts.front();
+      if (entry.at >= ahead) ahead = end_of_cluster(facts);
+      if (const Record* record =
+              fetcher.fetch(entry, plugin::has_kind(payload_kinds, kind), ahead)) {
+        call.yield(fact_of(*record, job.started));
+      }
+    }
+  } catch (const Vanished& vanished) {
+    // Only NFS takes an open file away. Beginning again would yield some facts twice.
+    throw Failure(vanished);
+  }
+}
+
+// Yields the latest facts among the history entries that begin with `prefix`.
+void yield_history(Call& call, Ledger& ledger, Fetcher& fetcher, Merged& entries,
+                   std::string_view prefix, size_t limit) {
+  std::vector<Entry> latest;
+  for (; entries.within(prefix) && (limit == 0 || latest.size() < limit); entries.next()) {
+    const Entry& entry = entries.entry();
+    if (entry.at < ledger.log().floor()) continue;
+    const Record* record = fetcher.fetch(entry, false);
+    if (record != nullptr && ledger.index().holder(*record, entry.at)) latest.push_back(entry);
+  }
+  for (const Entry& entry : latest) {
+    if (const Record* record = fetcher.fetch(entry, false)) {
+      call.yield(fact_of(*record, record->started));
+    }
+  }
+}
+
+}  // namespace
+
+void Store::read(Call& call, const jobcache_read_query& query) {
+  size_t next = 0;
+  ledger_.attempt(call, [&] {
+    ledger_.catch_up(call);
+    Index& index = ledger_.index();
+    Fetcher fetcher(call, ledger_.log());
+    for (Found found; next < query.job_count; ++next) {
+      const std::optional<Job> job = index.job(query.space, view(query.jobs[next]));
+      if (!job) continue;
+      found.clear();
+      if (query.key_count == 0) {
+        index.facts(*job, query.kinds, found);
+      } else {
+        find_by_keys(index, *job, query, found);
+      }
+      std::ranges::sort(found, {}, [](const auto& fact) { return fact.second.at; });
+      // Once open, a segment can be read even if it is removed.
+      for (const auto& [kind, entry] : found) ledger_.log().segment_at(entry.at);
+      yield_facts(call, fetcher, *job, found, query.payload_kinds);
+    }
+  });
+}
+
+void Store::scan(Call& call, const jobcache_scan_query& query) {
+  const bool forward = query.newest_first == 0;
+  if (query.after_started < 0 && !forward) return;
+  const std::string section(1, static_cast<char>(kStartSections + query.space));
+  std::string last = section;
+  if (query.after_started >= 0) {
+    last = Keys().start(query.space, query.after_started, view(query.after_job));
+  }
+  size_t left = query.limit;
+  ledger_.attempt(call, [&] {
+    ledger_.catch_up(call);
+    Index& index = ledger_.index();
+    Merged starts =
+        index.entries(section_of(section), forward ? Cursor::kForward : Cursor::kBackward);
+    for (starts.seek(forward ? last + '\0' : last); left > 0 && starts.within(section);
+         starts.next()) {
+      if (starts.entry().extent == 0 || starts.entry().at < ledger_.log().floor()) continue;
+      // A job whose start has moved leaves its old entry behind.
+      const std::optional<Job> job = index.job(query.space, Keys::job_in_start(starts.key()));
+      if (!job || job->started != Keys::time_in_start(starts.key())) continue;
+      call.yield(job->name, job->started);
+      last = starts.key();
+      --left;
+    }
+  });
+}
+
+void Store::history(Call& call, const jobcache_history_query& query) {
+  Keys keys;
+  const std::string kind(keys.history(query.kind));
+  std::string rest = kind;  // Where to go on, when going through every key.
+  size_t next = 0;
+  ledger_.attempt(call, [&] {
+    ledger_.catch_up(call);
+    Fetcher fetcher(call, ledger_.log());
+    Merged entries = ledger_.index().entries(kHistorySection);
+    for (; next < query.key_count; ++next) {
+      const std::string_view prefix = keys.history(query.kind, view(query.keys[next]));
+      entries.seek(prefix);
+      yield_history(call, ledger_, fetcher, entries, prefix, query.limit);
+    }
+    if (query.key_count > 0) return;
+    for (entries.seek(rest); entries.within(kind); entries.seek(rest)) {
+      const std::string_view prefix = keys.history(query.kind, Keys::key_in_history(entries.key()));
+      yield_history(call, ledger_, fetcher, entries, prefix, query.limit);
+      rest = concat(prefix, "\xff");  // A time's first byte is less.
+    }
+  });
+}
+
+}  // namespace jobcache::file

@@ -1,0 +1,127 @@
+#include "record.hpp"
+
+namespace jobcache::file {
+namespace {
+
+// Offsets of the header's five words.
+constexpr size_t kHeaderSum = 0;
+constexpr size_t kFieldsSize = 4;
+constexpr size_t kPayloadSize = 8;
+constexpr size_t kFieldsSum = 12;
+constexpr size_t kPayloadSum = 16;
+
+constexpr uint8_t kTypeMask = 0x0f;
+constexpr int kSpaceShift = 4;
+constexpr uint8_t kContinued = 0x80;
+
+uint32_t sum(std::string_view bytes) { return static_cast<uint32_t>(checksum(bytes)); }
+
+uint32_t header_sum(const char* header, Place place) {
+  const std::string_view rest(header + kFieldsSize, kFrameHeaderSize - kFieldsSize);
+  return static_cast<uint32_t>(checksum(rest, place.salt + place.at));
+}
+
+void put_fields(std::string& out, const Record& record, Position at) {
+  out += static_cast<char>(record.type | record.space << kSpaceShift |
+                           (record.continued ? kContinued : 0));
+  if (record.type == Record::kSeal) return;
+  put_text(out, record.job);
+  put_number(out, at - record.born);
+  put_number(out, record.started);
+  put_text(out, record.frees);
+  if (record.type != Record::kFact) return;
+  out += static_cast<char>(record.kind);
+  put_text(out, record.key);
+  put_text(out, record.master);
+  put_difference(out, record.time, record.started);
+  put_difference(out, record.rank, record.time);
+  put_fixed(out, record.digest);
+  put_text(out, record.summary);
+}
+
+bool parse_fields(std::string_view fields, Position at, Record& record) {
+  Decoder in(fields);
+  const uint8_t tag = in.byte();
+  const uint8_t type = tag & kTypeMask;
+  if (type < Record::kFact || type > Record::kSeal) return false;
+  record.type = static_cast<Record::Type>(type);
+  record.continued = (tag & kContinued) != 0;
+  record.space = (tag & ~kContinued) >> kSpaceShift;
+  if (record.type != Record::kSeal) {
+    record.job = in.text();
+    record.born = at - in.number();
+    record.started = static_cast<int64_t>(in.number());
+    record.frees = in.text();
+  }
+  if (record.type == Record::kFact) {
+    record.kind = in.byte();
+    record.key = in.text();
+    record.master = in.text();
+    record.time = static_cast<int64_t>(in.difference(record.started));
+    record.rank = static_cast<int64_t>(in.difference(record.time));
+    record.digest = in.fixed();
+    record.summary = in.text();
+  }
+  return in.ok() && in.done() && record.space < kSpaces;
+}
+
+}  // namespace
+
+std::string encode_garbage(const Garbage& garbage) {
+  std::string out;
+  for (const auto& [segment, bytes] : garbage) {
+    put_number(out, segment);
+    put_number(out, bytes);
+  }
+  return out;
+}
+
+void add_garbage(Garbage& total, std::string_view encoded) {
+  for (Decoder in(encoded); !in.done();) {
+    const Position segment = in.number();
+    total[segment] += in.number();
+  }
+}
+
+void append_frame(std::string& out, const Record& record, Place place) {
+  const size_t start = out.size();
+  out.append(kFrameHeaderSize, '\0');
+  put_fields(out, record, place.at);
+  const std::string_view fields = std::string_view(out).substr(start + kFrameHeaderSize);
+  char* header = out.data() + start;
+  store_fixed(header + kFieldsSize, static_cast<uint32_t>(fields.size()));
+  store_fixed(header + kPayloadSize, static_cast<uint32_t>(record.payload.size()));
+  store_fixed(header + kFieldsSum, sum(fields));
+  store_fixed(header + kPayloadSum, sum(record.payload));
+  store_fixed(header + kHeaderSum, header_sum(header, place));
+  out += record.payload;
+}
+
+Frame parse_frame(std::string_view bytes, Place place) {
+  Frame frame;
+  if (bytes.size() >= kFrameHeaderSize) {
+    const auto word = [bytes](size_t offset) { return load_fixed<uint32_t>(&bytes[offset]); };
+    if (word(kFieldsSize) == 0 || word(kHeaderSum) != header_sum(bytes.data(), place)) return frame;
+    frame.head_size += word(kFieldsSize);
+    frame.size = frame.head_size + word(kPayloadSize);
+    if (bytes.size() >= frame.head_size) {
+      const std::string_view fields = bytes.substr(kFrameHeaderSize, word(kFieldsSize));
+      if (sum(fields) == word(kFieldsSum) && parse_fields(fields, place.at, frame.record)) {
+        frame.state = Frame::kSound;
+      }
+      return frame;
+    }
+  }
+  frame.state = Frame::kShort;
+  return frame;
+}
+
+Frame parse_whole_frame(std::string_view bytes, Place place) {
+  Frame frame = parse_frame(bytes, place);
+  if (frame.state != Frame::kSound || frame.size != bytes.size()) return {};
+  frame.record.payload = bytes.substr(frame.head_size);
+  if (sum(frame.record.payload) != load_fixed<uint32_t>(&bytes[kPayloadSum])) return {};
+  return frame;
+}
+
+}  // namespace jobcache::file

@@ -1,0 +1,59 @@
+// The file backend. plugin.h states what each operation promises; docs/file-format.md, the design.
+#pragma once
+
+#include "ledger.hpp"
+
+namespace jobcache::file {
+
+class Store {
+ public:
+  Store(Call& call, const jobcache_settings& settings, const Thresholds& thresholds = {})
+      : ledger_(call, settings, thresholds) {}
+
+  // store.cpp
+  void put(Call& call, std::span<const jobcache_fact> facts, std::span<jobcache_receipt> receipts);
+  void erase(Call& call, std::span<jobcache_erasure> jobs);
+
+  // queries.cpp
+  void read(Call& call, const jobcache_read_query& query);
+  void scan(Call& call, const jobcache_scan_query& query);
+  void history(Call& call, const jobcache_history_query& query);
+
+  // tidy.cpp
+  bool tidy(Call& call);
+
+  // examine.cpp
+  void describe(Call& call, jobcache_about& about);
+  void examine(Call& call, jobcache_examination examination);
+
+ private:
+  void erase_now(Call& call, std::span<jobcache_erasure> jobs);
+  bool oldest_segment_is_due();
+  // One step of moving the oldest segment's facts to the end of the log, and at last removing it.
+  // Needs the claim on that segment.
+  void retire_oldest_segment(Call& call);
+  void repair(Call& call, Position last_damage);
+
+  Ledger ledger_;
+  // The segment that is being retired, in which no fact before `retired_to_` is needed any more.
+  SegmentName retiring_{};
+  Position retired_to_ = 0;
+};
+
+// `record` as the host sees it.
+inline jobcache_fact fact_of(const Record& record, int64_t started) {
+  using plugin::bytes;
+  return {.space = record.space,
+          .kind = record.kind,
+          .job = bytes(record.job),
+          .key = bytes(record.key),
+          .rank = record.rank,
+          .master = bytes(record.master),
+          .digest = record.digest,
+          .time = record.time,
+          .started = started,
+          .summary = bytes(record.summary),
+          .payload = bytes(record.payload)};
+}
+
+}  // namespace jobcache::file
