@@ -1,0 +1,161 @@
+#include "database.hpp"
+
+#include <iterator>
+#include <migrations.hpp>
+#include <utility>
+
+namespace jobcache::postgres {
+namespace {
+
+using plugin::concat;
+using plugin::Failure;
+
+constexpr char kSchemaStart[] =
+    R"(-- Creates or migrates jobcache's schema, and does nothing if it is up to date.
+-- If the masters' role is not the one that runs this, follow it with:
+--
+--   GRANT USAGE ON SCHEMA jobcache TO the_role;
+--   GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA jobcache TO the_role;
+
+DO $migration$
+DECLARE
+  stored_format integer := 0;
+BEGIN
+PERFORM pg_advisory_xact_lock(1248813667, 0);  -- One at a time.
+IF EXISTS (SELECT FROM pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace
+           WHERE n.nspname = 'jobcache' AND p.proname = 'format') THEN
+  stored_format := jobcache.format();
+END IF;
+)";
+
+// libpq's buffers never shrink, so a connection that carried more than this is not kept.
+constexpr size_t kMostKeptBytes = size_t{32} << 20;
+
+void ignore(const Row& /*row*/) {}
+
+}  // namespace
+
+int64_t Database::format() { return std::ssize(kEmbeddedFiles); }
+
+const char* Database::schema() {
+  static const std::string text = [] {
+    std::string all = kSchemaStart;
+    int number = 0;
+    for (const auto& file : kEmbeddedFiles) {
+      all += concat("\nIF stored_format < ", ++number, " THEN  -- ", file.name, "\n\n", file.text,
+                    "\nEND IF;\n");
+    }
+    return all + "END $migration$;\n";
+  }();
+  return text.c_str();
+}
+
+Database::Database(const jobcache_settings& settings, std::chrono::milliseconds timeout)
+    : url_(settings.url),
+      may_create_(settings.may_create != 0),
+      power_safe_(settings.power_safe != 0) {
+  Deadline deadline(timeout);
+  reconnect(deadline);
+}
+
+// Learns what the connection leads to, and returns the store's format: 0 if there is no store.
+int64_t Database::greet(Deadline& deadline) {
+  // A pooler hands out process ids of its own making. Without one the session is ours to set, so
+  // that a server process does not go on waiting for a lock long after we have given up.
+  const std::string process = big_endian<int32_t>(PQbackendPID(connection_.get()));
+  const std::string patience = concat(std::min<int64_t>(2 * deadline.timeout().count(), INT32_MAX));
+  bool repeatable = false;
+  exchange(connection_.get(),
+           {{"SELECT to_regtype('jobcache.offer')::oid, "
+             "CASE WHEN pg_backend_pid() = $1::integer THEN "
+             "set_config('lock_timeout', $2::text, false) || "
+             "set_config('default_transaction_isolation', 'read committed', false) END IS NULL, "
+             "current_setting('transaction_isolation') <> 'read committed'",
+             {process, patience}}},
+           deadline, [&](const Row& row) {
+             offer_type_ = static_cast<Oid>(row.integer(0));
+             pooled_ = row.integer(1) != 0;
+             repeatable = row.integer(2) != 0;
+           });
+  if (pooled_ && repeatable) {
+    // A put has to see what was committed while it waited for its lock.
+    throw Failure(
+        JOBCACHE_PLUGIN_UNAVAILABLE,
+        concat("behind a pooler, jobcache needs its role set up: ALTER ROLE ",
+               PQuser(connection_.get()), " SET default_transaction_isolation = 'read committed'"));
+  }
+  int64_t found = 0;
+  if (offer_type_ != 0) {
+    exchange(connection_.get(), {{"SELECT jobcache.format()"}}, deadline,
+             [&](const Row& row) { found = row.integer(0); });
+  }
+  return found;
+}
+
+void Database::reconnect(Deadline& deadline) {
+  connection_ = connect(url_, deadline);
+  prepared_ = false;
+  const auto name = [this] {
+    return concat("database ", PQdb(connection_.get()), " of ", server_name(connection_.get()));
+  };
+  int64_t found = greet(deadline);
+  if (found == 0 && !may_create_) {
+    throw Failure(JOBCACHE_PLUGIN_ABSENT, concat(name(), " holds no job cache"));
+  }
+  if (found < format()) {
+    exchange(connection_.get(), {{schema()}}, deadline, ignore);
+    found = greet(deadline);
+  }
+  if (found > format()) {
+    throw Failure(JOBCACHE_PLUGIN_FAILED,
+                  concat(name(), " has format ", found, ", which is newer than format ", format(),
+                         " of this jobcache; upgrade jobcache"));
+  }
+}
+
+void Database::retrying(plugin::Call& call, const bool& too_late,
+                        const std::function<void(Deadline&)>& step) {
+  Deadline deadline(call.timeout());
+  for (bool kept = connection_ != nullptr;; kept = false) {
+    try {
+      if (!connection_) reconnect(deadline);
+      step(deadline);
+      return;
+    } catch (const Error& error) {
+      connection_.reset();
+      if (!kept || too_late || !error.is_worth_a_retry()) throw;
+    } catch (...) {
+      connection_.reset();
+      throw;
+    }
+  }
+}
+
+void Database::query(plugin::Call& call, Statement statement, const RowReader& read_row) {
+  const std::string preamble = concat("SELECT jobcache.enter(", format(), ")");
+  const Request request{std::move(statement), preamble.c_str(), false, true};
+  bool seen_a_row = false;
+  retrying(call, seen_a_row, [&](Deadline& deadline) {
+    exchange(connection_.get(), request, deadline, [&](const Row& row) {
+      seen_a_row = true;
+      read_row(row);
+    });
+  });
+}
+
+void Database::offer(plugin::Call& call, const std::function<Statement(Oid)>& make,
+                     const RowReader& read_row) {
+  retrying(call, false, [&](Deadline& deadline) {
+    Request request{make(offer_type_)};
+    if (!pooled_) {
+      request.statement.prepared_as = "offer";
+      request.prepare = !std::exchange(prepared_, true);
+    }
+    exchange(connection_.get(), request, deadline, read_row);
+    for (const std::string_view parameter : request.statement.parameters) {
+      if (parameter.size() > kMostKeptBytes) connection_.reset();
+    }
+  });
+}
+
+}  // namespace jobcache::postgres

@@ -1,0 +1,47 @@
+// A store's one connection, and its format.
+#pragma once
+
+#include <jobcache/plugin.hpp>
+#include <string>
+
+#include "connection.hpp"
+
+namespace jobcache::postgres {
+
+// Connects, creates and migrates as needed, also after a failure. For one thread at a time, and
+// never across a fork.
+class Database {
+ public:
+  Database(const jobcache_settings& settings, std::chrono::milliseconds timeout);
+
+  static int64_t format();
+  static const char* schema();
+
+  // Streams the rows of a query. It is tried once more on a new connection if the kept one has
+  // gone stale and no row has been seen yet.
+  void query(plugin::Call& call, Statement statement, const RowReader& read_row);
+
+  // Runs the statement that `make` gives for the id of the type jobcache.offer, and keeps it
+  // prepared where that is safe. On a second try `read_row` sees the rows anew.
+  void offer(plugin::Call& call, const std::function<Statement(Oid)>& make,
+             const RowReader& read_row);
+
+  const std::string& url() const { return url_; }
+  bool power_safe() const { return power_safe_; }
+
+ private:
+  void reconnect(Deadline& deadline);
+  int64_t greet(Deadline& deadline);
+  void retrying(plugin::Call& call, const bool& too_late,
+                const std::function<void(Deadline&)>& step);
+
+  std::string url_;
+  bool may_create_;
+  bool power_safe_;
+  Connection connection_;
+  bool pooled_ = false;  // The next transaction may reach another server process.
+  bool prepared_ = false;
+  Oid offer_type_ = 0;
+};
+
+}  // namespace jobcache::postgres
