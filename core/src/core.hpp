@@ -25,8 +25,6 @@ struct Core {
   Storage storage;
 
   std::atomic<Time> last_jid{0};
-  // Marks of jobs that were lately seen to have a load; see Cache::save_returns.
-  std::atomic<uint64_t> has_load[64] = {};
   // What one round of expiry leaves for the next. Taken by exchange, so that no lock is held.
   std::atomic<std::shared_ptr<ExpiryMemory>> expiry_memory;
 };

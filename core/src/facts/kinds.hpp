@@ -15,6 +15,8 @@ namespace jobcache {
 std::string_view name_of(Origin origin);  // As in rules and JSON output: "salt-call".
 std::optional<Origin> origin_named(std::string_view name);
 
+bool runs_on_master(std::string_view function);  // A runner or a wheel function.
+
 // Loads: the best source wins, then the earliest.
 enum class LoadSource { kPublished = 0, kForwarded = 1, kDerived = 2 };
 LoadSource source_of(int64_t rank);
@@ -32,7 +34,6 @@ enum LoadField {
   kUserField,
   kMetadataField,
   kFunArgsField,  // Only where there is no `arg`.
-  kMinionField,   // Whose return the load is derived from.
 };
 
 // Rosters: keyed by their contents, so all distinct ones are kept.

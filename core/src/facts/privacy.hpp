@@ -2,6 +2,7 @@
 // to change; all other bytes stay as they were.
 #pragma once
 
+#include <initializer_list>
 #include <optional>
 #include <span>
 #include <string>
@@ -11,6 +12,8 @@
 namespace jobcache {
 
 inline constexpr std::string_view kMask = "**********";
+
+std::optional<std::string> without_keys(Value map, std::initializer_list<std::string_view> names);
 
 // Removes `key`, `token`, `kwargs.token` and `kwargs.password` from a load.
 std::optional<std::string> without_credentials(Value load);

@@ -1,0 +1,48 @@
+find_package(Boost 1.74 REQUIRED)
+find_package(Threads REQUIRED)
+find_path(MSGPACK_INCLUDE msgpack.hpp REQUIRED)
+find_path(RAPIDJSON_INCLUDE rapidjson/reader.h REQUIRED)
+find_path(XXHASH_INCLUDE xxhash.h REQUIRED)
+find_library(ZSTD_LIBRARY NAMES libzstd.a zstd REQUIRED)
+
+# Compiled once, and linked three ways below.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
+add_library(jobcache_objects OBJECT ${sources})
+target_include_directories(jobcache_objects PRIVATE include src)
+target_include_directories(jobcache_objects SYSTEM PRIVATE
+  ${MSGPACK_INCLUDE} ${RAPIDJSON_INCLUDE} ${XXHASH_INCLUDE})
+target_link_libraries(jobcache_objects PRIVATE jobcache::sdk Boost::headers)
+target_compile_definitions(jobcache_objects PRIVATE JOBCACHE_VERSION="${PROJECT_VERSION}")
+
+function(jobcache_add_core target type)
+  add_library(${target} ${type} $<TARGET_OBJECTS:jobcache_objects>)
+  target_include_directories(${target} PUBLIC
+    $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
+  target_link_libraries(${target} PRIVATE ${ZSTD_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS})
+  set_target_properties(${target} PROPERTIES LINKER_LANGUAGE CXX)
+endfunction()
+
+# A shared library that exports what `map` allows. Its fork handlers forbid unloading it.
+function(jobcache_add_shared_core target name alias map)
+  jobcache_add_core(${target} SHARED)
+  add_library(jobcache::${alias} ALIAS ${target})
+  set(script ${CMAKE_CURRENT_SOURCE_DIR}/${map})
+  set_target_properties(${target} PROPERTIES
+    OUTPUT_NAME ${name} EXPORT_NAME ${alias} LINK_DEPENDS ${script})
+  target_link_options(${target} PRIVATE "LINKER:--version-script=${script},-z,nodelete")
+  add_dependencies(${target} jobcache_returners)
+endfunction()
+
+# For the command, the conformance suite and the tests.
+jobcache_add_core(jobcache_internal STATIC)
+target_include_directories(jobcache_internal PUBLIC src)
+target_link_libraries(jobcache_internal PUBLIC jobcache::sdk)
+
+jobcache_add_shared_core(jobcache_cxx jobcache-cxx core cxx.map)
+target_compile_features(jobcache_cxx PUBLIC cxx_std_20)
+
+# What Python loads. Salt's packages bring an old libstdc++ along, so this carries its own.
+jobcache_add_shared_core(jobcache_c jobcache c c.map)
+if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  target_link_options(jobcache_c PRIVATE -static-libstdc++)
+endif()

@@ -1,0 +1,149 @@
+#include "base/value.hpp"
+
+#include <bit>
+
+#include "base/json.hpp"
+
+namespace jobcache {
+namespace {
+
+using Type = Value::Type;
+
+// The start of a value, which `checked` has found well-formed.
+struct Header {
+  Type type;
+  size_t size;      // Its own bytes.
+  uint64_t number;  // A count of elements or of bytes that follow, or a number's bits.
+};
+
+uint64_t big_endian(const char* bytes, size_t size) {
+  uint64_t number = 0;
+  for (size_t i = 0; i < size; ++i) number = number << 8 | static_cast<uint8_t>(bytes[i]);
+  return number;
+}
+
+Header long_header(const char* at) {
+  const auto lead = static_cast<uint8_t>(*at);
+  const auto sized = [at](Type type, size_t width, size_t extra = 0) {
+    return Header{type, 1 + width + extra, big_endian(at + 1, width)};
+  };
+  if (lead <= 0xc1) return {Type::kNil, 1, 0};
+  if (lead <= 0xc3) return {Type::kBool, 1, lead & 1U};
+  if (lead <= 0xc6) return sized(Type::kBinary, 1U << (lead - 0xc4));
+  if (lead <= 0xc9) return sized(Type::kExt, 1U << (lead - 0xc7), 1);
+  if (lead <= 0xcb) return sized(Type::kFloat, 4U << (lead - 0xca));
+  if (lead <= 0xd3) return sized(Type::kInt, 1U << (lead & 3));
+  if (lead <= 0xd8) return {Type::kExt, 2, 1U << (lead - 0xd4)};
+  if (lead <= 0xdb) return sized(Type::kString, 1U << (lead - 0xd9));
+  return sized(lead <= 0xdd ? Type::kArray : Type::kMap, 2U << (lead & 1));
+}
+
+inline Header header_at(const char* at) {
+  const auto lead = static_cast<uint8_t>(*at);
+  if (lead < 0x80 || lead >= 0xe0) return {Type::kInt, 1, lead};
+  if (lead < 0x90) return {Type::kMap, 1, lead & 15U};
+  if (lead < 0xa0) return {Type::kArray, 1, lead & 15U};
+  if (lead < 0xc0) return {Type::kString, 1, lead & 31U};
+  return long_header(at);
+}
+
+inline Header header_of(std::string_view bytes) {
+  return bytes.empty() ? Header{Type::kAbsent, 0, 0} : header_at(bytes.data());
+}
+
+bool has_bytes(Type type) {
+  return type == Type::kString || type == Type::kBinary || type == Type::kExt;
+}
+
+bool is_signed(std::string_view integer) { return static_cast<uint8_t>(integer[0]) >= 0xd0; }
+
+}  // namespace
+
+void Value::take(std::string_view& rest, Value& item) {
+  const char* at = rest.data();
+  for (uint64_t left = 1; left > 0; --left) {
+    const Header header = header_at(at);
+    at += header.size;
+    if (has_bytes(header.type)) at += header.number;
+    if (header.type == Type::kArray) left += header.number;
+    if (header.type == Type::kMap) left += 2 * header.number;
+  }
+  item.bytes_ = {rest.data(), at};
+  rest.remove_prefix(item.bytes_.size());
+}
+
+void Value::take(std::string_view& rest, Entry& entry) {
+  take(rest, entry.first);
+  take(rest, entry.second);
+}
+
+std::string_view Value::contents() const { return bytes_.substr(header_of(bytes_).size); }
+
+Type Value::type() const { return header_of(bytes_).type; }
+
+std::optional<bool> Value::boolean() const {
+  const Header header = header_of(bytes_);
+  return header.type == Type::kBool ? std::optional(header.number != 0) : std::nullopt;
+}
+
+std::optional<int64_t> Value::integer() const {
+  const Header header = header_of(bytes_);
+  if (header.type != Type::kInt) return std::nullopt;
+  if (is_signed(bytes_)) {
+    const size_t unused_bits = 64 - 8 * std::max<size_t>(header.size - 1, 1);
+    return static_cast<int64_t>(header.number << unused_bits) >> unused_bits;
+  }
+  return header.number > INT64_MAX ? std::nullopt : std::optional<int64_t>(header.number);
+}
+
+std::optional<uint64_t> Value::unsigned_integer() const {
+  if (!is(Type::kInt) || integer().value_or(0) < 0) return std::nullopt;
+  return header_of(bytes_).number;
+}
+
+std::optional<double> Value::number() const {
+  const Header header = header_of(bytes_);
+  if (header.type == Type::kFloat) {
+    if (header.size == 5) return std::bit_cast<float>(static_cast<uint32_t>(header.number));
+    return std::bit_cast<double>(header.number);
+  }
+  if (header.type != Type::kInt) return std::nullopt;
+  const auto exact = integer();
+  return exact ? static_cast<double>(*exact) : static_cast<double>(header.number);
+}
+
+std::string_view Value::text() const {
+  const Header header = header_of(bytes_);
+  return has_bytes(header.type) ? bytes_.substr(header.size) : std::string_view();
+}
+
+int Value::ext_type() const {
+  const Header header = header_of(bytes_);
+  return header.type == Type::kExt ? static_cast<int8_t>(bytes_[header.size - 1]) : 0;
+}
+
+size_t Value::size() const {
+  const Header header = header_of(bytes_);
+  return header.type == Type::kArray || header.type == Type::kMap ? header.number : 0;
+}
+
+Value Value::operator[](std::string_view key) const {
+  Value found;
+  for (const auto& [name, value] : entries()) {
+    if (name.text() == key && name.is_text()) found = value;
+  }
+  return found;
+}
+
+std::vector<std::string> Value::texts() const {
+  std::vector<std::string> out;
+  if (is(Type::kArray)) {
+    out.reserve(size());
+    for (const Value item : items()) out.push_back(text_or_json(item));
+  } else if (*this && !is(Type::kNil)) {
+    out.push_back(text_or_json(*this));
+  }
+  return out;
+}
+
+}  // namespace jobcache

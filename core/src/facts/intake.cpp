@@ -1,0 +1,210 @@
+#include "facts/intake.hpp"
+
+#include <algorithm>
+#include <jobcache/error.hpp>
+
+#include "base/json.hpp"
+#include "base/packer.hpp"
+#include "base/text.hpp"
+#include "base/units.hpp"
+#include "facts/privacy.hpp"
+#include "facts/rules.hpp"
+
+namespace jobcache {
+namespace {
+
+using Type = Value::Type;
+
+// A message that is the caller's own bytes until something changes it.
+class Draft {
+ public:
+  explicit Draft(Value original) : value_(original) {}
+  Draft(const Draft&) = delete;
+  Draft& operator=(const Draft&) = delete;
+
+  Value value() const { return value_; }
+  bool changed() const { return !bytes_.empty(); }
+
+  void apply(std::optional<std::string> change) {
+    if (!change) return;
+    bytes_ = std::move(*change);
+    value_ = Value::trusted(bytes_);
+  }
+
+  void remove_secrets(const Options& options, bool may_hold_credentials) {
+    if (may_hold_credentials) apply(without_credentials(value_));
+    apply(redacted(value_, options.redact));
+  }
+
+ private:
+  std::string bytes_;
+  Value value_;
+};
+
+Value checked_map(std::string_view bytes, std::string_view what, const Limits& limits) {
+  const Value value = Value::checked(bytes, what, limits.depth);
+  if (!value.is(Type::kMap)) throw Error(Error::kInvalid, concat(what, " must be a msgpack map"));
+  return value;
+}
+
+std::string id_in_return(Value field, std::string_view key, std::string_view what,
+                         const Limits& limits) {
+  if (!field.is_text() && !field.is(Type::kInt)) {
+    throw Error(Error::kInvalid,
+                concat("the return has no '", key, "' that is text; it must hold the ", what));
+  }
+  std::string id = text_or_json(field);
+  check_id(id, what, limits);
+  return id;
+}
+
+LoadSource source_by_shape(Value load, bool has_minions) {
+  if (load["return"]) return LoadSource::kDerived;
+  if (has_minions) return LoadSource::kPublished;
+  // salt-ssh's load has none of these, and what a syndic's get_load gave has at least one.
+  const bool forwarded = load["cmd"] || load["Minions"] || load["id"];
+  return forwarded ? LoadSource::kForwarded : LoadSource::kPublished;
+}
+
+// The names in a list target that the master left out of `minions`.
+std::vector<std::string> dropped_names(Value load, std::vector<std::string> minions) {
+  if (load["tgt_type"].text() != "list") return {};
+  const Value target = load["tgt"];
+  std::vector<std::string> names;
+  if (target.is_text()) {
+    for (std::string_view rest = target.text(); !rest.empty();) {
+      const size_t comma = std::min(rest.find(','), rest.size());
+      names.emplace_back(rest.substr(0, comma));
+      rest.remove_prefix(std::min(comma + 1, rest.size()));
+    }
+  } else {
+    names = target.texts();
+  }
+  std::sort(minions.begin(), minions.end());
+  std::erase_if(names, [&minions](const std::string& name) {
+    return name.empty() || std::binary_search(minions.begin(), minions.end(), name);
+  });
+  return names;
+}
+
+// A return cut down to how it ended.
+std::string with_marker(const Envelope& envelope, const std::string& marker) {
+  MapPacker out;
+  const std::pair<std::string_view, Value> kept[] = {{"id", envelope.id},
+                                                     {"jid", envelope.jid},
+                                                     {"fun", envelope.fun},
+                                                     {"retcode", envelope.retcode},
+                                                     {"success", envelope.success}};
+  for (const auto& [name, value] : kept) {
+    if (value) out[name].value(value);
+  }
+  out["return"].string(marker);
+  return out.take();
+}
+
+}  // namespace
+
+void check_id(std::string_view id, std::string_view what, const Limits& limits) {
+  if (id.empty()) throw Error(Error::kInvalid, concat("the ", what, " is empty"));
+  if (static_cast<int64_t>(id.size()) > limits.id_length) {
+    throw Error(Error::kInvalid,
+                concat("the ", what, " ", quoted(id), " has ", id.size(), " bytes, over the limit of ",
+                       limits.id_length, "; shorten it or raise jobcache.max_id_length"));
+  }
+}
+
+bool stores_outcome_only(const Options& options, Value payload, const Envelope& envelope,
+                         const Return& summary) {
+  for (const Rule& rule : options.rules) {
+    if (rule.store && accepts_outcome(rule, summary.succeeded) &&
+        selects(rule, summary.functions, envelope.user.text(),
+                origin_of(payload, LoadSource::kDerived))) {
+      return rule.store == Rule::Store::kOutcome;
+    }
+  }
+  return false;
+}
+
+void take_load(const Options& options, std::string_view jid, std::string_view load,
+               const std::optional<std::vector<std::string>>& minions, Stamp stamp,
+               std::vector<Fact>& facts, std::optional<LoadSource> source) {
+  check_id(jid, "jid", options.limits);
+  const Value given = checked_map(load, "the load", options.limits);
+  if (!source) source = source_by_shape(given, minions.has_value());
+
+  Draft draft(given);
+  draft.apply(without_keys(given, {"return", "Minions"}));
+  draft.remove_secrets(options, true);
+  if (static_cast<int64_t>(draft.value().bytes().size()) > options.limits.return_size) {
+    throw Error(Error::kInvalid,
+                concat("the load of job ", quoted(jid), " is over the limit of ",
+                       size_text(options.limits.return_size), "; raise jobcache.max_return_size"));
+  }
+  Fact fact = load_fact(jid, draft.value(), *source, stamp);
+
+  Roster roster{.minions = minions ? *minions : given["Minions"].texts()};
+  if (minions && source == LoadSource::kPublished) {
+    roster.dropped = dropped_names(given, roster.minions);
+  }
+  take_roster(options, jid, std::move(roster), stamp, facts);
+  facts.push_back(std::move(fact));
+}
+
+void take_roster(const Options& options, std::string_view jid, Roster roster, Stamp stamp,
+                 std::vector<Fact>& facts) {
+  check_id(jid, "jid", options.limits);
+  for (const std::string& minion : roster.minions) check_id(minion, "minion id", options.limits);
+  if (roster.minions.empty() && roster.dropped.empty() && roster.syndic.empty()) return;
+  facts.push_back(roster_fact(jid, std::move(roster), stamp));
+}
+
+CheckedReturn::CheckedReturn(const Options& options, std::string_view payload)
+    : options_(options),
+      payload_(checked_map(payload, "the return", options.limits)),
+      envelope_(payload_) {
+  summary_.jid = id_in_return(envelope_.jid, "jid", "jid", options.limits);
+  summary_.minion = id_in_return(envelope_.id, "id", "minion id", options.limits);
+  if (!envelope_.value) {
+    throw Error(Error::kInvalid, concat("the return of ", quoted(summary_.minion),
+                                        " has no 'return'; it must hold the function's result"));
+  }
+  judge(envelope_, summary_);
+  if (stores_outcome_only(options, payload_, envelope_, summary_)) {
+    summary_.withheld = Withheld::kByRule;
+  } else if (static_cast<int64_t>(payload.size()) > options.limits.return_size) {
+    summary_.withheld = Withheld::kTooLarge;
+  }
+}
+
+std::optional<std::string> CheckedReturn::refusal() const {
+  if (summary_.withheld != Withheld::kTooLarge) return std::nullopt;
+  return concat("the return of ", quoted(summary_.minion), " for job ", quoted(summary_.jid),
+                " has ", payload_.bytes().size(), " bytes, over the limit of ",
+                size_text(options_.limits.return_size),
+                "; only its outcome is kept. Raise jobcache.max_return_size to keep such returns");
+}
+
+Fact CheckedReturn::fact(Stamp stamp) const {
+  Draft draft(payload_);
+  draft.remove_secrets(options_, envelope_.has_credentials);
+  // Taken after redaction: a digest of a short secret could be guessed back.
+  const uint64_t digest = digest_of(draft.changed() ? Envelope(draft.value()) : envelope_);
+  if (summary_.withheld == Withheld::kByRule) draft.apply(with_marker(envelope_, kWithheldByRule));
+  if (summary_.withheld == Withheld::kTooLarge) {
+    draft.apply(with_marker(envelope_, concat("[jobcache: not stored: ", payload_.bytes().size(),
+                                              " bytes is over max_return_size]")));
+  }
+  return return_fact(summary_, draft.value().bytes(), digest, stamp);
+}
+
+Fact CheckedReturn::derived_load(Stamp stamp) const {
+  Draft draft(payload_);
+  draft.apply(without_keys(payload_, {"return"}));
+  if (static_cast<int64_t>(draft.value().bytes().size()) > options_.limits.return_size) {
+    draft.apply(without_keys(Value::trusted(with_marker(envelope_, {})), {"return"}));
+  }
+  draft.remove_secrets(options_, envelope_.has_credentials);
+  return load_fact(summary_.jid, draft.value(), LoadSource::kDerived, stamp);
+}
+
+}  // namespace jobcache

@@ -1,0 +1,251 @@
+#include "facts/kinds.hpp"
+
+#include <algorithm>
+#include <jobcache/error.hpp>
+
+#include "base/hash.hpp"
+#include "base/json.hpp"
+#include "base/text.hpp"
+#include "base/units.hpp"
+#include "facts/codec.hpp"
+
+namespace jobcache {
+namespace {
+
+constexpr std::string_view kOriginNames[] = {"published", "scheduled", "salt-call", "runner",
+                                             "foreign"};
+
+// A load's rank is its source above its time, which fits these bits until the year 38000.
+constexpr int kSourceShift = 60;
+constexpr size_t kLargestSummarisedArguments = 2048;
+
+enum RosterField { kMinionsField = kFirstOwnField, kDroppedField, kSyndicField };
+
+enum ReturnField {
+  kFunctionsField = kFirstOwnField,
+  kFailedField,
+  kRetcodeField,
+  kStatesOkField,
+  kStatesChangedField,
+  kStatesFailedField,
+  kSightingsField,  // {jid: pid}
+  kWithheldField,
+};
+
+constexpr int kEndTimeField = kFirstOwnField;
+
+// What the summary of a load is made from, found in one pass.
+struct LoadFields {
+  Value fun, arg, fun_args, tgt, tgt_type, user, metadata, kwargs, id, schedule;
+
+  explicit LoadFields(Value load) {
+    for (const auto& [key, value] : load.entries()) {
+      const std::string_view name = key.text();
+      if (name == "fun") fun = value;
+      if (name == "arg") arg = value;
+      if (name == "fun_args") fun_args = value;
+      if (name == "tgt") tgt = value;
+      if (name == "tgt_type") tgt_type = value;
+      if (name == "user") user = value;
+      if (name == "metadata") metadata = value;
+      if (name == "kwargs") kwargs = value;
+      if (name == "id") id = value;
+      if (name == "schedule") schedule = value;
+    }
+  }
+
+  Origin origin(LoadSource source) const {
+    if (source == LoadSource::kPublished) return Origin::kPublished;
+    // Salt makes whoever ran a job unasked its target.
+    if (!id || tgt.bytes() != id.bytes()) return Origin::kForeign;
+    if (runs_on_master(fun.text())) return Origin::kRunner;
+    return schedule ? Origin::kScheduled : Origin::kSaltCall;
+  }
+};
+
+void sort_distinct(std::vector<std::string>& names) {
+  std::sort(names.begin(), names.end());
+  names.erase(std::unique(names.begin(), names.end()), names.end());
+}
+
+Fact marker_fact(Kind kind, std::string_view jid, std::string_view key, Stamp stamp) {
+  Fact fact = new_fact(Space::kJobs, kind, jid, key, stamp);
+  seal(fact);
+  return fact;
+}
+
+}  // namespace
+
+std::string_view name_of(Origin origin) { return kOriginNames[static_cast<size_t>(origin)]; }
+
+std::optional<Origin> origin_named(std::string_view name) {
+  const auto* found = std::ranges::find(kOriginNames, name);
+  if (found == std::end(kOriginNames)) return std::nullopt;
+  return static_cast<Origin>(found - kOriginNames);
+}
+
+bool runs_on_master(std::string_view function) {
+  return function.starts_with("runner.") || function.starts_with("wheel.");
+}
+
+LoadSource source_of(int64_t rank) { return static_cast<LoadSource>(rank >> kSourceShift); }
+
+Origin origin_of(Value load_or_return, LoadSource source) {
+  return LoadFields(load_or_return).origin(source);
+}
+
+Fact load_fact(std::string_view jid, Value load, LoadSource source, Stamp stamp) {
+  const LoadFields fields(load);
+  Fact fact = new_fact(Space::kJobs, Kind::kLoad, jid, {}, stamp);
+  fact.rank |= static_cast<int64_t>(source) << kSourceShift;
+  // Between publishes the digest tells a reused jid; between others it only breaks ties.
+  fact.digest = source == LoadSource::kPublished
+                    ? hash(fields.arg.bytes(), hash(fields.fun.bytes()))
+                    : hash(load.bytes());
+
+  MapPacker summary;
+  const auto add = [&summary](LoadField field, Value value) {
+    if (value) summary.numbered(field).value(value);
+  };
+  const Origin origin = fields.origin(source);
+  summary.numbered(kOriginField).integer(static_cast<int>(origin));
+  add(kFunField, fields.fun);
+  if (const Value arguments = fields.arg ? fields.arg : fields.fun_args) {
+    summary.numbered(fields.arg ? kArgField : kFunArgsField)
+        .value(arguments.bytes().size() <= kLargestSummarisedArguments ? arguments : Value());
+  }
+  add(kTgtField, fields.tgt);
+  add(kTgtTypeField, fields.tgt_type);
+  add(kUserField, fields.user);
+  add(kMetadataField, fields.metadata ? fields.metadata : fields.kwargs["metadata"]);
+  seal(fact, std::move(summary), load.bytes());
+  return fact;
+}
+
+Job job_of(const Fact& load) {
+  const Summary summary(load);
+  const Value arguments = summary[kArgField] ? summary[kArgField] : summary[kFunArgsField];
+  const auto origin = static_cast<uint64_t>(summary.integer(kOriginField));
+  return {.jid = load.job,
+          .started = load.started,
+          .origin = origin < std::size(kOriginNames) ? static_cast<Origin>(origin) : Origin::kForeign,
+          .functions = summary[kFunField].texts(),
+          .targets = summary[kTgtField].texts(),
+          .target_type = text_or_json(summary[kTgtTypeField]),
+          .user = text_or_json(summary[kUserField]),
+          .master = load.master,
+          .arguments = std::string(arguments.size() > 0 ? arguments.bytes() : ""),
+          .metadata = std::string(summary[kMetadataField].bytes())};
+}
+
+Fact roster_fact(std::string_view jid, Roster roster, Stamp stamp) {
+  sort_distinct(roster.minions);
+  sort_distinct(roster.dropped);
+  const std::string minions = Packer().texts(roster.minions).take();
+  const std::string dropped = Packer().texts(roster.dropped).take();
+  const uint64_t digest = hash(minions, hash(dropped, hash(roster.syndic)));
+  Fact fact = new_fact(Space::kJobs, Kind::kRoster, jid, hex(digest), stamp);
+  fact.digest = digest;
+  MapPacker summary;
+  summary.numbered(kMinionsField).raw(minions);
+  if (!roster.dropped.empty()) summary.numbered(kDroppedField).raw(dropped);
+  if (!roster.syndic.empty()) summary.numbered(kSyndicField).text(roster.syndic);
+  seal(fact, std::move(summary));
+  return fact;
+}
+
+Roster roster_of(const Fact& roster) {
+  const Summary summary(roster);
+  return {summary[kMinionsField].texts(), summary[kDroppedField].texts(),
+          std::string(summary[kSyndicField].text())};
+}
+
+Fact return_fact(const Return& summary, std::string_view payload, uint64_t digest, Stamp stamp) {
+  Fact fact = new_fact(Space::kJobs, Kind::kReturn, summary.jid, summary.minion, stamp);
+  fact.digest = digest;
+  MapPacker fields;
+  const auto add = [&fields](ReturnField field, int64_t number) {
+    if (number != 0) fields.numbered(field).integer(number);
+  };
+  if (summary.functions.size() == 1) fields.numbered(kFunctionsField).text(summary.functions[0]);
+  if (summary.functions.size() > 1) fields.numbered(kFunctionsField).texts(summary.functions);
+  add(kFailedField, summary.succeeded ? 0 : 1);
+  add(kRetcodeField, summary.retcode);
+  add(kStatesOkField, summary.states.ok);
+  add(kStatesChangedField, summary.states.changed);
+  add(kStatesFailedField, summary.states.failed);
+  add(kWithheldField, static_cast<int>(summary.withheld));
+  if (!summary.sightings.empty()) {
+    Packer& sightings = fields.numbered(kSightingsField).map(summary.sightings.size());
+    for (const Sighting& seen : summary.sightings) sightings.text(seen.jid).integer(seen.pid);
+  }
+  seal(fact, std::move(fields), payload);
+  return fact;
+}
+
+Return return_of(const Fact& fact) {
+  const Summary summary(fact);
+  Return out{.jid = fact.job,
+             .minion = fact.key,
+             .functions = summary[kFunctionsField].texts(),
+             .succeeded = summary.integer(kFailedField) == 0,
+             .retcode = summary.integer(kRetcodeField),
+             .states = {summary.integer(kStatesOkField), summary.integer(kStatesChangedField),
+                        summary.integer(kStatesFailedField)},
+             .withheld = static_cast<Withheld>(summary.integer(kWithheldField)),
+             .master = fact.master,
+             .time = fact.time,
+             .size = summary.integer(kSizeField),
+             .stored_size = summary.integer(kStoredSizeField),
+             .payload = payload_of(fact)};
+  for (const auto& [jid, pid] : summary[kSightingsField].entries()) {
+    out.sightings.push_back({std::string(jid.text()), pid.integer().value_or(0)});
+  }
+  return out;
+}
+
+Fact end_time_fact(std::string_view jid, std::string_view text, Stamp stamp) {
+  const auto end = parse_time(text);
+  if (!end) {
+    throw Error(Error::kInvalid, concat("the end time ", quoted(text),
+                                        " is not like '2026, Dec 25 08:45:01.661122'"));
+  }
+  Fact fact = new_fact(Space::kJobs, Kind::kEndTime, jid, {}, stamp);
+  fact.rank = -*end;
+  fact.digest = hash(text);
+  MapPacker summary;
+  summary.numbered(kEndTimeField).text(text);
+  seal(fact, std::move(summary));
+  return fact;
+}
+
+std::string end_time_of(const Fact& end_time) {
+  return std::string(Summary(end_time)[kEndTimeField].text());
+}
+
+Fact conflict_fact(std::string_view jid, std::string_view minion, Stamp stamp) {
+  return marker_fact(Kind::kConflict, jid, minion, stamp);
+}
+
+Fact nocache_fact(std::string_view jid, Stamp stamp) {
+  return marker_fact(Kind::kNocache, jid, {}, stamp);
+}
+
+Fact claim_fact(std::string_view jid, Time time) {
+  Fact fact = new_fact(Space::kJobs, Kind::kClaim, jid, {}, {time, {}});
+  fact.rank = 0;  // All claims tie, and a tie leaves the incumbent.
+  seal(fact);
+  return fact;
+}
+
+std::optional<Fact> conflict_between(const Fact& offered, int64_t rank, uint64_t digest) {
+  if (offered.space != Space::kJobs || offered.digest == digest) return std::nullopt;
+  const bool two_publishes = offered.kind == Kind::kLoad &&
+                             source_of(offered.rank) == LoadSource::kPublished &&
+                             source_of(rank) == LoadSource::kPublished;
+  if (offered.kind != Kind::kReturn && !two_publishes) return std::nullopt;
+  // Both rank by their time, and the conflict dates from the later, whichever arrived first.
+  return conflict_fact(offered.job, offered.key, {std::max(offered.rank, rank), {}});
+}
+
+}  // namespace jobcache
