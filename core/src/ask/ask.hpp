@@ -44,6 +44,8 @@ struct Question {
 std::span<const Question> salt_questions();      // Salt's returner functions, in Salt's shapes.
 std::span<const Question> operator_questions();  // Those of questions.hpp.
 
+std::string row_of(const DrainReport& report);
+
 bool ask(Cache& cache, std::string_view name, Value request, const RowSink& row);
 
 }  // namespace jobcache

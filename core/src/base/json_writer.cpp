@@ -81,7 +81,11 @@ class Writer {
 
   void number(double value) {
     if (!std::isfinite(value)) {
-      out_ += concat(R"({"$float":")", std::isnan(value) ? "nan" : value < 0 ? "-inf" : "inf", "\"}");
+      out_ += concat(R"({"$float":")",
+                     std::isnan(value) ? "nan"
+                     : value < 0       ? "-inf"
+                                       : "inf",
+                     "\"}");
       return;
     }
     char buffer[32];
@@ -103,7 +107,8 @@ class Writer {
   void extension(Value value) {
     const std::string_view bytes = value.text();
     if (plain_ && value.ext_type() == kSaltDatetime && bytes.size() > 8 && bytes[8] == 'T') {
-      const std::string iso = concat(bytes.substr(0, 4), "-", bytes.substr(4, 2), "-", bytes.substr(6));
+      const std::string iso =
+          concat(bytes.substr(0, 4), "-", bytes.substr(4, 2), "-", bytes.substr(6));
       if (is_utf8(iso)) return string(iso);
     }
     out_ += concat(R"({"$ext":[)", value.ext_type(), ",\"", to_base64(bytes), "\"]}");

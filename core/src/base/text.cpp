@@ -139,8 +139,8 @@ std::string printable(std::string_view text) {
     } else if (code == '\n' || code == '\r' || code == '\t') {
       out += code == '\n' ? "\\n" : code == '\r' ? "\\r" : "\\t";
     } else {
-      out += well_formed && code > 0x7F ? "\\u" + hex(code).substr(12)
-                                        : "\\x" + hex(code).substr(14);
+      out +=
+          well_formed && code > 0x7F ? "\\u" + hex(code).substr(12) : "\\x" + hex(code).substr(14);
     }
   }
   return out;

@@ -238,7 +238,8 @@ std::string size_text(int64_t bytes) {
   size_t power = 0;
   for (; amount >= 1024 && power < 3; ++power) amount /= 1024;
   const int64_t tenths = std::llround(amount * 10);
-  return concat(tenths / 10, ".", tenths % 10, " ", std::string_view("KMGT").substr(power, 1), "iB");
+  return concat(tenths / 10, ".", tenths % 10, " ", std::string_view("KMGT").substr(power, 1),
+                "iB");
 }
 
 }  // namespace jobcache

@@ -18,7 +18,9 @@ struct DepthWatch : msgpack::null_visitor {
   bool start_map(uint32_t /*size*/) { return --room >= 0; }
   bool end_array() { return ++room != 0; }
   bool end_map() { return ++room != 0; }
-  void parse_error(size_t /*parsed*/, size_t /*at*/) { fault = "holds a byte that starts no value"; }
+  void parse_error(size_t /*parsed*/, size_t /*at*/) {
+    fault = "holds a byte that starts no value";
+  }
   void insufficient_bytes(size_t /*parsed*/, size_t /*at*/) { fault = "is cut short"; }
 };
 
@@ -40,8 +42,9 @@ Value Value::checked(std::string_view bytes, std::string_view what, int64_t max_
                                         " levels; flatten it or raise jobcache.max_depth"));
   }
   const char* fault = parsed ? "goes on after its value" : watch.fault;
-  throw Error(Error::kInvalid, concat(what, " is not valid msgpack: it ", fault ? fault : "is empty",
-                                      " (at byte ", offset, " of ", bytes.size(), ")"));
+  throw Error(Error::kInvalid,
+              concat(what, " is not valid msgpack: it ", fault ? fault : "is empty", " (at byte ",
+                     offset, " of ", bytes.size(), ")"));
 }
 
 }  // namespace jobcache

@@ -37,6 +37,7 @@ class Summary {
 
   Value operator[](int field) const { return fields_[field]; }
   int64_t integer(int field) const { return fields_[field].integer().value_or(0); }
+  bool lies_in_fact() const { return expanded_.empty(); }  // Then its values outlive it.
 
  private:
   static constexpr int kFields = 16;

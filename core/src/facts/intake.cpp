@@ -107,9 +107,9 @@ std::string with_marker(const Envelope& envelope, const std::string& marker) {
 void check_id(std::string_view id, std::string_view what, const Limits& limits) {
   if (id.empty()) throw Error(Error::kInvalid, concat("the ", what, " is empty"));
   if (static_cast<int64_t>(id.size()) > limits.id_length) {
-    throw Error(Error::kInvalid,
-                concat("the ", what, " ", quoted(id), " has ", id.size(), " bytes, over the limit of ",
-                       limits.id_length, "; shorten it or raise jobcache.max_id_length"));
+    throw Error(Error::kInvalid, concat("the ", what, " ", quoted(id), " has ", id.size(),
+                                        " bytes, over the limit of ", limits.id_length,
+                                        "; shorten it or raise jobcache.max_id_length"));
   }
 }
 

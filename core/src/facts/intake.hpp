@@ -25,7 +25,8 @@ void take_load(const Options& options, std::string_view jid, std::string_view lo
 void take_roster(const Options& options, std::string_view jid, Roster roster, Stamp stamp,
                  std::vector<Fact>& facts);
 
-// Whether a `store` rule asks for just this return's outcome, and the marker that then stands for it.
+// Whether a `store` rule asks for just this return's outcome, and the marker that then stands for
+// it.
 bool stores_outcome_only(const Options& options, Value payload, const Envelope& envelope,
                          const Return& summary);
 inline constexpr char kWithheldByRule[] = "[jobcache: not stored: a rule keeps only the outcome]";

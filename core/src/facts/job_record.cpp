@@ -102,9 +102,7 @@ std::vector<std::string> JobRecord::missing() const {
   return out;
 }
 
-bool JobRecord::any_failed() const {
-  return !std::ranges::all_of(returns, &Return::succeeded);
-}
+bool JobRecord::any_failed() const { return !std::ranges::all_of(returns, &Return::succeeded); }
 
 std::vector<JobRecord> assemble(std::span<const Fact> facts, bool partial) {
   std::vector<JobRecord> records;

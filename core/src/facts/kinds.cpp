@@ -21,17 +21,6 @@ constexpr size_t kLargestSummarisedArguments = 2048;
 
 enum RosterField { kMinionsField = kFirstOwnField, kDroppedField, kSyndicField };
 
-enum ReturnField {
-  kFunctionsField = kFirstOwnField,
-  kFailedField,
-  kRetcodeField,
-  kStatesOkField,
-  kStatesChangedField,
-  kStatesFailedField,
-  kSightingsField,  // {jid: pid}
-  kWithheldField,
-};
-
 constexpr int kEndTimeField = kFirstOwnField;
 
 // What the summary of a load is made from, found in one pass.
@@ -84,6 +73,11 @@ std::optional<Origin> origin_named(std::string_view name) {
   return static_cast<Origin>(found - kOriginNames);
 }
 
+Origin origin_numbered(int64_t number) {
+  const bool known = number >= 0 && number < std::ssize(kOriginNames);
+  return known ? static_cast<Origin>(number) : Origin::kForeign;
+}
+
 bool runs_on_master(std::string_view function) {
   return function.starts_with("runner.") || function.starts_with("wheel.");
 }
@@ -125,10 +119,9 @@ Fact load_fact(std::string_view jid, Value load, LoadSource source, Stamp stamp)
 Job job_of(const Fact& load) {
   const Summary summary(load);
   const Value arguments = summary[kArgField] ? summary[kArgField] : summary[kFunArgsField];
-  const auto origin = static_cast<uint64_t>(summary.integer(kOriginField));
   return {.jid = load.job,
           .started = load.started,
-          .origin = origin < std::size(kOriginNames) ? static_cast<Origin>(origin) : Origin::kForeign,
+          .origin = origin_numbered(summary.integer(kOriginField)),
           .functions = summary[kFunField].texts(),
           .targets = summary[kTgtField].texts(),
           .target_type = text_or_json(summary[kTgtTypeField]),

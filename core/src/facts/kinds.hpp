@@ -14,6 +14,7 @@ namespace jobcache {
 
 std::string_view name_of(Origin origin);  // As in rules and JSON output: "salt-call".
 std::optional<Origin> origin_named(std::string_view name);
+Origin origin_numbered(int64_t number);  // As stored; one that a later release adds is foreign.
 
 bool runs_on_master(std::string_view function);  // A runner or a wheel function.
 
@@ -48,6 +49,18 @@ Roster roster_of(const Fact& roster);
 // Returns: the earliest wins. `digest` tells a repeat from a conflict.
 Fact return_fact(const Return& summary, std::string_view payload, uint64_t digest, Stamp stamp);
 Return return_of(const Fact& fact);  // With the payload, if the fact was read with it.
+
+// The fields of a return's summary. Those that would be 0 or empty are left out.
+enum ReturnField {
+  kFunctionsField = 2,
+  kFailedField,
+  kRetcodeField,
+  kStatesOkField,
+  kStatesChangedField,
+  kStatesFailedField,
+  kSightingsField,  // {jid: pid}
+  kWithheldField,
+};
 
 // End times: the latest wins. Throws kInvalid if `text` is not a time.
 Fact end_time_fact(std::string_view jid, std::string_view text, Stamp stamp);

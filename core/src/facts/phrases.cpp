@@ -14,10 +14,10 @@ constexpr size_t kLongestLiteral = 128;
 
 // msgpack strings, with their headers in octal. Stored data refers to them: the list is final.
 constexpr std::string_view kPhrases[] = {
-    "\243cmd",      "\242id",       "\247success", "\246return",  "\247retcode",    "\243jid",
-    "\243fun",      "\250fun_args", "\244user",    "\246_stamp",  "\247_return",    "\242ts",
-    "\243out",      "\243arg",      "\243tgt",     "\250tgt_type", "\244glob",      "\244root",
-    "\247publish",  "\243ret",      "\246kwargs",  "\250schedule", "\243pid",       "\251test.ping",
+    "\243cmd",      "\242id",       "\247success",  "\246return",   "\247retcode", "\243jid",
+    "\243fun",      "\250fun_args", "\244user",     "\246_stamp",   "\247_return", "\242ts",
+    "\243out",      "\243arg",      "\243tgt",      "\250tgt_type", "\244glob",    "\244root",
+    "\247publish",  "\243ret",      "\246kwargs",   "\250schedule", "\243pid",     "\251test.ping",
     "\250metadata", "\246nested",   "\251highstate"};
 
 class Shortener {

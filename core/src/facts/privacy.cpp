@@ -14,9 +14,9 @@ using Type = Value::Type;
 using Change = std::optional<std::string>;
 
 // What says which job a message is of and how it ended, and what merely holds other fields.
-constexpr std::string_view kSpared[] = {"jid",     "id",  "fun",      "tgt",    "tgt_type", "user",
-                                        "retcode", "cmd", "success",  "out",    "_stamp",   "return",
-                                        "arg",     "ret", "fun_args", "kwargs", "schedule", "Minions"};
+constexpr std::string_view kSpared[] = {
+    "jid", "id",     "fun",    "tgt", "tgt_type", "user",     "retcode", "cmd",      "success",
+    "out", "_stamp", "return", "arg", "ret",      "fun_args", "kwargs",  "schedule", "Minions"};
 
 // Copies a value while replacing parts of it, in order. Untouched bytes are copied as they are.
 class Splice {

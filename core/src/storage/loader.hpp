@@ -24,6 +24,8 @@ std::string own_plugin_folder();
 // "postgres" for postgresql://..., "redis" for redis+cluster://...; throws kInvalid.
 std::string plugin_name_for(std::string_view url);
 
+std::string file_url(std::string_view path);  // Of a file store in that folder.
+
 // Looks for <name>.so in `plugin_dirs`, then in the own folder; throws kInvalid saying exactly what
 // is wrong.
 Plugin load_plugin(std::string_view name, std::span<const std::string> plugin_dirs);

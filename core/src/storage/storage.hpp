@@ -50,6 +50,8 @@ class Storage {
   Facts history(const HistoryQuery& query);  // By key, then newest first, then by job, descending.
 
   DrainReport drain(Duration budget);
+  // Those of `jobs` that have facts waiting for the store. Never touches the store.
+  std::vector<std::string> spooled(Space space, std::span<const std::string> jobs);
   std::vector<Backlog> backlogs();  // The store's first; none without a spool.
 
   // Runs `use` on the bare store, whatever is known of outages, while other threads wait. `use`
@@ -57,7 +59,6 @@ class Storage {
   void with_store(const std::function<void(Store&)>& use);
 
  private:
-  class Turn;
   struct Parts;
   std::unique_ptr<Parts> parts_;
 };
@@ -70,12 +71,12 @@ std::vector<JobRecord> read_jobs(Storage& storage, std::span<const std::string> 
 std::optional<JobRecord> read_job(Storage& storage, std::string_view jid, Kinds kinds = kAllKinds);
 
 Error unknown_job(std::string_view jid);
+Error only_the_store_knows(std::string_view jid);
 
 // Gives each page from `query.after` on, until `each` returns false. Returns whether any was
 // partial.
 bool for_each_page(Storage& storage, ScanQuery query,
                    const std::function<bool(const std::vector<Position>&)>& each);
-std::vector<std::string> jobs_of(std::span<const Position> positions);
 
 // Gives each of `returns`, which are of one job and sorted by minion, with its payload, reading a
 // few megabytes at a time. Returns whether any read was partial.

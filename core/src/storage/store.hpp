@@ -28,6 +28,8 @@ struct ScanQuery {
   size_t limit = 1000;
 };
 
+std::vector<std::string> jobs_of(std::span<const Position> positions);
+
 struct HistoryQuery {
   Kind kind = Kind::kReturn;          // Or kRoster.
   std::span<const std::string> keys;  // Distinct; none means all.

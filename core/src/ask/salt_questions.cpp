@@ -1,0 +1,206 @@
+// The reading functions of Salt's returner interface, in the shapes that local_cache gives.
+#include <algorithm>
+#include <jobcache/questions.hpp>
+#include <map>
+
+#include "ask/ask.hpp"
+#include "base/packer.hpp"
+#include "core.hpp"
+#include "facts/codec.hpp"
+#include "facts/kinds.hpp"
+#include "facts/outcome.hpp"
+
+namespace jobcache {
+namespace {
+
+// Sends one large map as several, so that neither side holds all of its msgpack at once.
+class Chunks {
+ public:
+  explicit Chunks(const RowSink& row) : row_(row) {}
+
+  void add(std::string_view key, std::string_view value) {
+    entries_.keyed(Value::trusted(Packer().text(key).bytes())).raw(value);
+    if ((bytes_ += value.size()) >= kBytesAChunk) flush();
+  }
+
+  void flush() {
+    if (entries_.size() > 0) row_(entries_.take());
+    bytes_ = 0;
+  }
+
+ private:
+  static constexpr size_t kBytesAChunk = 256 << 10;
+
+  const RowSink& row_;
+  MapPacker entries_;
+  size_t bytes_ = 0;
+};
+
+bool get_load(Cache& cache, const Request& request, const RowSink& row) {
+  const auto load = cache.load(request.required_text("jid"));
+  MapPacker out;
+  if (load) {
+    for (const auto& [key, value] : Value::trusted(load->payload).entries()) {
+      if (key.text() != "Minions") out.keyed(key).value(value);
+    }
+    if (!load->minions.empty()) out["Minions"].texts(load->minions);
+  }
+  row(out.take());
+  return load && load->partial;
+}
+
+bool get_jid(Cache& cache, const Request& request, const RowSink& row) {
+  const std::string jobs[] = {request.required_text("jid")};
+  if (jobs[0].size() > JOBCACHE_MAX_NAME) return false;
+  // The caller will hold every value anyway, so one read of the compressed payloads is cheapest.
+  const Facts read = cache.core().storage.read({.jobs = jobs,
+                                                .kinds = kinds(Kind::kReturn, Kind::kNocache),
+                                                .payloads = kinds(Kind::kReturn)});
+  if (read.facts.empty() || read.facts.back().kind == Kind::kNocache) return read.partial;
+  Chunks chunks(row);
+  for (const Fact& fact : read.facts) {
+    const std::string payload = payload_of(fact);
+    const Envelope envelope(Value::trusted(payload));
+    MapPacker out;
+    out["return"].value(envelope.value);
+    if (envelope.retcode) out["retcode"].value(envelope.retcode);
+    if (envelope.success) out["success"].value(envelope.success);
+    if (envelope.out) out["out"].value(envelope.out);
+    chunks.add(fact.key, out.take());
+  }
+  chunks.flush();
+  return read.partial;
+}
+
+bool get_endtime(Cache& cache, const Request& request, const RowSink& row) {
+  const std::string jobs[] = {request.required_text("jid")};
+  const Facts read =
+      jobs[0].size() > JOBCACHE_MAX_NAME
+          ? Facts()
+          : cache.core().storage.read({.jobs = jobs, .kinds = kinds(Kind::kEndTime)});
+  Packer out;
+  row((read.facts.empty() ? out.boolean(false) : out.text(end_time_of(read.facts[0]))).bytes());
+  return read.partial;
+}
+
+// A job as Salt's listings show it.
+MapPacker listed(Cache& cache, const Fact& load, bool with_jid) {
+  const Summary summary(load);
+  MapPacker out;
+  const auto field = [&](std::string_view name, LoadField source, std::string_view fallback) {
+    summary[source] ? out[name].value(summary[source]) : out[name].string(fallback);
+  };
+  field("Function", kFunField, "unknown-function");
+  Value arguments = summary[kArgField];
+  std::optional<Load> whole;
+  if (arguments.is(Value::Type::kNil) && (whole = cache.load(load.job))) {
+    arguments = Value::trusted(whole->payload)["arg"];
+  }
+  arguments.is(Value::Type::kArray) ? out["Arguments"].value(arguments) : out["Arguments"].array(0);
+  field("Target", kTgtField, "unknown-target");
+  field("Target-type", kTgtTypeField, "list");
+  field("User", kUserField, "root");
+  if (summary[kMetadataField]) out["Metadata"].value(summary[kMetadataField]);
+  if (with_jid) out["JID"].text(load.job);
+  const auto start = time_of_jid(load.job);
+  out["StartTime"].string(start ? salt_time(*start) : "");
+  return out;
+}
+
+bool get_jids(Cache& cache, const Request& /*request*/, const RowSink& row) {
+  Core& core = cache.core();
+  const Kinds wanted =
+      kinds(Kind::kLoad) | (core.options.list_end_times ? kinds(Kind::kEndTime) : 0);
+  Chunks chunks(row);
+  bool partial = false;
+  const bool scanned_spool =
+      for_each_page(core.storage, {}, [&](const std::vector<Position>& page) {
+        const Facts read = core.storage.read({.jobs = jobs_of(page), .kinds = wanted});
+        partial = partial || read.partial;
+        for (auto fact = read.facts.begin(); fact != read.facts.end(); ++fact) {
+          if (fact->kind != Kind::kLoad) continue;
+          MapPacker job = listed(cache, *fact, false);
+          if (const auto next = fact + 1; next != read.facts.end() && next->job == fact->job) {
+            job["EndTime"].text(end_time_of(*next));
+          }
+          chunks.add(fact->job, job.take());
+        }
+        return true;
+      });
+  chunks.flush();
+  return partial || scanned_spool;
+}
+
+// The last `count` jobs, oldest first.
+bool get_jids_filter(Cache& cache, const Request& request, const RowSink& row) {
+  Storage& storage = cache.core().storage;
+  const auto count = static_cast<size_t>(request.count("count").value_or(0));
+  const bool hide_probes = !request["filter_find_job"] || request.flag("filter_find_job");
+  std::vector<std::string> jobs;
+  bool partial = false;
+  const ScanQuery query{.newest_first = true,
+                        .after = Position::newest(),
+                        .limit = std::clamp<size_t>(count + count / 4, 16, 1000)};
+  const bool scanned_spool = for_each_page(storage, query, [&](const std::vector<Position>& page) {
+    const Facts read = storage.read({.jobs = jobs_of(page), .kinds = kinds(Kind::kLoad)});
+    partial = partial || read.partial;
+    for (const Position& position : page) {
+      const auto load = std::ranges::lower_bound(read.facts, position.job, {}, &Fact::job);
+      if (jobs.size() == count || load == read.facts.end() || load->job != position.job) continue;
+      if (hide_probes && Summary(*load)[kFunField].text() == "saltutil.find_job") continue;
+      jobs.push_back(listed(cache, *load, true).take());
+    }
+    return jobs.size() < count;
+  });
+  Packer out;
+  out.array(jobs.size());
+  std::for_each(jobs.rbegin(), jobs.rend(), [&out](const std::string& job) { out.raw(job); });
+  row(out.bytes());
+  return partial || scanned_spool;
+}
+
+std::string glob_for_just(std::string_view text) {
+  std::string glob;
+  for (const char letter : text) {
+    const bool special = letter == '*' || letter == '?' || letter == '[';
+    glob += special ? std::string{'[', letter, ']'} : std::string{letter};
+  }
+  return glob;
+}
+
+// Each minion's last return of one function.
+bool get_fun(Cache& cache, const Request& request, const RowSink& row) {
+  Latest found =
+      latest(cache, {.functions = {glob_for_just(request.required_text("fun"))}, .all = true});
+  std::map<std::string, std::vector<Return>> by_job;
+  for (Return& last : found.returns) by_job[last.jid].push_back(std::move(last));
+  Chunks chunks(row);
+  for (const auto& job : by_job) {
+    found.partial |= with_payloads(cache.core().storage, job.second,
+                                   [&](Return& last) { chunks.add(last.minion, last.payload); });
+  }
+  chunks.flush();
+  return found.partial;
+}
+
+bool get_minions(Cache& cache, const Request& /*request*/, const RowSink& row) {
+  const Latest found = latest(cache, {.all = true});
+  Packer out;
+  out.array(found.returns.size());
+  for (const Return& last : found.returns) out.text(last.minion);
+  row(out.bytes());
+  return found.partial;
+}
+
+constexpr Question kQuestions[] = {
+    {"salt.get_load", get_load},       {"salt.get_jid", get_jid},
+    {"salt.get_endtime", get_endtime}, {"salt.get_jids", get_jids},
+    {"salt.get_fun", get_fun},         {"salt.get_jids_filter", get_jids_filter},
+    {"salt.get_minions", get_minions},
+};
+
+}  // namespace
+
+std::span<const Question> salt_questions() { return kQuestions; }
+
+}  // namespace jobcache

@@ -1,0 +1,158 @@
+#include <unistd.h>
+
+#include <algorithm>
+#include <jobcache/cache.hpp>
+#include <set>
+
+#include "base/hash.hpp"
+#include "base/text.hpp"
+#include "core.hpp"
+#include "facts/codec.hpp"
+#include "facts/intake.hpp"
+
+namespace jobcache {
+namespace {
+
+Options completed(Options options) {
+  if (options.master.empty()) {
+    char name[256] = {};
+    gethostname(name, sizeof name - 1);
+    options.master = name;
+  }
+  options.master.resize(std::min<size_t>(options.master.size(), JOBCACHE_MAX_NAME));
+  options.limits.id_length = std::min<int64_t>(options.limits.id_length, JOBCACHE_MAX_NAME);
+  return options;
+}
+
+// Returns the last return's verdict.
+int write_returns(Core& core, std::span<const std::string_view> payloads) {
+  const Stamp stamp = core.stamp();
+  std::vector<Fact> facts;
+  facts.reserve(payloads.size() + 1);
+  std::optional<std::string> refusal;
+  // A job's load goes with its returns every time, and nearly always loses. Remembering that it is
+  // there would be wrong whenever the job has just expired.
+  std::set<std::string> has_load;
+  for (const std::string_view payload : payloads) {
+    const CheckedReturn checked(core.options, payload);
+    if (payloads.size() == 1 || has_load.insert(checked.jid()).second) {
+      facts.push_back(checked.derived_load(stamp));
+    }
+    facts.push_back(checked.fact(stamp));
+    if (!refusal) refusal = checked.refusal();
+  }
+  const auto receipts = core.write(facts);
+  if (refusal) throw Error(Error::kInvalid, *refusal);
+  return receipts.empty() ? JOBCACHE_ADDED : receipts.back().verdict;
+}
+
+}  // namespace
+
+const char* version() { return JOBCACHE_VERSION; }
+
+Core::Core(Options given) : options(completed(std::move(given))), storage(options) {}
+
+std::vector<jobcache_receipt> Core::write(std::span<const Fact> facts) {
+  if (!options.write_problem.empty()) throw Error(Error::kInvalid, options.write_problem);
+  return storage.put(facts);
+}
+
+Cache::Cache(Options options) : core_(std::make_unique<Core>(std::move(options))) {}
+Cache::Cache(Cache&& other) noexcept = default;
+Cache& Cache::operator=(Cache&& other) noexcept = default;
+Cache::~Cache() = default;
+
+std::string Cache::new_jid() {
+  // After a collision each process skips ahead by an amount of its own, and ever further.
+  for (uint64_t spread = 1; spread <= kMinute; spread *= 2) {
+    const Time now = core_->now();
+    const auto skip = static_cast<Duration>(hash(concat(getpid(), " ", steady_time())) % spread);
+    Time last = core_->last_jid;
+    Time time = 0;
+    do {
+      time = std::max(now, last + 1) + skip;
+    } while (!core_->last_jid.compare_exchange_weak(last, time));
+
+    std::string jid = jid_of(time);
+    if (core_->options.unique_jid) jid += concat("_", getpid());
+    // A claim holds nothing of the job, so it needs no redaction and may always be written.
+    const Fact claim = claim_fact(jid, now);
+    if (core_->storage.put({&claim, 1})[0].verdict == JOBCACHE_ADDED) return jid;
+  }
+  throw Error(Error::kFailed, "the store reports every new jid as taken; run `jobcache verify`");
+}
+
+void Cache::set_nocache(std::string_view jid) {
+  check_id(jid, "jid", core_->options.limits);
+  const Fact fact = nocache_fact(jid, core_->stamp());
+  core_->storage.put({&fact, 1});
+}
+
+void Cache::save_load(std::string_view jid, std::string_view load,
+                      const std::optional<std::vector<std::string>>& minions) {
+  std::vector<Fact> facts;
+  take_load(core_->options, jid, load, minions, core_->stamp(), facts);
+  core_->write(facts);
+}
+
+void Cache::save_minions(std::string_view jid, const std::vector<std::string>& minions,
+                         std::string_view syndic) {
+  std::vector<Fact> facts;
+  take_roster(core_->options, jid, {.minions = minions, .syndic = std::string(syndic)},
+              core_->stamp(), facts);
+  core_->write(facts);
+}
+
+bool Cache::save_return(std::string_view payload) {
+  const int verdict = write_returns(*core_, {&payload, 1});
+  return verdict == JOBCACHE_ADDED || verdict == JOBCACHE_DROPPED;
+}
+
+void Cache::save_returns(std::span<const std::string_view> payloads) {
+  write_returns(*core_, payloads);
+}
+
+void Cache::save_end_time(std::string_view jid, std::string_view text) {
+  check_id(jid, "jid", core_->options.limits);
+  const Fact fact = end_time_fact(jid, text, core_->stamp());
+  core_->write({&fact, 1});
+}
+
+std::optional<Load> Cache::load(std::string_view jid) {
+  if (jid.size() > JOBCACHE_MAX_NAME) return std::nullopt;
+  const std::string jobs[] = {std::string(jid)};
+  const Facts read =
+      core_->storage.read({.jobs = jobs,
+                           .kinds = kinds(Kind::kLoad, Kind::kRoster, Kind::kEndTime),
+                           .payloads = kinds(Kind::kLoad)});
+  if (read.facts.empty() || read.facts[0].kind != Kind::kLoad) {
+    if (read.partial) throw only_the_store_knows(jid);
+    return std::nullopt;
+  }
+  JobRecord record = std::move(assemble(read.facts, read.partial)[0]);
+  return Load{std::move(record.job), payload_of(read.facts[0]), std::move(record.listed),
+              std::move(record.end_time), read.partial};
+}
+
+bool Cache::returns(std::string_view jid, const std::vector<std::string>& minions,
+                    const std::function<void(Return&)>& each) {
+  // Named minions are read by key, so that one of a huge job costs no more than one of a small job.
+  const Kinds wanted = minions.empty() ? kAllKinds : kAllKinds & ~kinds(Kind::kReturn);
+  auto record = read_job(core_->storage, jid, wanted & ~kinds(Kind::kConflict));
+  if (!record) throw unknown_job(jid);
+  if (!minions.empty() && !record->nocache) {
+    std::set<std::string> distinct(minions.begin(), minions.end());
+    std::erase_if(distinct, [](const std::string& id) { return id.size() > JOBCACHE_MAX_NAME; });
+    if (distinct.empty()) return record->partial;
+    const std::vector<std::string> keys(distinct.begin(), distinct.end());
+    const Facts read =
+        core_->storage.read({Space::kJobs, {&record->job.jid, 1}, kinds(Kind::kReturn), 0, keys});
+    for (const Fact& fact : read.facts) record->returns.push_back(return_of(fact));
+    record->partial = record->partial || read.partial;
+  }
+  return with_payloads(core_->storage, record->returns, each) || record->partial;
+}
+
+DrainReport Cache::drain(Duration budget) { return core_->storage.drain(budget); }
+
+}  // namespace jobcache

@@ -1,0 +1,179 @@
+#include <algorithm>
+#include <jobcache/files.hpp>
+#include <jobcache/options.hpp>
+#include <map>
+
+#include "base/json.hpp"
+#include "base/text.hpp"
+#include "config/setting.hpp"
+#include "storage/loader.hpp"
+#include "storage/secret_url.hpp"
+
+namespace jobcache {
+namespace {
+
+using Type = Value::Type;
+
+constexpr std::string_view kPrefix = "jobcache.";
+constexpr int64_t kLargestReturn = 500'000'000;  // Redis takes no more in one value.
+constexpr int64_t kDeepest = 2048;
+
+struct Key {
+  std::string_view name;
+  void (*set)(Options&, const Setting&);
+};
+
+void set_group(Options& options, const Setting& setting) {
+  try {
+    plugin::Folder("/", setting.text(), false);
+  } catch (const plugin::Failure&) {
+    throw setting.wrong("a group of this machine");
+  }
+  options.group = setting.text();
+}
+
+void set_plugin_dirs(Options& options, const Setting& setting) {
+  for (std::string& folder : setting.texts()) {
+    if (!folder.starts_with('/')) throw setting.wrong("a list of absolute paths");
+    options.plugin_dirs.push_back(std::move(folder));
+  }
+}
+
+void set_mirrors(Options& options, const Setting& setting) {
+  for (std::string& url : setting.texts()) {
+    if (url.find("://") == std::string::npos) throw setting.wrong("a list of URLs");
+    options.mirrors.push_back(std::move(url));
+  }
+}
+
+void set_return_size(Options& options, const Setting& setting) {
+  const int64_t size = setting.size();
+  if (size == 0 || size > kLargestReturn) throw setting.wrong("a size from 1 to 500MB");
+  options.limits.return_size = size;
+}
+
+void set_spool_size(Options& options, const Setting& setting) {
+  if (setting.size() == 0) throw setting.wrong("more than 0 (or set on_outage: fail)");
+  options.spool_max_size = setting.size();
+}
+
+using S = const Setting&;
+constexpr Key kKeys[] = {
+    {"url", [](Options& o, S s) { o.url = s.text(); }},
+    {"timeout", [](Options& o, S s) { o.timeout = s.duration(); }},
+    {"durability",
+     [](Options& o, S s) {
+       o.power_safe = s.choice({"process", "power"}) == 1;
+     }},
+    {"group", set_group},
+    {"plugin_dirs", set_plugin_dirs},
+    {"mirrors", set_mirrors},
+    {"on_outage",
+     [](Options& o, S s) {
+       o.spool_on_outage = s.choice({"spool", "fail"}) == 0;
+     }},
+    {"spool_dir", [](Options& o, S s) { o.spool_dir = s.absolute_path(); }},
+    {"spool_max_size", set_spool_size},
+    {"rules", [](Options& o, S s) { o.rules = rules_of(s); }},
+    {"abandon_after", [](Options& o, S s) { o.abandon_after = s.duration(); }},
+    {"keep_events", [](Options& o, S s) { o.keep_events = s.retention(); }},
+    {"max_size", [](Options& o, S s) { o.max_size = s.size(); }},
+    {"redact", [](Options& o, S s) { o.redact = s.texts(); }},
+    {"max_return_size", set_return_size},
+    {"max_id_length",
+     [](Options& o, S s) { o.limits.id_length = s.integer(32, JOBCACHE_MAX_NAME); }},
+    {"max_depth", [](Options& o, S s) { o.limits.depth = s.integer(8, kDeepest); }},
+};
+
+bool is_given(Value value) { return value && !value.is(Type::kNil); }
+
+// Our settings by their short names. The flat form wins over the nested one, as in Salt.
+std::map<std::string, Value> own_settings(Value config, std::vector<std::string>& problems) {
+  std::map<std::string, Value> settings;
+  const Setting nested{"jobcache", config["jobcache"]};
+  if (is_given(nested.value) && !nested.value.is(Type::kMap)) {
+    throw nested.wrong("a map of settings, like {url: ...}");  // It may well be meant as the URL.
+  }
+  for (const auto& [key, value] : nested.value.entries()) settings[text_or_json(key)] = value;
+  for (const auto& [key, value] : config.entries()) {
+    const std::string_view name = key.text();
+    if (name.starts_with(kPrefix)) {
+      settings[std::string(name.substr(kPrefix.size()))] = value;
+    } else if (name.starts_with("jobcache") && name != "jobcache") {
+      problems.push_back(concat("unknown option ", quoted(without_password(name)),
+                                "; jobcache's options are written like 'jobcache.url: ...'"));
+    }
+  }
+  return settings;
+}
+
+void set_own(Options& options, const std::string& name, Value value) {
+  const auto* key = std::ranges::find(kKeys, name, &Key::name);
+  if (key == std::end(kKeys)) {
+    std::vector<std::string_view> names;
+    for (const Key& known : kKeys) names.push_back(known.name);
+    const std::string hint = suggestion(name, names);
+    throw Error(Error::kInvalid,
+                concat("unknown option ", quoted(concat(kPrefix, without_password(name))),
+                       hint.empty() ? "; docs/configuration.md lists them" : hint));
+  }
+  if (is_given(value)) key->set(options, {concat(kPrefix, name), value});
+}
+
+// As in Salt, the older keep_jobs (hours) counts while keep_jobs_seconds is at its default.
+std::optional<Duration> retention_of(Value config) {
+  const Setting seconds{"keep_jobs_seconds", config["keep_jobs_seconds"]};
+  const Setting hours{"keep_jobs", config["keep_jobs"]};
+  std::optional<Duration> keep;
+  if (is_given(seconds.value)) keep = seconds.retention();
+  if (!is_given(hours.value) || keep.value_or(kDay) != kDay) return keep;
+  const double count = hours.value.number().value_or(-1);
+  if (!(count >= 0 && count < 1e8)) throw hours.wrong("a number of hours");
+  return static_cast<Duration>(count * kHour);
+}
+
+}  // namespace
+
+Options Options::from_config(std::string_view json) {
+  const std::string bytes = from_json(json);
+  const Value config = Value::trusted(bytes);
+  if (!config.is(Type::kMap))
+    throw Error(Error::kInvalid, "the configuration must be a JSON object");
+
+  Options options;
+  const auto noting_problems = [&options](const auto& step) {
+    try {
+      step();
+      return true;
+    } catch (const Error& error) {
+      options.problems.emplace_back(error.what());
+      return false;
+    }
+  };
+  if (const std::string_view cachedir = config["cachedir"].text(); cachedir.starts_with('/')) {
+    options.url = file_url(concat(cachedir, "/jobcache"));
+    options.spool_dir = concat(cachedir, "/jobcache-spool");
+  }
+  options.master = text_or_json(config["id"]);
+  noting_problems([&] { options.keep = retention_of(config); });
+  for (const auto& [name, flag] : {std::pair("unique_jid", &options.unique_jid),
+                                   std::pair("job_cache_store_endtime", &options.list_end_times)}) {
+    const Setting setting{name, config[name]};
+    if (is_given(setting.value)) noting_problems([&, to = flag] { *to = setting.flag(); });
+  }
+
+  for (const auto& setting : own_settings(config, options.problems)) {
+    if (noting_problems([&] { set_own(options, setting.first, setting.second); })) continue;
+    if (setting.first == "url") throw Error(Error::kInvalid, options.problems.back());
+    if (setting.first == "redact") {
+      options.write_problem = options.problems.back() + "; nothing is stored until that is mended";
+    }
+  }
+  if (options.url.empty()) {
+    throw Error(Error::kInvalid, "no store is named; set jobcache.url, or an absolute cachedir");
+  }
+  plugin_name_for(options.url);
+  return options;
+}
+
+}  // namespace jobcache

@@ -1,0 +1,163 @@
+#include "storage/loader.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <jobcache/error.hpp>
+
+#include "base/text.hpp"
+#include "storage/secret_url.hpp"
+
+#define BOOST_DLL_USE_STD_FS
+#include <boost/dll/runtime_symbol_info.hpp>
+#include <boost/dll/shared_library.hpp>
+
+namespace jobcache {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr char kEntry[] = "jobcache_plugin_entry";
+constexpr std::string_view kOptionalBackends[] = {"sqlite", "postgres", "redis"};
+
+std::vector<std::string> folders(std::span<const std::string> plugin_dirs) {
+  std::vector<std::string> all(plugin_dirs.begin(), plugin_dirs.end());
+  all.push_back(own_plugin_folder());
+  return all;
+}
+
+bool is_plugin_name(std::string_view name) {
+  return !name.empty() &&
+         name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_-") == std::string::npos;
+}
+
+std::string path_of(std::string_view name, std::span<const std::string> plugin_dirs) {
+  for (const std::string& folder : folders(plugin_dirs)) {
+    std::error_code ignored;
+    const fs::path path = fs::absolute(fs::path(folder) / concat(name, ".so"), ignored);
+    if (is_plugin_name(name) && fs::exists(path, ignored)) return path;
+  }
+  const std::string searched =
+      concat("there is no ", printable(name), ".so in ", join(folders(plugin_dirs), " or "));
+  if (std::ranges::find(kOptionalBackends, name) != std::end(kOptionalBackends)) {
+    throw Error(Error::kInvalid, concat("the ", name, " backend was left out of this build (",
+                                        searched, "); install its library and build again"));
+  }
+  throw Error(Error::kInvalid, concat("unknown URL scheme ", quoted(name), ": ", searched,
+                                      "; use one of ", join(plugin_names(plugin_dirs), ", "),
+                                      ", or add the plugin's folder to jobcache.plugin_dirs"));
+}
+
+const jobcache_plugin* table_in(const std::string& path) {
+  boost::dll::shared_library library;
+  try {
+    // Resolving every symbol now turns a crash in mid-job into this error. Never unloaded.
+    library.load(path, boost::dll::load_mode::rtld_now |
+                           static_cast<boost::dll::load_mode::type>(RTLD_NODELETE));
+  } catch (const std::exception& error) {
+    std::string_view cause = error.what();
+    constexpr std::string_view kLead = "(dlerror: ";
+    if (const size_t start = cause.find(kLead); start != std::string_view::npos) {
+      cause = cause.substr(0, cause.rfind(')')).substr(start + kLead.size());
+    }
+    throw Error(Error::kInvalid, concat("cannot load the plugin ", path, ": ", cause,
+                                        "; install what it needs, or build it again"));
+  }
+  if (!library.has(kEntry)) {
+    throw Error(Error::kInvalid, concat(path, " is not a jobcache plugin: it does not export ",
+                                        kEntry, "; use JOBCACHE_PLUGIN, or define that function"));
+  }
+  return library.get<const jobcache_plugin*()>(kEntry)();
+}
+
+jobcache_plugin checked_slots(const jobcache_plugin* table, const std::string& path) {
+  const auto fault = [&path](const std::string& what) {
+    return Error(Error::kInvalid, concat("the plugin ", path, " ", what));
+  };
+  if (table == nullptr || table->abi_version == 0) {
+    throw fault("gives no table with an ABI version; set abi_version to JOBCACHE_ABI_VERSION");
+  }
+  if (table->abi_version > JOBCACHE_ABI_VERSION) {
+    throw fault(concat("is built for ABI version ", table->abi_version,
+                       ", newer than this jobcache's ", JOBCACHE_ABI_VERSION,
+                       "; upgrade jobcache, or build the plugin against this one"));
+  }
+  jobcache_plugin slots{};
+  std::memcpy(&slots, table, std::min(table->struct_size, sizeof slots));
+  const bool is_store = slots.read || slots.scan || slots.erase;
+  const std::pair<const char*, bool> required[] = {{"open", slots.open},
+                                                   {"close", slots.close},
+                                                   {"put", slots.put},
+                                                   {"read", slots.read || !is_store},
+                                                   {"scan", slots.scan || !is_store},
+                                                   {"erase", slots.erase || !is_store}};
+  for (const auto& [name, present] : required) {
+    if (present) continue;
+    throw fault(concat("lacks the required slot '", name,
+                       "'; every plugin sets struct_size, open, close and put, and a store also "
+                       "read, scan and erase"));
+  }
+  if (slots.description == nullptr) slots.description = "";
+  return slots;
+}
+
+}  // namespace
+
+std::string own_plugin_folder() {
+  // Both bin/jobcache and lib/libjobcache.so lie one level below the prefix.
+  static const std::string folder = [] {
+    std::error_code error;
+    fs::path own = boost::dll::this_line_location(error);
+    // For a program, the dynamic linker knows only the name that it was called by.
+    if (own.filename().string().find(".so") == std::string::npos) {
+      own = boost::dll::program_location(error);
+    }
+    return (fs::weakly_canonical(own, error).parent_path().parent_path() / "lib/jobcache").string();
+  }();
+  return folder;
+}
+
+std::string plugin_name_for(std::string_view url) {
+  const std::string_view scheme = url.substr(0, url.find("://"));
+  const std::string_view name = scheme.substr(0, scheme.find('+'));
+  if (scheme.size() == url.size() || !is_plugin_name(name)) {
+    throw Error(Error::kInvalid,
+                concat("the URL ", quoted(without_password(url)),
+                       " does not start with a scheme; write it like file:///var/cache/jobs, "
+                       "sqlite:///var/cache/jobs.db, postgresql://host/db or redis://host"));
+  }
+  if (name == "postgresql") return "postgres";
+  return std::string(name == "rediss" ? "redis" : name);
+}
+
+std::string file_url(std::string_view path) {
+  std::string url = "file://";
+  for (const char letter : path) {
+    if (letter == '%' || letter == '?') {
+      url += "%" + hex(letter).substr(14);
+    } else {
+      url += letter;
+    }
+  }
+  return url;
+}
+
+Plugin load_plugin(std::string_view name, std::span<const std::string> plugin_dirs) {
+  const std::string path = path_of(name, plugin_dirs);
+  return {std::string(name), path, checked_slots(table_in(path), path)};
+}
+
+std::vector<std::string> plugin_names(std::span<const std::string> plugin_dirs) {
+  std::vector<std::string> names;
+  for (const std::string& folder : folders(plugin_dirs)) {
+    std::error_code unreadable;
+    for (const auto& entry : fs::directory_iterator(folder, unreadable)) {
+      const std::string name = entry.path().stem();
+      if (entry.path().extension() == ".so" && is_plugin_name(name)) names.push_back(name);
+    }
+  }
+  std::sort(names.begin(), names.end());
+  names.erase(std::unique(names.begin(), names.end()), names.end());
+  return names;
+}
+
+}  // namespace jobcache

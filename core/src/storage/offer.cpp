@@ -1,0 +1,123 @@
+#include "storage/offer.hpp"
+
+#include <algorithm>
+
+#include "base/json.hpp"
+#include "base/text.hpp"
+#include "base/units.hpp"
+#include "facts/codec.hpp"
+#include "facts/kinds.hpp"
+
+namespace jobcache {
+namespace {
+
+using plugin::bytes;
+using plugin::view;
+
+constexpr size_t kLongestColumn = 4096;
+
+bool is_clean(std::string_view text) {
+  const bool ascii =
+      std::ranges::all_of(text, [](char letter) { return static_cast<int8_t>(letter) > 0; });
+  return ascii || (text.find('\0') == std::string_view::npos && is_utf8(text));
+}
+
+std::string json_line(const Fact& fact, const jobcache_columns& columns) {
+  MapPacker line;
+  line["kind"].string(fact.kind == Kind::kLoad     ? "load"
+                      : fact.kind == Kind::kReturn ? "return"
+                                                   : "event");
+  line["time"].string(iso_time(fact.time));
+  line["master"].string(view(columns.master));
+  if (fact.kind == Kind::kEvent) {
+    line["tag"].string(view(columns.tag));
+  } else {
+    line["jid"].string(view(columns.job));
+    line["function"].string(view(columns.function));
+  }
+  if (fact.kind == Kind::kReturn) {
+    line["minion"].string(view(columns.minion));
+    line["succeeded"].boolean(columns.succeeded != 0);
+  }
+  line["data"].value(Value::trusted(payload_of(fact)));
+  return to_json(Value::trusted(line.take()));
+}
+
+}  // namespace
+
+bool concerns_sinks(const Fact& fact) {
+  return fact.kind == Kind::kReturn || fact.kind == Kind::kEvent ||
+         (fact.kind == Kind::kLoad && source_of(fact.rank) != LoadSource::kDerived);
+}
+
+Offers::Offers(size_t most, bool to_sink) : to_sink_(to_sink) {
+  facts_.reserve(most);
+  columns_.reserve(most);  // Facts point into it.
+}
+
+void Offers::add(const Fact& fact) {
+  jobcache_columns& columns = columns_.emplace_back();
+  describe(fact, columns);
+  const bool is_return = fact.space == Space::kJobs && fact.kind == Kind::kReturn;
+  facts_.push_back({.space = static_cast<uint8_t>(fact.space),
+                    .kind = static_cast<uint8_t>(fact.kind),
+                    .unless_kind = is_return ? static_cast<uint8_t>(Kind::kNocache) : uint8_t{0},
+                    .job = bytes(fact.job),
+                    .key = bytes(fact.key),
+                    .rank = fact.rank,
+                    .master = bytes(fact.master),
+                    .digest = fact.digest,
+                    .time = fact.time,
+                    .started = fact.started,
+                    .summary = bytes(fact.summary),
+                    .payload = to_sink_ ? kept(json_line(fact, columns)) : bytes(fact.payload),
+                    .columns = &columns});
+}
+
+void Offers::describe(const Fact& fact, jobcache_columns& columns) {
+  const jobcache_bytes none = bytes("");
+  columns = {sizeof columns, clean(fact.job),
+             none,           clean(fact.master),
+             none,           none,
+             none,           none,
+             none,           none};
+  const bool described =
+      fact.kind == Kind::kLoad || fact.kind == Kind::kReturn || fact.kind == Kind::kEvent;
+  if (!described || !intact(fact, false)) return;
+
+  const Summary summary(fact);
+  const auto text = [&](int field) {
+    const Value value = summary[field];
+    if (!value) return none;
+    if (value.is_text() && summary.lies_in_fact()) return clean(value.text());
+    return clean(view(kept(join(value.texts(), ",").substr(0, kLongestColumn))));
+  };
+  columns.size = summary.integer(kSizeField);
+  if (fact.kind == Kind::kEvent) columns.tag = text(kTagField);
+  if (fact.kind == Kind::kLoad) {
+    columns.function = text(kFunField);
+    columns.target = text(kTgtField);
+    columns.target_type = text(kTgtTypeField);
+    columns.user = text(kUserField);
+    columns.origin = bytes(name_of(origin_numbered(summary.integer(kOriginField))));
+  }
+  if (fact.kind == Kind::kReturn) {
+    columns.minion = clean(fact.key);
+    columns.function = text(kFunctionsField);
+    columns.succeeded = summary.integer(kFailedField) == 0 ? 1 : 0;
+    columns.retcode = summary.integer(kRetcodeField);
+    columns.states_ok = summary.integer(kStatesOkField);
+    columns.states_changed = summary.integer(kStatesChangedField);
+    columns.states_failed = summary.integer(kStatesFailedField);
+  }
+}
+
+jobcache_bytes Offers::clean(std::string_view text) {
+  return is_clean(text) ? bytes(text) : kept(printable(text));
+}
+
+jobcache_bytes Offers::kept(std::string text) {
+  return bytes(texts_.emplace_front(std::move(text)));
+}
+
+}  // namespace jobcache

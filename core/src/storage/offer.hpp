@@ -1,0 +1,37 @@
+// A fact in the form that a plugin's put takes.
+#pragma once
+
+#include <jobcache/plugin.h>
+
+#include <forward_list>
+#include <string>
+
+#include "facts/fact.hpp"
+
+namespace jobcache {
+
+// Whether a sink is told of this fact: a real load, a return or an event.
+bool concerns_sinks(const Fact& fact);
+
+// Owns what the plugin's view of some facts points to, besides those facts.
+class Offers {
+ public:
+  Offers(size_t most, bool to_sink);
+  Offers(const Offers&) = delete;
+  Offers& operator=(const Offers&) = delete;
+
+  void add(const Fact& fact);
+  const std::vector<jobcache_fact>& facts() const { return facts_; }
+
+ private:
+  void describe(const Fact& fact, jobcache_columns& columns);
+  jobcache_bytes clean(std::string_view text);
+  jobcache_bytes kept(std::string text);
+
+  bool to_sink_;
+  std::vector<jobcache_fact> facts_;
+  std::vector<jobcache_columns> columns_;
+  std::forward_list<std::string> texts_;
+};
+
+}  // namespace jobcache

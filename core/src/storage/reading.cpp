@@ -1,0 +1,85 @@
+// The usual ways through a Storage: whole jobs, pages, and payloads a few at a time.
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "facts/kinds.hpp"
+#include "storage/storage.hpp"
+
+namespace jobcache {
+namespace {
+
+constexpr int64_t kPayloadBytesARead = 4 << 20;
+constexpr size_t kPayloadsARead = 2000;
+
+}  // namespace
+
+std::vector<JobRecord> read_jobs(Storage& storage, std::span<const std::string> jids, Kinds kinds) {
+  const Facts read = storage.read({.jobs = jids, .kinds = kinds});
+  std::vector<JobRecord> by_jid = assemble(read.facts, read.partial);
+  std::vector<JobRecord*> order;
+  for (const std::string& jid : jids) {
+    const auto found = std::ranges::lower_bound(
+        by_jid, jid, {}, [](const JobRecord& record) -> auto& { return record.job.jid; });
+    if (found != by_jid.end() && found->job.jid == jid) order.push_back(&*found);
+  }
+  std::vector<JobRecord> records;
+  records.reserve(order.size());
+  for (JobRecord* record : order) records.push_back(std::move(*record));
+  return records;
+}
+
+std::optional<JobRecord> read_job(Storage& storage, std::string_view jid, Kinds kinds) {
+  if (jid.size() > JOBCACHE_MAX_NAME) return std::nullopt;
+  const std::string jobs[] = {std::string(jid)};
+  const Facts read = storage.read({.jobs = jobs, .kinds = kinds});
+  std::vector<JobRecord> records = assemble(read.facts, read.partial);
+  if (!records.empty() && records[0].known) return std::move(records[0]);
+  if (read.partial) throw only_the_store_knows(jid);
+  return std::nullopt;
+}
+
+Error unknown_job(std::string_view jid) {
+  return {Error::kUnknownJob,
+          concat("there is no job ", quoted(jid),
+                 "; it may have expired or not be recorded yet. `jobcache jobs` lists the jobs")};
+}
+
+Error only_the_store_knows(std::string_view jid) {
+  return {Error::kUnavailable, concat("the store is unreachable and the spool does not have job ",
+                                      quoted(jid), "; the log names the cause")};
+}
+
+bool for_each_page(Storage& storage, ScanQuery query,
+                   const std::function<bool(const std::vector<Position>&)>& each) {
+  for (bool partial = false;;) {
+    const Page page = storage.scan(query);
+    partial = partial || page.partial;
+    if (page.jobs.empty() || !each(page.jobs) || page.jobs.size() < query.limit) return partial;
+    query.after = page.jobs.back();
+  }
+}
+
+bool with_payloads(Storage& storage, std::span<const Return> returns,
+                   const std::function<void(Return&)>& each) {
+  bool partial = false;
+  while (!returns.empty()) {
+    std::vector<std::string> minions;
+    for (int64_t bytes = 0;
+         minions.size() < std::min(returns.size(), kPayloadsARead) && bytes < kPayloadBytesARead;) {
+      const Return& next = returns[minions.size()];
+      bytes += next.stored_size;
+      minions.push_back(next.minion);
+    }
+    const Kinds wanted = kinds(Kind::kReturn);
+    const Facts read = storage.read({Space::kJobs, {&returns[0].jid, 1}, wanted, wanted, minions});
+    partial = partial || read.partial;
+    for (const Fact& fact : read.facts) {
+      Return whole = return_of(fact);
+      each(whole);
+    }
+    returns = returns.subspan(minions.size());
+  }
+  return partial;
+}
+
+}  // namespace jobcache
