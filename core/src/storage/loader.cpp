@@ -121,7 +121,7 @@ std::string plugin_name_for(std::string_view url) {
   const std::string_view name = scheme.substr(0, scheme.find('+'));
   if (scheme.size() == url.size() || !is_plugin_name(name)) {
     throw Error(Error::kInvalid,
-                concat("the URL ", quoted(without_password(url)),
+                concat("the URL ", jobcache::quoted(without_password(url)),
                        " does not start with a scheme; write it like file:///var/cache/jobs, "
                        "sqlite:///var/cache/jobs.db, postgresql://host/db or redis://host"));
   }
