@@ -60,7 +60,10 @@ Value Value::find(std::string_view name) const {
 }
 
 Words& Words::add(std::string_view word) {
-  if (word.size() > kChunk) encoded_.reserve(encoded_.size() + word.size() + 32);
+  // Growing once, with some to spare, keeps short commands cheap and long ones from doubling.
+  if (encoded_.size() + word.size() + 32 > encoded_.capacity()) {
+    encoded_.reserve(encoded_.size() + word.size() + 256);
+  }
   write_header(encoded_, '$', word.size());
   encoded_.append(word).append("\r\n");
   ++count_;

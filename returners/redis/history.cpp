@@ -31,29 +31,27 @@ class History {
 
   void yield_all_keys() {
     const size_t depth = std::min(limit_, kPage);
-    std::vector<Command> commands;
-    const auto walk = [&](size_t shard, std::string_view bound) {
-      const Keys& keys = keys_[shard];
-      return Command{
-          shard,
-          {"2", keys.marker(), keys.history(), bound, "[" + encoded(kind_, 1), concat(depth)},
-          "latest.lua"};
-    };
-    for (size_t shard = 0; shard < kShards; ++shard) {
-      commands.push_back(walk(shard, "(" + encoded(kind_ + 1, 1)));
-    }
     std::unordered_map<std::string_view, Trail> by_key;
     std::vector<Reply> replies;
-    while (!commands.empty()) {
-      const Command command = std::move(commands.back());
-      commands.pop_back();
-      const Value reply = replies.emplace_back(servers_.run(call_, command));
-      if (!reply[0].text().empty()) commands.push_back(walk(command.shard, reply[0].text()));
-      for (size_t i = 1; i < reply.size(); ++i) {
-        if (const auto first = HistoryEntry::parse(reply[i][0].text())) {
-          Trail& trail = by_key[first->key];
-          trail.key = first->key;
-          trail.take(command.shard, reply[i], depth);
+    for (size_t shard = 0; shard < kShards; ++shard) {
+      const Keys& keys = keys_[shard];
+      Trail* trail = nullptr;
+      size_t taken = 0;  // Of that trail, from this shard.
+      for (std::string bound = "(" + encoded(kind_ + 1, 1); !bound.empty();) {
+        Words words{"2",   keys.marker(),           keys.history(),
+                    bound, "[" + encoded(kind_, 1), concat(depth)};
+        const Value reply =
+            replies.emplace_back(servers_.run(call_, {shard, std::move(words), "latest.lua"}));
+        bound = reply[0].text();
+        for (size_t i = 1; i < reply.size(); ++i) {
+          const auto entry = HistoryEntry::parse(reply[i].text());
+          if (!entry) continue;
+          if (!trail || trail->key != entry->key) {
+            trail = &by_key.try_emplace(entry->key, Trail{entry->key}).first->second;
+            taken = 0;
+          }
+          trail->members.push_back(reply[i].text());
+          if (++taken >= depth) trail->unread.at(shard) = reply[i].text();
         }
       }
     }
@@ -65,15 +63,15 @@ class History {
 
   void yield_keys(std::span<const jobcache_bytes> keys) {
     for (size_t first = 0; first < keys.size(); first += kKeysAtOnce) {
+      std::list<std::string> tops;
       std::vector<Trail> trails(std::min(kKeysAtOnce, keys.size() - first));
       for (size_t i = 0; i < trails.size(); ++i) {
         trails[i].key = plugin::view(keys[first + i]);
         // No time is negative, so none starts with this byte.
         const std::string top = HistoryEntry::stem(kind_, trails[i].key) + '\xff';
-        trails[i].unread.fill(bounds_.emplace_back(top));
+        trails[i].unread.fill(tops.emplace_back(top));
       }
       follow(std::move(trails));
-      bounds_.clear();
     }
   }
 
@@ -88,14 +86,10 @@ class History {
 
     // From a page that was asked for `depth` members.
     void take(size_t shard, Value page, size_t depth) {
-      size_t size = 0;
-      for (; size < page.size(); ++size) {
-        const auto entry = HistoryEntry::parse(page[size].text());
-        if (!entry) continue;
-        if (entry->key != key) break;
-        members.push_back(page[size].text());
+      for (size_t i = 0; i < page.size(); ++i) {
+        if (HistoryEntry::parse(page[i].text())) members.push_back(page[i].text());
       }
-      unread.at(shard) = size == depth ? page[size - 1].text() : std::string_view();
+      unread.at(shard) = page[depth - 1].text();
     }
     // Members below this may yet be overtaken by unread ones.
     std::string_view horizon() const { return *std::max_element(unread.begin(), unread.end()); }
@@ -193,7 +187,6 @@ class History {
   std::span<const Keys> keys_;
   uint8_t kind_;
   size_t limit_;
-  std::list<std::string> bounds_;
 };
 
 }  // namespace

@@ -19,6 +19,7 @@ constexpr size_t kPayloadsAtOnce = 500;
 // HSCAN may repeat a field on a later page.
 void drop_repeats(std::vector<jobcache_fact>& facts) {
   std::array<std::unordered_set<std::string_view>, kKinds> seen;
+  if (!facts.empty()) seen.at(facts.back().kind).reserve(facts.size());
   std::erase_if(facts, [&](const jobcache_fact& fact) {
     return !seen.at(fact.kind).insert(view(fact.key)).second;
   });
@@ -42,6 +43,7 @@ struct Reader::Job {
   std::vector<jobcache_fact> facts;  // A damaged one has kind 0.
   std::vector<Reply> replies;        // What the facts point into.
   bool paged = false;
+  bool doubtful = false;  // Its pages may have come from different servers.
   bool damaged = false;
 };
 
@@ -123,6 +125,7 @@ void Reader::read_heads(std::span<Job> jobs) {
   for (Job& job : jobs) {
     for (const uint8_t kind : kinds_in(job.keyed_kinds)) pages.push_back({&job, kind, "0"});
   }
+  const uint64_t changes = servers_.changes();
   while (!pages.empty()) {
     std::vector<Command> commands;
     const std::string page_size = concat(std::max<size_t>(kHeadsAtOnce / pages.size(), 100));
@@ -158,7 +161,9 @@ void Reader::read_heads(std::span<Job> jobs) {
     pages = std::move(unfinished);
   }
   for (Job& job : jobs) {
-    if (job.paged) drop_repeats(job.facts);
+    if (!job.paged) continue;
+    drop_repeats(job.facts);
+    job.doubtful = servers_.changes() != changes;
   }
 }
 
@@ -207,7 +212,9 @@ void Reader::confirm(std::span<Job> jobs) {
     if (job.keyed_kinds == 0) continue;
     const auto now = JobRecord::parse(replies[next++].text());
     // Fewer puts than before: a replica that lagged has taken over.
-    if (!now || now->epoch != job.record->epoch || now->puts < job.record->puts) read_at_once(job);
+    if (job.doubtful || !now || now->epoch != job.record->epoch || now->puts < job.record->puts) {
+      read_at_once(job);
+    }
   }
 }
 

@@ -57,8 +57,9 @@ Failure refusal(const Address& server, Value error) {
     return failure(JOBCACHE_PLUGIN_UNAVAILABLE, "; see the server's log");
   }
   if (error.is_error("WRONGTYPE")) {
-    return failure(JOBCACHE_PLUGIN_FAILED,
-                   "; something else writes under this prefix: run `jobcache verify`");
+    return failure(
+        JOBCACHE_PLUGIN_FAILED,
+        "; something else writes under this prefix: choose another, or run `jobcache verify`");
   }
   return failure(JOBCACHE_PLUGIN_FAILED, "");
 }
@@ -100,6 +101,7 @@ std::vector<Reply> Servers::run(plugin::Call& call, std::span<const Command> com
     if (round > 0 && run.deadline.left() <= std::min(kPause, call.timeout() / 10)) {
       throw Outage(run.hitch);
     }
+    if (round > 0) ++changes_;
     topology_.refresh(run.deadline);
     std::vector<std::pair<Address, std::vector<Task>>> by_server;
     for (Task& task : std::exchange(run.again, {})) {
@@ -119,6 +121,7 @@ void Servers::attempt(Run& run, const Address& server, std::vector<Task>& tasks)
   const int replicas = run.mode == Mode::kReplicated ? topology_.location().replicas : 0;
   std::vector<Reply> replies;
   try {
+    if (!kept) ++changes_;
     Connection& connection = topology_.connection(server, run.deadline);
     local_ = connection.is_local();
     std::string wire;
@@ -215,7 +218,8 @@ const Words& Servers::script_call(Connection& connection, std::string_view scrip
     throw Outage(refusal(connection.address(), hash).what());
   }
   if (hash.is_error()) throw refusal(connection.address(), hash);
-  return script_calls_[where] = Words{"EVALSHA", hash.text()};
+  const bool reads_only = embedded(script).starts_with("#!lua flags=no-writes");
+  return script_calls_[where] = Words{reads_only ? "EVALSHA_RO" : "EVALSHA", hash.text()};
 }
 
 }  // namespace jobcache::redis

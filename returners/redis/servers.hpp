@@ -34,6 +34,8 @@ class Servers {
   // These describe the servers that the last `run` knew.
   const Address& owner(size_t shard) const { return topology_.owner(shard); }
   bool is_local() const { return local_; }
+  // Grows whenever a shard may have passed to another process, in which a scan's cursor is void.
+  uint64_t changes() const { return changes_; }
 
  private:
   struct Run;
@@ -47,6 +49,7 @@ class Servers {
   // "EVALSHA <hash>", by server and script.
   std::map<std::pair<Address, std::string_view>, Words> script_calls_;
   bool local_ = false;
+  uint64_t changes_ = 0;
 };
 
 // The refusal of a store whose marker holds `format`.

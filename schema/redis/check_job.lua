@@ -13,8 +13,7 @@ local function fault(text)
 end
 
 local function check_fact(fact_kind, key, field, head)
-  if #head < LEAST_HEAD or #head < LEAST_HEAD + decode('>I2', head, 25) or
-      call('HEXISTS', KEYS[4], string.char(fact_kind) .. key) == 0 then
+  if is_torn(head) or call('HEXISTS', KEYS[4], string.char(fact_kind) .. key) == 0 then
     if fault('damaged facts') then
       call('HSET', KEYS[6], field, head)
       call('HDEL', KEYS[5], field)
@@ -36,21 +35,17 @@ local expected = start and (kind == 0 or bit.band(kinds, bit.lshift(1, kind)) ~=
 local found = call('TYPE', KEYS[5]).ok
 local next_cursor = '0'
 
-if found ~= 'none' and not (expected and found == 'hash') then
-  if cursor ~= '' or not expected then
-    if fault('keys that are damaged or have lost their job') then
-      call('RENAME', KEYS[5], KEYS[6])
-      found = 'none'
-    end
-  end
+if found ~= 'none' and (not expected or (found ~= 'hash' and cursor ~= '')) and
+    fault('keys that are damaged or have lost their job') then
+  call('RENAME', KEYS[5], KEYS[6])
 end
 if expected and cursor ~= '' then
   if found == 'hash' and kind == 0 then
-    if not call('ZSCORE', KEYS[2], start .. job) and fault('entries missing from the job index') then
+    if not call('ZSCORE', KEYS[2], start .. job) and fault('entries missing from the index') then
       call('ZADD', KEYS[2], '0', start .. job)
     end
     for plain_kind = 1, 31 do
-      local field = pack('BB', 104, plain_kind)
+      local field = plain_field(plain_kind)
       local head = call('HGET', KEYS[4], field)
       if head then check_fact(plain_kind, '', field, head) end
     end

@@ -17,10 +17,15 @@ end
 
 local stale = {}
 for _, kind in ipairs({ARGV[4]:byte(1, -1)}) do
-  local head = call('HGET', KEYS[5], pack('BB', 104, kind))
-  if head and #head >= LEAST_HEAD then stale[#stale + 1] = history_entry(kind, '', head, job) end
+  local head = call('HGET', KEYS[5], plain_field(kind))
+  if head and not is_torn(head) then stale[#stale + 1] = history_entry(kind, '', head, job) end
 end
-call('HLEN', KEYS[4]) -- Fails now, not halfway, if the key is not a hash.
+-- Whatever could fail halfway fails now.
+call('HLEN', KEYS[4])
+if not (redis.acl_check_cmd('UNLINK', KEYS[5]) and
+        redis.acl_check_cmd('RENAME', KEYS[5], KEYS[5])) then
+  return redis.error_reply('NOPERM erasing needs the commands UNLINK and RENAME')
+end
 
 call_on_all('ZREM', KEYS[3], stale)
 call('ZREM', KEYS[2], start .. job)

@@ -6,15 +6,20 @@ local call, sub, pack, decode = redis.call, string.sub, struct.pack, struct.unpa
 
 -- start, newest time, epoch, kinds that have a hash of their own, puts so far, bytes
 local JOB, JOB_SIZE = '>c8c8c8i4I6I6', 40
--- A head is time(8) rank(8) digest(8) master's size(2) master summary, then the put's number(6).
-local LEAST_HEAD = 32
 
 local format = call('HGET', KEYS[1], 'format')
 if format and format ~= '1' then
   return redis.error_reply('JOBCACHEFORMAT ' .. format)
 end
 
--- Orders two 8-byte numbers. Lua's numbers would round them, and its `<` on text goes by locale.
+-- A head is time(8) rank(8) digest(8) master's size(2) master summary, then the put's number(6).
+local function is_torn(head) return #head < 32 or #head < 32 + decode('>I2', head, 25) end
+
+-- Where a job's own hash keeps the head of a fact with an empty key: 'h' and the kind.
+local function plain_field(kind) return pack('BB', 104, kind) end
+
+-- Orders two texts by the 8-byte numbers that they start with. Lua's own numbers would round them,
+-- and its `<` on text goes by the locale.
 local function less(a, b)
   local a_high, a_low = decode('>I4I4', a)
   local b_high, b_low = decode('>I4I4', b)

@@ -11,6 +11,36 @@ local ADDED, REPLACED, KEPT, DROPPED = '\0', '\1', '\2', '\3'
 -- About what Redis itself spends on a job, a fact and a history entry.
 local JOB_COST, FACT_COST, ENTRY_COST = 350, 140, 120
 
+local offered_start, job = sub(ARGV[1], 1, 8), sub(ARGV[1], 17)
+local kind, unless, place, listed = ARGV[2]:byte(1, 4)
+local record, barred = unpack(call('HMGET', KEYS[4], 'job', plain_field(unless)))
+local start, newest, epoch, kinds, puts, bytes
+local growth = 0
+if record and #record == JOB_SIZE then
+  start, newest, epoch, kinds, puts, bytes = decode(JOB, record)
+else
+  newest, epoch, kinds, puts, bytes = '\0\0\0\0\0\0\0\0', sub(ARGV[1], 9, 16), 0, 0, 0
+  growth = JOB_COST + 2 * #job
+end
+puts = puts + 1
+local number = pack('>I6', puts)
+
+-- Nearly every call brings one more minion's return. The general way, below, would do the same in
+-- half as much time again.
+if #ARGV == 5 and place == 5 and listed == 1 and format and not barred and
+    offered_start == start and call('HSTRLEN', KEYS[5], ARGV[3]) == 0 then
+  local key, head, payload = ARGV[3], ARGV[4], ARGV[5]
+  growth = #head + #number + #payload + FACT_COST + ENTRY_COST + 3 * #key + #job
+  if less(newest, head) then newest = head end
+  kinds = bit.bor(kinds, bit.lshift(1, kind))
+  call('ZADD', KEYS[3], '0', history_entry(kind, key, head, job))
+  call('HINCRBY', KEYS[1], 'bytes', growth)
+  call('HSET', KEYS[5], key, head .. number)
+  call('HSET', KEYS[4], pack('Bc0', kind, key), payload,
+       'job', pack(JOB, start, newest, epoch, kinds, puts, bytes + growth))
+  return '\0' .. ADDED
+end
+
 local function outranks(head, old)
   local rank, digest, master = decode('>c8c8I2c0', head, 9)
   local old_rank, old_digest, old_master = decode('>c8c8I2c0', old, 9)
@@ -23,20 +53,7 @@ local function outranks(head, old)
   return #master < #old_master
 end
 
-local offered_start, token, job = sub(ARGV[1], 1, 8), sub(ARGV[1], 9, 16), sub(ARGV[1], 17)
-local record = call('HGET', KEYS[4], 'job')
-local start, newest, epoch, kinds, puts, bytes
-local growth = 0
-if record and #record == JOB_SIZE then
-  start, newest, epoch, kinds, puts, bytes = decode(JOB, record)
-else
-  newest, epoch, kinds, puts, bytes = '\0\0\0\0\0\0\0\0', token, 0, 0, 0
-  growth = JOB_COST + 2 * #job
-end
-puts = puts + 1
-local number = pack('>I6', puts)
-
-local receipts, holds = {format and '\0' or '\1'}, {}
+local receipts, holds = {format and '\0' or '\1'}, {[0] = false, [unless] = barred}
 local fields, entries, stale = {[4] = {}}, {}, {}
 local function add(list, a, b)
   local size = #list
@@ -44,27 +61,26 @@ local function add(list, a, b)
 end
 
 for i = 2, #ARGV, 4 do
-  local kind, unless, place, listed = ARGV[i]:byte(1, 4)
+  kind, unless, place, listed = ARGV[i]:byte(1, 4)
   local key, head, payload = ARGV[i + 1], ARGV[i + 2], ARGV[i + 3]
   local receipt = DROPPED
-  if unless ~= 0 and holds[unless] == nil then
-    holds[unless] = call('HEXISTS', KEYS[4], pack('BB', 104, unless)) == 1
+  if holds[unless] == nil then
+    holds[unless] = call('HEXISTS', KEYS[4], plain_field(unless)) == 1
   end
   if not holds[unless] then
-    local field = place == 4 and pack('BB', 104, kind) or key
+    local field = place == 4 and plain_field(kind) or key
     local old = call('HGET', KEYS[place], field)
-    if old and (#old < LEAST_HEAD or #old < LEAST_HEAD + decode('>I2', old, 25)) then
-      old = false -- Damaged: any fact is better.
-    end
+    if old and is_torn(old) then old = false end
     if old and not outranks(head, old) then
       receipt = KEPT .. sub(old, 9, 24)
     else
-      local payload_field = string.char(kind) .. key
+      local payload_field = pack('Bc0', kind, key)
       growth = growth + #head + #number + #payload
       if old then
         receipt = REPLACED .. sub(old, 9, 24)
         growth = growth - #old - call('HSTRLEN', KEYS[4], payload_field)
-        if place ~= 4 then epoch = token end -- Whoever is reading the job in pages starts over.
+        -- Whoever is reading the job in pages must start over.
+        if place ~= 4 then epoch = sub(ARGV[1], 9, 16) end
       else
         receipt = ADDED
         growth = growth + FACT_COST + 2 * #key + listed * (ENTRY_COST + #key + #job)
@@ -73,7 +89,7 @@ for i = 2, #ARGV, 4 do
         add(entries, '0', history_entry(kind, key, head, job))
         if old then stale[#stale + 1] = history_entry(kind, key, old, job) end
       end
-      if less(newest, head) then newest = sub(head, 1, 8) end
+      if less(newest, head) then newest = head end
       if place == 4 then holds[kind] = true else kinds = bit.bor(kinds, bit.lshift(1, kind)) end
       fields[place] = fields[place] or {}
       add(fields[place], field, head .. number)

@@ -16,7 +16,7 @@ for i, field in ipairs(ARGV) do
     for j = 1, #heads, 2 do
       local key, head = heads[j], heads[j + 1]
       local again = afresh and call('HGET', live, key)
-      if #head >= LEAST_HEAD and not (again and sub(again, 1, 8) == sub(head, 1, 8)) then
+      if not is_torn(head) and not (again and sub(again, 1, 8) == sub(head, 1, 8)) then
         stale[#stale + 1] = history_entry(kind, key, head, job)
       end
     end
