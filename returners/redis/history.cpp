@@ -4,7 +4,7 @@
 // fetched. An entry may outlive its job until `tidy` comes to it, so a key that comes up short is
 // looked up again, further down.
 #include <algorithm>
-#include <unordered_map>
+#include <map>
 
 #include "store.hpp"
 
@@ -15,6 +15,7 @@ using plugin::Call;
 using plugin::concat;
 
 constexpr size_t kKeysAtOnce = 200;
+constexpr size_t kWalksAtOnce = 10;
 constexpr size_t kFactsAtOnce = 2000;
 // The most entries that one command takes.
 constexpr size_t kPage = 1000;
@@ -30,34 +31,10 @@ class History {
         limit_(query.limit == 0 ? SIZE_MAX : query.limit) {}
 
   void yield_all_keys() {
-    const size_t depth = std::min(limit_, kPage);
-    std::unordered_map<std::string_view, Trail> by_key;
-    std::vector<Reply> replies;
-    for (size_t shard = 0; shard < kShards; ++shard) {
-      const Keys& keys = keys_[shard];
-      Trail* trail = nullptr;
-      size_t taken = 0;  // Of that trail, from this shard.
-      for (std::string bound = "(" + encoded(kind_ + 1, 1); !bound.empty();) {
-        Words words{"2",   keys.marker(),           keys.history(),
-                    bound, "[" + encoded(kind_, 1), concat(depth)};
-        const Value reply =
-            replies.emplace_back(servers_.run(call_, {shard, std::move(words), "latest.lua"}));
-        bound = reply[0].text();
-        for (size_t i = 1; i < reply.size(); ++i) {
-          const auto entry = HistoryEntry::parse(reply[i].text());
-          if (!entry) continue;
-          if (!trail || trail->key != entry->key) {
-            trail = &by_key.try_emplace(entry->key, Trail{entry->key}).first->second;
-            taken = 0;
-          }
-          trail->members.push_back(reply[i].text());
-          if (++taken >= depth) trail->unread.at(shard) = reply[i].text();
-        }
-      }
-    }
+    for (size_t shard = 0; shard < kShards; ++shard) survey(shard);
     std::vector<Trail> trails;
-    trails.reserve(by_key.size());
-    for (auto& entry : by_key) trails.push_back(std::move(entry.second));
+    trails.reserve(found_.size());
+    for (auto& entry : found_) trails.push_back(std::move(entry.second));
     follow(std::move(trails));
   }
 
@@ -72,6 +49,7 @@ class History {
         trails[i].unread.fill(tops.emplace_back(top));
       }
       follow(std::move(trails));
+      pages_.clear();
     }
   }
 
@@ -95,8 +73,83 @@ class History {
     std::string_view horizon() const { return *std::max_element(unread.begin(), unread.end()); }
   };
 
+  // A stretch of one shard's index, from below `top` down to `bottom`, as Redis writes bounds.
+  struct Stretch {
+    std::string top;
+    std::string bottom;
+    Trail* trail;  // The only key known to lie in it, if any.
+  };
+
+  // Takes the latest entries of every key in a shard. Only a script can walk from key to key, at
+  // three times the cost of a plain command. But shards mostly have the same keys, so each key
+  // already known is asked for together with the gap above it, and only gaps that turn out to
+  // hold something are walked.
+  void survey(size_t shard) {
+    std::vector<Stretch> stretches;
+    std::string top = "(" + encoded(kind_ + 1, 1);
+    for (auto& [stem, trail] : found_) {
+      stretches.push_back({std::exchange(top, concat("(", stem)), concat("[", stem), &trail});
+    }
+    std::vector<Stretch> to_walk{{top, "[" + encoded(kind_, 1), nullptr}};
+    const size_t depth = std::min(limit_, kPage);
+    for (size_t first = 0; first < stretches.size(); first += kKeysAtOnce) {
+      std::vector<Command> commands;
+      for (size_t i = first; i < std::min(stretches.size(), first + kKeysAtOnce); ++i) {
+        commands.push_back(page(shard, stretches[i].top, stretches[i].bottom, depth));
+      }
+      size_t i = first;
+      for (Reply& reply : servers_.run(call_, commands)) {
+        Stretch& stretch = stretches[i++];
+        if (reply.size() == 0) continue;
+        if (reply[0].text().starts_with(std::string_view(stretch.bottom).substr(1))) {
+          stretch.trail->take(shard, pages_.emplace_back(std::move(reply)), depth);
+        } else {
+          to_walk.push_back(std::move(stretch));
+        }
+      }
+    }
+    while (!to_walk.empty()) walk_some(shard, to_walk, depth);
+  }
+
+  // Takes stretches off the end, and puts back those that are not finished.
+  void walk_some(size_t shard, std::vector<Stretch>& stretches, size_t depth) {
+    const Keys& keys = keys_[shard];
+    std::vector<Stretch> some;
+    std::vector<Command> commands;
+    for (; !stretches.empty() && some.size() < kWalksAtOnce; stretches.pop_back()) {
+      const Stretch& next = some.emplace_back(std::move(stretches.back()));
+      commands.push_back(
+          {shard,
+           {"2", keys.marker(), keys.history(), next.top, next.bottom, concat(depth)},
+           "latest.lua"});
+    }
+    std::vector<Reply> replies = servers_.run(call_, commands);
+    for (size_t i = 0; i < some.size(); ++i) {
+      const Value reply = pages_.emplace_back(std::move(replies[i]));
+      Trail* trail = nullptr;
+      size_t taken = 0;
+      for (size_t j = 1; j < reply.size(); ++j) {
+        const auto entry = HistoryEntry::parse(reply[j].text());
+        if (!entry) continue;
+        if (!trail || trail->key != entry->key) {
+          trail = &found_[HistoryEntry::stem(kind_, entry->key)];
+          trail->key = entry->key;
+          taken = 0;
+        }
+        trail->members.push_back(reply[j].text());
+        if (++taken >= depth) trail->unread.at(shard) = reply[j].text();
+      }
+      some[i].top = reply[0].text();
+      if (!some[i].top.empty()) stretches.push_back(std::move(some[i]));
+    }
+  }
+
+  Command page(size_t shard, std::string_view top, std::string_view bottom, size_t depth) const {
+    return {shard,
+            {"ZREVRANGEBYLEX", keys_[shard].history(), top, bottom, "LIMIT", "0", concat(depth)}};
+  }
+
   void follow(std::vector<Trail> trails) {
-    std::vector<Reply> pages;
     for (size_t depth = std::min(limit_, kPage);; depth = std::min(depth * 2, kPage)) {
       yield_certain(trails);
       std::erase_if(trails, [&](const Trail& trail) {
@@ -105,28 +158,25 @@ class History {
       if (trails.empty()) return;
       for (size_t first = 0; first < trails.size(); first += kKeysAtOnce) {
         read_on(std::span(trails).subspan(first, std::min(kKeysAtOnce, trails.size() - first)),
-                depth, pages);
+                depth);
       }
     }
   }
 
-  void read_on(std::span<Trail> trails, size_t depth, std::vector<Reply>& pages) {
+  void read_on(std::span<Trail> trails, size_t depth) {
     std::vector<Command> commands;
     std::vector<Trail*> askers;
     for (Trail& trail : trails) {
       const std::string bottom = "[" + HistoryEntry::stem(kind_, trail.key);
       for (size_t shard = 0; shard < kShards; ++shard) {
         if (trail.unread.at(shard).empty()) continue;
-        commands.push_back(
-            {shard,
-             {"ZREVRANGEBYLEX", keys_[shard].history(), concat("(", trail.unread.at(shard)), bottom,
-              "LIMIT", "0", concat(depth)}});
+        commands.push_back(page(shard, concat("(", trail.unread.at(shard)), bottom, depth));
         askers.push_back(&trail);
       }
     }
     std::vector<Reply> replies = servers_.run(call_, commands);
     for (size_t i = 0; i < replies.size(); ++i) {
-      askers[i]->take(commands[i].shard, pages.emplace_back(std::move(replies[i])), depth);
+      askers[i]->take(commands[i].shard, pages_.emplace_back(std::move(replies[i])), depth);
     }
   }
 
@@ -187,6 +237,8 @@ class History {
   std::span<const Keys> keys_;
   uint8_t kind_;
   size_t limit_;
+  std::map<std::string, Trail, std::greater<>> found_;  // By stem, as the index orders them.
+  std::vector<Reply> pages_;                            // What the trails point into.
 };
 
 }  // namespace

@@ -18,11 +18,11 @@ local function is_torn(head) return #head < 32 or #head < 32 + decode('>I2', hea
 -- Where a job's own hash keeps the head of a fact with an empty key: 'h' and the kind.
 local function plain_field(kind) return pack('BB', 104, kind) end
 
--- Orders two texts by the 8-byte numbers that they start with. Lua's own numbers would round them,
--- and its `<` on text goes by the locale.
-local function less(a, b)
-  local a_high, a_low = decode('>I4I4', a)
-  local b_high, b_low = decode('>I4I4', b)
+-- Orders two texts by the 8-byte numbers at their start, or at `place`. Lua's own numbers would
+-- round them, and its `<` on text goes by the locale.
+local function less(a, b, place)
+  local a_high, a_low = decode('>I4I4', a, place)
+  local b_high, b_low = decode('>I4I4', b, place)
   return a_high < b_high or (a_high == b_high and a_low < b_low)
 end
 

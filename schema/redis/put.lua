@@ -12,8 +12,11 @@ local ADDED, REPLACED, KEPT, DROPPED = '\0', '\1', '\2', '\3'
 local JOB_COST, FACT_COST, ENTRY_COST = 350, 140, 120
 
 local offered_start, job = sub(ARGV[1], 1, 8), sub(ARGV[1], 17)
-local kind, unless, place, listed = ARGV[2]:byte(1, 4)
-local record, barred = unpack(call('HMGET', KEYS[4], 'job', plain_field(unless)))
+local last = #ARGV - 3
+local kind, unless, place, listed = ARGV[last]:byte(1, 4)
+local first_kind, first_unless, first_place = ARGV[2]:byte(1, 3)
+local record, barred, incumbent =
+    unpack(call('HMGET', KEYS[4], 'job', plain_field(unless), plain_field(first_kind)))
 local start, newest, epoch, kinds, puts, bytes
 local growth = 0
 if record and #record == JOB_SIZE then
@@ -25,11 +28,14 @@ end
 puts = puts + 1
 local number = pack('>I6', puts)
 
--- Nearly every call brings one more minion's return. The general way, below, would do the same in
--- half as much time again.
-if #ARGV == 5 and place == 5 and listed == 1 and format and not barred and
-    offered_start == start and call('HSTRLEN', KEYS[5], ARGV[3]) == 0 then
-  local key, head, payload = ARGV[3], ARGV[4], ARGV[5]
+-- Nearly every call brings one more minion's return, after a load that loses. The general way,
+-- below, would do the same in half as much time again.
+local outranked = last == 6 and first_place == 4 and first_unless == 0 and incumbent and
+                      not is_torn(incumbent) and less(incumbent, ARGV[4], 9)
+if (last == 2 or outranked) and place == 5 and listed == 1 and format and not barred and start and
+    (offered_start == start or less(start, offered_start)) and
+    call('HSTRLEN', KEYS[5], ARGV[last + 1]) == 0 then
+  local key, head, payload = unpack(ARGV, last + 1)
   growth = #head + #number + #payload + FACT_COST + ENTRY_COST + 3 * #key + #job
   if less(newest, head) then newest = head end
   kinds = bit.bor(kinds, bit.lshift(1, kind))
@@ -38,7 +44,7 @@ if #ARGV == 5 and place == 5 and listed == 1 and format and not barred and
   call('HSET', KEYS[5], key, head .. number)
   call('HSET', KEYS[4], pack('Bc0', kind, key), payload,
        'job', pack(JOB, start, newest, epoch, kinds, puts, bytes + growth))
-  return '\0' .. ADDED
+  return outranked and '\0' .. KEPT .. sub(incumbent, 9, 24) .. ADDED or '\0' .. ADDED
 end
 
 local function outranks(head, old)
