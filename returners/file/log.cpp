@@ -12,6 +12,7 @@ void Log::adopt(std::vector<SegmentName> names) {
   names_ = std::move(names);
   const SegmentName name = names_.back();
   if (newest_ && newest_->name == name && !read_only_) return;
+  standings_ = {};
   newest_.reset();
   read_only_.reset();
   allotted_ = 0;
@@ -50,6 +51,16 @@ const Segment& Log::segment_at(Position at) {
     found = sealed_.emplace(name.base, Segment{name, directory_.open(name.text(), O_RDONLY)}).first;
   }
   return found->second;
+}
+
+const Standing* Log::standing(Position at, uint64_t size) {
+  Standing& standing = standings_[at % standings_.size()];
+  if (standing.at == at) return &standing;
+  Window window(segment_at(at));
+  const Frame frame = window.whole(at, size);
+  if (frame.state != Frame::kSound) return nullptr;
+  standing = {at, frame.record.rank, std::string(frame.record.master), frame.record.digest};
+  return &standing;
 }
 
 plugin::ByteLock Log::lock(Call& call, plugin::ByteLock::Mode mode) {

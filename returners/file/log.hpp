@@ -1,9 +1,19 @@
 // The segments that together make the log: the newest takes appends, the oldest is next to go.
 #pragma once
 
+#include <array>
+
 #include "segment.hpp"
 
 namespace jobcache::file {
+
+// What decides between two facts of one identity.
+struct Standing {
+  Position at = 0;
+  int64_t rank = 0;
+  std::string master;
+  uint64_t digest = 0;
+};
 
 class Log {
  public:
@@ -31,6 +41,10 @@ class Log {
   // Where the segment's file ends now.
   static Position end_of(const Segment& segment) { return segment.name.base + segment.file.size(); }
 
+  // Of the fact in that frame; null if it is damaged. Remembers a few, as every return of a job
+  // comes with a load that loses to the same one.
+  const Standing* standing(Position at, uint64_t size);
+
   // The lock is on the segment itself, as that is what makes NFS flush and refresh its pages.
   plugin::ByteLock lock(Call& call, plugin::ByteLock::Mode mode);
 
@@ -50,6 +64,7 @@ class Log {
   std::optional<Segment> newest_;
   std::optional<Failure> read_only_;  // Why the newest segment could not be opened for writing.
   std::map<Position, Segment> sealed_;
+  std::array<Standing, 31> standings_;
   Position allotted_ = 0;
   Position synced_ = 0;
   bool name_synced_ = false;

@@ -51,12 +51,23 @@ bool same_job(const jobcache_fact& left, const jobcache_fact& right) {
   return left.space == right.space && view(left.job) == view(right.job);
 }
 
+// Whether the job holds a fact of this kind with an empty key, or is about to.
+bool holds(Index& index, const std::optional<Job>& stored, std::span<const jobcache_fact> offered,
+           uint8_t kind) {
+  const auto first = std::ranges::lower_bound(offered, kind, {}, &jobcache_fact::kind);
+  return (first != offered.end() && first->kind == kind && first->key.size == 0 &&
+          first->unless_kind == 0) ||
+         (stored && index.fact(*stored, kind, {}));
+}
+
 // The receipt for offering `fact` against the one at `incumbent`, which loses if it is damaged.
 jobcache_receipt contest(Call& call, Log& log, const jobcache_fact& fact, const Entry& incumbent) {
-  Window window(log.segment_at(incumbent.at));
-  const Frame frame = window.whole(incumbent.at, incumbent.extent);
-  if (frame.state == Frame::kSound) return plugin::contest(fact, fact_of(frame.record, 0));
-  call.warn(window.segment().damage_report(incumbent.at, incumbent.extent));
+  if (const Standing* standing = log.standing(incumbent.at, incumbent.extent)) {
+    return plugin::contest(fact, {.rank = standing->rank,
+                                  .master = plugin::bytes(standing->master),
+                                  .digest = standing->digest});
+  }
+  call.warn(log.segment_at(incumbent.at).damage_report(incumbent.at, incumbent.extent));
   return {JOBCACHE_ADDED};
 }
 
@@ -74,7 +85,7 @@ void offer(Call& call, Ledger& ledger, std::span<const jobcache_fact> facts,
     const jobcache_fact& fact = facts[i];
     receipts[i] = {JOBCACHE_ADDED};
     Garbage garbage;
-    if (stored && fact.unless_kind != 0 && index.fact(job, fact.unless_kind, {})) {
+    if (fact.unless_kind != 0 && holds(index, stored, facts, fact.unless_kind)) {
       receipts[i].verdict = JOBCACHE_DROPPED;
       continue;
     }
