@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 namespace jobcache::file {
 
@@ -10,11 +11,10 @@ void BlockWriter::add(std::string_view key, const Entry& entry) {
   size_t shared = 0;
   while (shared + 8 <= most && std::memcmp(&key[shared], &last_key_[shared], 8) == 0) shared += 8;
   while (shared < most && key[shared] == last_key_[shared]) ++shared;
-  put_number(bytes_, shared);
-  put_text(bytes_, key.substr(shared));
-  put_difference(bytes_, entry.at, last_entry_.at);
-  put_difference(bytes_, entry.extent, last_entry_.extent);
-  put_difference(bytes_, entry.time, last_entry_.time);
+  put_numbers(bytes_, difference(entry.at, last_entry_.at),
+              difference(entry.extent, last_entry_.extent),
+              difference(entry.time, last_entry_.time), shared, key.size() - shared);
+  bytes_ += key.substr(shared);
   last_key_ = key;
   last_entry_ = entry;
   ++count_;
@@ -28,24 +28,24 @@ void BlockWriter::clear() {
 }
 
 bool Block::parse(std::string_view bytes) {
-  keys_.resize(bytes.size() * 4);
-  items_.reserve(bytes.size() / 12);
-  Item last{};
+  items_.clear();
+  Item item{};
   Decoder in(bytes);
   while (!in.done()) {
+    item.entry.at = in.difference(item.entry.at);
+    item.entry.extent = in.difference(item.entry.extent);
+    item.entry.time = static_cast<int64_t>(in.difference(item.entry.time));
     const uint64_t shared = in.number();
     const std::string_view rest = in.text();
-    if (shared > last.key_size || shared + rest.size() == 0) return false;
-    Item item{last.key_offset + last.key_size, static_cast<uint32_t>(shared + rest.size())};
+    if (shared > item.key_size || shared + rest.size() == 0) return false;
+    const uint32_t last_offset = std::exchange(item.key_offset, item.key_offset + item.key_size);
+    item.key_size = static_cast<uint32_t>(shared + rest.size());
     if (const size_t end = item.key_offset + item.key_size; end > keys_.size()) {
-      keys_.resize(end * 2);
+      keys_.resize(std::max(end, bytes.size()) * 2);
     }
-    std::memcpy(&keys_[item.key_offset], &keys_[last.key_offset], shared);
+    std::memcpy(&keys_[item.key_offset], &keys_[last_offset], shared);
     std::memcpy(&keys_[item.key_offset + shared], rest.data(), rest.size());
-    item.entry.at = in.difference(last.entry.at);
-    item.entry.extent = in.difference(last.entry.extent);
-    item.entry.time = static_cast<int64_t>(in.difference(last.entry.time));
-    items_.push_back(last = item);
+    items_.push_back(item);
   }
   return in.ok();
 }

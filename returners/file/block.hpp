@@ -30,7 +30,7 @@ class BlockWriter {
 
 class Block {
  public:
-  // False unless `bytes` are as BlockWriter makes them.
+  // Replaces the contents. False unless `bytes` are as BlockWriter makes them.
   bool parse(std::string_view bytes);
 
   ptrdiff_t size() const { return std::ssize(items_); }

@@ -33,19 +33,31 @@ void put_fixed(std::string& out, Word value) {
   out.append(bytes, sizeof value);
 }
 
-inline void put_number(std::string& out, uint64_t value) {
-  for (; value >= 0x80; value >>= 7) out += static_cast<char>(value | 0x80);
-  out += static_cast<char>(value);
+inline constexpr size_t kMaxNumberSize = 10;
+
+// Returns the end of what it wrote.
+inline char* store_number(char* out, uint64_t value) {
+  for (; value >= 0x80; value >>= 7) *out++ = static_cast<char>(value | 0x80);
+  *out++ = static_cast<char>(value);
+  return out;
 }
 
-// Short when `value` is near `base`, on either side.
-inline void put_difference(std::string& out, uint64_t value, uint64_t base) {
-  const uint64_t difference = value - base;
-  put_number(out, (difference << 1) ^ (0 - (difference >> 63)));
+template <class... Numbers>
+void put_numbers(std::string& out, Numbers... values) {
+  char bytes[kMaxNumberSize * sizeof...(values)];
+  char* end = bytes;
+  ((end = store_number(end, values)), ...);
+  out.append(bytes, end - bytes);
+}
+
+// A number that is small when `value` is near `base`, on either side.
+inline uint64_t difference(uint64_t value, uint64_t base) {
+  const uint64_t signed_difference = value - base;
+  return (signed_difference << 1) ^ (0 - (signed_difference >> 63));
 }
 
 inline void put_text(std::string& out, std::string_view text) {
-  put_number(out, text.size());
+  put_numbers(out, text.size());
   out += text;
 }
 
@@ -69,12 +81,15 @@ class Decoder {
     return bytes.empty() ? 0 : load_fixed<uint64_t>(bytes.data());
   }
 
-  uint64_t number() {
+  [[gnu::always_inline]] uint64_t number() {
     uint64_t value = 0;
-    for (int shift = 0; shift < 64; shift += 7) {
-      const uint8_t part = byte();
-      value |= uint64_t{part & 0x7fU} << shift;
-      if (part < 0x80) return value;
+    for (size_t i = 0; i < rest_.size() && i < kMaxNumberSize; ++i) {
+      const auto part = static_cast<uint8_t>(rest_[i]);
+      value |= uint64_t{part & 0x7fU} << (7 * i);
+      if (part < 0x80) {
+        rest_.remove_prefix(i + 1);
+        return value;
+      }
     }
     return fail();
   }

@@ -93,9 +93,10 @@ std::optional<Entry> Index::fact(const Job& job, uint8_t kind, std::string_view 
 }
 
 void Index::facts(const Job& job, uint32_t kinds, std::vector<std::pair<uint8_t, Entry>>& found) {
-  const std::string prefix(keys_.job(job.space, job.name));
+  const std::string_view prefix = job_keys_.job(job.space, job.name);
   const uint64_t hash = checksum(prefix);
-  Merged merged;
+  Merged& merged = job_layers_;
+  merged.clear();
   if (job.latest >= tail_->from()) merged.add(tail_->cursor(section_of(prefix)));
   for (const auto& run : runs_) {
     if (run->name().to > job.born && run->name().from <= job.latest &&

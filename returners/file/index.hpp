@@ -12,6 +12,11 @@ class Merged {
  public:
   explicit Merged(Cursor::Direction direction = Cursor::kForward) : direction_(direction) {}
 
+  void clear() {
+    layers_.clear();
+    owned_.clear();
+    queue_.clear();
+  }
   void add(Cursor& layer) { layers_.push_back(&layer); }
   void add(std::unique_ptr<Cursor> layer) { add(*owned_.emplace_back(std::move(layer))); }
 
@@ -79,7 +84,10 @@ class Index {
   Position floor_ = 0;
   Runs runs_;  // Oldest first.
   std::unique_ptr<Tail> tail_ = std::make_unique<Tail>(0);
+  // Kept only for their memory: a listing asks about thousands of jobs in a row.
   Keys keys_;
+  Keys job_keys_;
+  Merged job_layers_;
 };
 
 }  // namespace jobcache::file

@@ -77,7 +77,7 @@ class Keys {
   std::string_view history(const Record& fact, Position at) {
     history(fact.kind, fact.key);
     put_ordered(INT64_MAX - fact.time);
-    put_number(key_, at);
+    put_numbers(key_, at);
     return key_;
   }
 

@@ -26,15 +26,13 @@ void put_fields(std::string& out, const Record& record, Position at) {
                            (record.continued ? kContinued : 0));
   if (record.type == Record::kSeal) return;
   put_text(out, record.job);
-  put_number(out, at - record.born);
-  put_number(out, record.started);
+  put_numbers(out, at - record.born, record.started);
   put_text(out, record.frees);
   if (record.type != Record::kFact) return;
   out += static_cast<char>(record.kind);
   put_text(out, record.key);
   put_text(out, record.master);
-  put_difference(out, record.time, record.started);
-  put_difference(out, record.rank, record.time);
+  put_numbers(out, difference(record.time, record.started), difference(record.rank, record.time));
   put_fixed(out, record.digest);
   put_text(out, record.summary);
 }
@@ -69,10 +67,7 @@ bool parse_fields(std::string_view fields, Position at, Record& record) {
 
 std::string encode_garbage(const Garbage& garbage) {
   std::string out;
-  for (const auto& [segment, bytes] : garbage) {
-    put_number(out, segment);
-    put_number(out, bytes);
-  }
+  for (const auto& [segment, bytes] : garbage) put_numbers(out, segment, bytes);
   return out;
 }
 

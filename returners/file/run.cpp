@@ -3,7 +3,6 @@
 namespace jobcache::file {
 namespace {
 
-constexpr size_t kCachedBlocks = 32;
 constexpr size_t kSumSize = sizeof(uint64_t);
 constexpr uint64_t kMaxHeight = 64;
 
@@ -11,11 +10,11 @@ constexpr uint64_t kMaxHeight = 64;
 
 std::string RunFooter::encode() const {
   std::string out;
-  for (const uint64_t number :
-       {root.at, root.extent, height, filter_offset, filter_size, filtered_keys}) {
-    put_number(out, number);
+  put_numbers(out, root.at, root.extent, height, filter_offset, filter_size, filtered_keys);
+  for (const KeyRange& range : ranges) {
+    put_text(out, range.first);
+    put_text(out, range.last);
   }
-  for (const std::string& key : last_keys) put_text(out, key);
   put_text(out, encode_garbage(garbage));
   return out;
 }
@@ -26,7 +25,7 @@ bool RunFooter::parse(std::string_view bytes) {
        {&root.at, &root.extent, &height, &filter_offset, &filter_size, &filtered_keys}) {
     *number = in.number();
   }
-  for (std::string& key : last_keys) key = in.text();
+  for (KeyRange& range : ranges) range = {std::string(in.text()), std::string(in.text())};
   add_garbage(garbage, in.text());
   return in.ok() && height > 0 && height < kMaxHeight && filter_size > 0 &&
          filter_size % filter::kLineSize == 0;
@@ -101,8 +100,9 @@ void Run::save(const Directory& directory) {
 }
 
 bool Run::may_hold(std::string_view key, uint64_t hash) {
-  // Jids grow, so this settles most questions about a new job without reading anything.
-  if (key > footer_.last_keys[section_of(key)]) return false;
+  // Jids grow, so this settles most questions without reading anything.
+  const RunFooter::KeyRange& range = footer_.ranges[section_of(key)];
+  if (key < range.first || key > range.last) return false;
   const uint64_t line = filter::line_of(hash, footer_.filter_size);
   std::string& lines = filter_pages_[line / filter::kPageSize];
   if (lines.empty()) lines = filter_page(line / filter::kPageSize);
@@ -110,15 +110,18 @@ bool Run::may_hold(std::string_view key, uint64_t hash) {
 }
 
 std::shared_ptr<const Block> Run::block(const Entry& pointer) {
-  if (const auto found = blocks_.find(pointer.at); found != blocks_.end()) return found->second;
-  auto block = std::make_shared<Block>();
-  if (!block->parse(page(pointer.at, pointer.extent))) damaged();
-  if (block->size() == 0 && footer_.height > 1) damaged();
-  if (blocks_.size() >= kCachedBlocks) {
-    // Those that a cursor rests on stay: the root and its busy children among them.
-    std::erase_if(blocks_, [](const auto& cached) { return cached.second.use_count() == 1; });
+  auto cached = std::ranges::find(blocks_, pointer.at, &CachedBlock::offset);
+  if (cached == blocks_.end()) {
+    cached = std::ranges::min_element(blocks_, {}, &CachedBlock::last_use);
+    cached->offset = UINT64_MAX;
+    // Its memory is used again, unless a cursor still rests on it.
+    if (cached->block.use_count() != 1) cached->block = std::make_shared<Block>();
+    if (!cached->block->parse(page(pointer.at, pointer.extent))) damaged();
+    if (cached->block->size() == 0 && footer_.height > 1) damaged();
+    cached->offset = pointer.at;
   }
-  return blocks_[pointer.at] = std::move(block);
+  cached->last_use = ++uses_;
+  return cached->block;
 }
 
 void Run::verify() {

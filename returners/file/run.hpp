@@ -3,7 +3,6 @@
 
 #include <array>
 #include <memory>
-#include <unordered_map>
 
 #include "block.hpp"
 #include "directory.hpp"
@@ -22,12 +21,17 @@ struct DamagedRun : Failure {
 
 // A run's last page.
 struct RunFooter {
+  struct KeyRange {
+    std::string first;
+    std::string last;
+  };
+
   Entry root;           // As in any inner block: the page's offset and size.
   uint64_t height = 0;  // 1 if the root is a leaf.
   uint64_t filter_offset = 0;
   uint64_t filter_size = 0;
-  uint64_t filtered_keys = 0;                  // The keys of the job sections.
-  std::array<std::string, kSpaces> last_keys;  // Of each job section.
+  uint64_t filtered_keys = 0;            // The keys of the job sections.
+  std::array<KeyRange, kSpaces> ranges;  // Of each job section.
   Garbage garbage;
 
   std::string encode() const;
@@ -85,6 +89,12 @@ class Run {
   void verify();
 
  private:
+  struct CachedBlock {
+    uint64_t offset = UINT64_MAX;
+    uint64_t last_use = 0;
+    std::shared_ptr<Block> block;
+  };
+
   void read_footer();
   std::string read(uint64_t offset, uint64_t size) const;
   std::string page(uint64_t offset, uint64_t size) const;
@@ -96,7 +106,8 @@ class Run {
   std::string bytes_;
   uint64_t size_;
   RunFooter footer_;
-  std::unordered_map<uint64_t, std::shared_ptr<const Block>> blocks_;
+  std::array<CachedBlock, 16> blocks_;
+  uint64_t uses_ = 0;
   std::vector<std::string> filter_pages_;  // Empty until needed.
   RunCursor cursor_{*this};
 };

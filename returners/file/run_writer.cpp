@@ -16,7 +16,9 @@ void RunWriter::add(std::string_view key, const Entry& entry) {
   if (section_of(key) >= kStartSections) return;
   const uint64_t hash = checksum(key);
   filter::add(&filter_[filter::line_of(hash, filter_.size())], hash);
-  footer_.last_keys[section_of(key)] = key;
+  RunFooter::KeyRange& range = footer_.ranges[section_of(key)];
+  if (range.first.empty()) range.first = key;
+  range.last = key;
   ++footer_.filtered_keys;
 }
 

@@ -36,12 +36,18 @@ class Tail::SectionCursor final : public Cursor {
 };
 
 void Tail::add(const Record& record, uint64_t size, Position segment) {
+  if (job_ == nullptr || section_of(job_->key) != kJobSections + record.space ||
+      job_->entry.time != record.started || Keys::job_in_start(start_->key) != record.job) {
+    start_ = &item(keys_.start(record.space, record.started, record.job));
+    job_ = &item(keys_.job(record.space, record.job));
+  }
   const bool lives = record.type != Record::kErasure;
-  set(keys_.job(record.space, record.job), {to_, lives ? record.born : 0, record.started});
-  set(keys_.start(record.space, record.started, record.job), {to_, lives ? 1U : 0U});
+  job_->entry = {to_, lives ? record.born : 0, record.started};
+  start_->entry = {to_, lives ? 1U : 0U};
   if (record.type == Record::kFact) {
-    set(keys_.fact(record.space, record.job, record.kind, record.key), {to_, size, record.time});
-    if (has_history(record)) append(keys_.history(record, to_), 0, {to_, size});
+    item(keys_.fact(record.space, record.job, record.kind, record.key)).entry = {to_, size,
+                                                                                 record.time};
+    if (has_history(record)) append(keys_.history(record, to_), 0).entry = {to_, size};
   } else {
     // It only speaks of earlier records, and those are deleted before it is.
     garbage_[segment] += size;
@@ -78,27 +84,28 @@ std::shared_ptr<Run> Tail::to_run() {
   return std::make_shared<Run>(name, writer.finish(garbage_));
 }
 
-void Tail::set(std::string_view key, const Entry& entry) {
+Tail::Item& Tail::item(std::string_view key) {
+  if (slots_used_ * 2 >= slots_.size()) {
+    for (Item* old : std::exchange(slots_, std::vector<Item*>(slots_.size() * 8))) {
+      if (old != nullptr) slots_[slot_of(old->key, old->hash)] = old;
+    }
+  }
   const uint64_t hash = checksum(key);
   Item*& slot = slots_[slot_of(key, hash)];
-  if (slot != nullptr) {
-    slot->entry = entry;
-    return;
+  if (slot == nullptr) {
+    slot = &append(key, hash);
+    ++slots_used_;
   }
-  slot = append(key, hash, entry);
-  if (++slots_used_ * 2 <= slots_.size()) return;
-  for (Item* item : std::exchange(slots_, std::vector<Item*>(slots_.size() * 4))) {
-    if (item != nullptr) slots_[slot_of(item->key, item->hash)] = item;
-  }
+  return *slot;
 }
 
-Tail::Item* Tail::append(std::string_view key, uint64_t hash, const Entry& entry) {
+Tail::Item& Tail::append(std::string_view key, uint64_t hash) {
   void* room = arena_.allocate(sizeof(Item) + key.size(), alignof(Item));
   char* copy = static_cast<char*>(room) + sizeof(Item);
   key.copy(copy, key.size());
-  Item* item = new (room) Item{{copy, key.size()}, hash, entry};
-  sections_[section_of(key)].items.push_back(item);
-  return item;
+  Item* added = new (room) Item{{copy, key.size()}, hash};
+  sections_[section_of(key)].items.push_back(added);
+  return *added;
 }
 
 size_t Tail::slot_of(std::string_view key, uint64_t hash) const {

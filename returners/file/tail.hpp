@@ -40,8 +40,10 @@ class Tail {
   };
   class SectionCursor;
 
-  void set(std::string_view key, const Entry& entry);
-  Item* append(std::string_view key, uint64_t hash, const Entry& entry);
+  // Adds it if it is missing.
+  Item& item(std::string_view key);
+  // For a key that is new. `find` will not see it.
+  Item& append(std::string_view key, uint64_t hash);
   size_t slot_of(std::string_view key, uint64_t hash) const;
   const std::vector<const Item*>& sorted(uint8_t section);
 
@@ -53,6 +55,9 @@ class Tail {
   std::array<Section, kSections> sections_;
   std::vector<Item*> slots_ = std::vector<Item*>(256);  // Open addressing; at most half full.
   size_t slots_used_ = 0;
+  // Those of the last record, which the next one is likely to share.
+  Item* job_ = nullptr;
+  Item* start_ = nullptr;
   Keys keys_;
 };
 

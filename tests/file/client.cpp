@@ -175,7 +175,9 @@ std::vector<int> Model::put(const std::vector<Fact>& facts) {
     int64_t& started = starts_.emplace(fact.job, fact.started).first->second;
     started = std::min(started, fact.started);
     const auto incumbent = facts_.find(fact.identity());
-    if (facts_.contains({fact.job, fact.unless_kind, ""})) {
+    const auto vetoes = [&](const Fact& other) { return other.kind == fact.unless_kind; };
+    if (facts_.contains({fact.job, fact.unless_kind, ""}) ||
+        std::any_of(facts.begin(), facts.end(), vetoes)) {
       verdicts.push_back(JOBCACHE_DROPPED);
     } else if (incumbent != facts_.end() && incumbent->second.rank <= fact.rank) {
       verdicts.push_back(JOBCACHE_KEPT);

@@ -163,12 +163,12 @@ class ByteLock {
   static std::optional<ByteLock> attempt(int fd, off_t byte, Mode mode,
                                          std::chrono::milliseconds patience = {}) {
     if (set(fd, byte, mode)) return ByteLock(fd, byte);
-    // The kernel's own wait has no deadline, and a stopped holder would hang us for ever. The
-    // pause stays short and constant so that a long waiter is no worse placed than a new one.
-    const auto deadline = std::chrono::steady_clock::now() + patience;
-    for (int tries = 0; std::chrono::steady_clock::now() < deadline; ++tries) {
-      const timespec pause{0, 200'000};
-      if (tries >= kSpins) nanosleep(&pause, nullptr);
+    // The kernel's own wait has no deadline, and a stopped holder would hang us for ever.
+    const auto start = std::chrono::steady_clock::now();
+    for (int tries = 0;; ++tries) {
+      const auto waited = std::chrono::steady_clock::now() - start;
+      if (waited >= patience) break;
+      if (tries >= kSpins) pause_after(waited);
       if (set(fd, byte, mode)) return ByteLock(fd, byte);
     }
     return std::nullopt;
@@ -193,6 +193,16 @@ class ByteLock {
   static constexpr int kSpins = 20;
 
   ByteLock(int fd, off_t byte) : fd_(fd), byte_(byte) {}
+
+  // The pause grows, so that a crowd of waiters leaves the processor to the holder. After a long
+  // wait it shrinks again, which gives whoever has waited longest the best chance.
+  static void pause_after(std::chrono::nanoseconds waited) {
+    using namespace std::chrono_literals;
+    const std::chrono::nanoseconds length =
+        waited > 100ms ? 300us : std::clamp<std::chrono::nanoseconds>(waited, 50us, 3ms);
+    const timespec pause{0, static_cast<long>(length.count())};
+    nanosleep(&pause, nullptr);
+  }
 
   static int request(int fd, off_t byte, short type) {
     struct flock range {};
