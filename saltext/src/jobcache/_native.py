@@ -6,6 +6,7 @@ import ctypes
 import functools
 import os
 from ctypes import POINTER, c_char_p, c_int, c_int64, c_size_t, c_void_p
+from typing import Any
 
 from ._errors import Error, FailedError, InvalidError, UnavailableError, UnknownJobError
 
@@ -29,6 +30,36 @@ class Host(ctypes.Structure):
     ]
 
 
+_CACHE, _DATA = c_void_p, (c_char_p, c_size_t)
+_SIGNATURES: dict[str, tuple[Any, ...]] = {  # The result, then the parameters.
+    "jobcache_version": (c_char_p,),
+    "jobcache_last_error": (c_char_p,),
+    "jobcache_open": (c_int, c_char_p, POINTER(Host), POINTER(_CACHE)),
+    "jobcache_close": (None, _CACHE),
+    "jobcache_new_jid": (c_int, _CACHE, c_char_p),
+    "jobcache_set_nocache": (c_int, _CACHE, *_DATA),
+    "jobcache_save_load": (c_int, _CACHE, *_DATA, *_DATA, *_DATA),
+    "jobcache_save_minions": (c_int, _CACHE, *_DATA, *_DATA, *_DATA),
+    "jobcache_save_return": (c_int, _CACHE, *_DATA, POINTER(c_int)),
+    "jobcache_save_returns": (c_int, _CACHE, *_DATA),
+    "jobcache_save_end_time": (c_int, _CACHE, *_DATA, c_char_p),
+    "jobcache_save_events": (c_int, _CACHE, *_DATA),
+    "jobcache_ask": (c_int, _CACHE, c_char_p, c_int, *_DATA, RowCallback, c_void_p),
+}
+
+
+class _Library(ctypes.CDLL):
+    def __getitem__(self, name: str) -> Any:
+        """ctypes calls this at a function's first use, and keeps the result."""
+        try:
+            function = super().__getitem__(name)
+        except AttributeError:
+            raise InvalidError(f"{self._name} lacks {name}: it is not this package's") from None
+        function.restype, *parameters = _SIGNATURES[name]
+        function.argtypes = parameters
+        return function
+
+
 def _path() -> str:
     if chosen := os.environ.get("JOBCACHE_LIBRARY"):
         return chosen
@@ -49,25 +80,9 @@ def library() -> ctypes.CDLL:
     """Loaded at first use, because Salt imports this package in processes that never need it."""
     path = _path()
     try:
-        native = ctypes.CDLL(path)
+        return _Library(path)
     except OSError as error:
         raise InvalidError(f"cannot load {path}: {error}") from None
-    cache, data = c_void_p, (c_char_p, c_size_t)
-    native.jobcache_version.restype = c_char_p
-    native.jobcache_last_error.restype = c_char_p
-    native.jobcache_open.argtypes = (c_char_p, POINTER(Host), POINTER(cache))
-    native.jobcache_close.argtypes = (cache,)
-    native.jobcache_close.restype = None
-    native.jobcache_new_jid.argtypes = (cache, c_char_p)
-    native.jobcache_set_nocache.argtypes = (cache, *data)
-    native.jobcache_save_load.argtypes = (cache, *data, *data, *data)
-    native.jobcache_save_minions.argtypes = (cache, *data, *data, *data)
-    native.jobcache_save_return.argtypes = (cache, *data, POINTER(c_int))
-    native.jobcache_save_returns.argtypes = (cache, *data)
-    native.jobcache_save_end_time.argtypes = (cache, *data, c_char_p)
-    native.jobcache_save_events.argtypes = (cache, *data)
-    native.jobcache_ask.argtypes = (cache, c_char_p, c_int, *data, RowCallback, c_void_p)
-    return native
 
 
 def failure(status: int) -> Error:
