@@ -5,12 +5,15 @@ namespace jobcache::cli {
 // Defined in commands/.
 Command active_command();
 Command drain_command();
+Command events_command();
+Command expire_command();
 Command jobs_command();
 Command latest_command();
 Command plugins_command();
 Command salt_config_command();
 Command schema_command();
 Command show_command();
+Command stats_command();
 Command status_command();
 Command summary_command();
 Command wait_command();
@@ -25,8 +28,11 @@ std::vector<Command> all_commands() {
       active_command(),
       latest_command(),
       summary_command(),
+      events_command(),
 
       // Upkeep.
+      stats_command(),
+      expire_command(),
       drain_command(),
 
       // Setting up.

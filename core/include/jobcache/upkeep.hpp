@@ -32,9 +32,11 @@ struct ExpiryReport {
 // and other expiry. Throws kInvalid if no retention is set or the options have problems.
 ExpiryReport expire(Cache& cache, const ExpiryOrder& order = {});
 
+inline constexpr Duration kUpkeepBudget = 10 * kSecond;
+
 // What a master does every minute: drains the spool, then expires, for about `budget` in all. The
 // next call goes on from there. It logs what goes wrong, and never throws. False if work is left.
-bool upkeep(Cache& cache, Duration budget = 10 * kSecond);
+bool upkeep(Cache& cache, Duration budget = kUpkeepBudget);
 
 struct FunctionStats {
   std::string function;  // Several are joined by commas; empty for jobs without a load.

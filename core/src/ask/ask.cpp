@@ -28,6 +28,8 @@ bool ask(Cache& cache, std::string_view name, Value request, const RowSink& row)
   const std::span<const Question> tables[] = {
       salt_questions(),
       operator_questions(),
+      upkeep_questions(),
+      event_questions(),
       kOwnQuestions,
   };
   std::vector<std::string_view> names;

@@ -43,6 +43,8 @@ struct Question {
 
 std::span<const Question> salt_questions();      // Salt's returner functions, in Salt's shapes.
 std::span<const Question> operator_questions();  // Those of questions.hpp.
+std::span<const Question> upkeep_questions();
+std::span<const Question> event_questions();
 
 std::string row_of(const DrainReport& report);
 

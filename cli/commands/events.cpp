@@ -1,0 +1,51 @@
+#include <jobcache/events.hpp>
+
+#include "base/json.hpp"
+#include "base/moment.hpp"
+#include "base/units.hpp"
+#include "command.hpp"
+#include "events/rows.hpp"
+
+namespace jobcache::cli {
+namespace {
+
+Exit run(const Setup& setup, const Arguments& arguments, Output& output) {
+  EventFilter filter{.tags = arguments.texts("--tag")};
+  if (const auto since = arguments.text("--since")) {
+    filter.since = parse_moment(*since, system_time(), "--since");
+  }
+  const auto print = [&output](const Event& event) {
+    if (!output.for_people()) return output.row(row_of(event));
+    output.line({{iso_time(event.time) + "  " + event.master + "  ", Colour::kDim},
+                 {event.tag, Colour::kBold},
+                 {"  " + to_json(Value::trusted(event.data))}});
+  };
+
+  Cache cache(setup.options());
+  if (arguments.has("--follow")) {
+    follow_events(cache, filter, print, [&output] {
+      output.flush();
+      pause_following();
+      return true;
+    });
+  } else if (events(cache, filter, print)) {
+    output.note("jobcache: the store is unreachable; these events are from the spool alone");
+    return kUnreachable;
+  }
+  return kFine;
+}
+
+}  // namespace
+
+Command events_command() {
+  return {"events",
+          "List or follow the events that `event_return: jobcache` stored",
+          "jobcache events --since 2h --tag 'salt/job/*/ret/web*'\n"
+          "jobcache events --follow --out json",
+          {{"--tag", "GLOB", "Only events with such a tag", true},
+           {"--since", "TIME", "From this time on: 2h, an ISO date or Salt's form"},
+           {"--follow", "", "Print new events as they are stored, until interrupted"}},
+          run};
+}
+
+}  // namespace jobcache::cli

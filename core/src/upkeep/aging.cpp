@@ -1,0 +1,141 @@
+#include "upkeep/aging.hpp"
+
+#include <algorithm>
+
+#include "facts/kinds.hpp"
+
+namespace jobcache {
+namespace {
+
+constexpr size_t kLongestQueue = 100'000;
+
+// A small store is swept every round, a large one hourly.
+constexpr Duration kRestForEachFact = 100 * kMillisecond;
+constexpr Duration kLongestRest = kHour;
+constexpr Duration kRestWithFullQueue = 5 * kMinute;
+
+// The soonest that anything with this load or pulse can fall due, whatever else it holds.
+Time soonest_due(const Retention& retention, const Fact& head) {
+  if (head.space == Space::kEvents) return later(head.time, retention.shortest(head.space));
+  try {
+    return later(head.time, retention.shortest(job_of(head)));
+  } catch (const Error&) {
+    return kNever;  // A later release wrote it, and will expire it.
+  }
+}
+
+}  // namespace
+
+bool Aging::advance(Round& round) {
+  const Duration shortest = round.retention.shortest(space_);
+  if (shortest >= round.now) return true;
+  const Position old_enough{round.now - shortest, {}};
+  if (!front_) {
+    front_ = old_enough;
+    begin_sweep(round.now);
+  } else if (!sweep_ && round.now > next_sweep()) {
+    begin_sweep(round.now);
+  }
+
+  bool done = revisit(round);
+  done &= walk(round, *front_, old_enough);
+  if (sweep_ && walk(round, *sweep_, sweep_end_)) sweep_.reset();
+  for (const Place& spared : round.flush()) remember(round.now, spared.position);
+  return done && !sweep_;
+}
+
+Time Aging::next_sweep() const {
+  return std::min(sweep_began_ + std::min(sweep_cost_ * kRestForEachFact, kLongestRest),
+                  std::max(first_forgotten_, sweep_began_ + kRestWithFullQueue));
+}
+
+void Aging::begin_sweep(Time now) {
+  sweep_ = Position::oldest();
+  sweep_end_ = *front_;
+  sweep_began_ = now;
+  sweep_cost_ = 0;
+  queue_.clear();
+  first_forgotten_ = kNever;
+}
+
+bool Aging::revisit(Round& round) {
+  for (;;) {
+    std::vector<Place> places;
+    for (const auto& [time, position] : queue_) {
+      if (time >= round.now || places.size() == HoldingReader::kPage) break;
+      places.push_back({space_, position});
+    }
+    if (places.empty()) return true;
+    const bool went_on = round.reader.for_each(places, [&](const Holding& holding) {
+      if (!queue_.empty()) queue_.erase(queue_.begin());
+      // With no facts, another master has erased it.
+      if (holding.facts > 0) examine(round, holding);
+      return round.has_time();
+    });
+    if (!went_on) return false;
+  }
+}
+
+bool Aging::walk(Round& round, Position& cursor, const Position& end) {
+  for (;;) {
+    std::vector<Place> places = round.reader.page({&space_, 1}, cursor);
+    std::erase_if(places, [&end](const Place& place) { return place.position > end; });
+    if (places.empty()) return true;
+    const auto each = [&](const Holding& holding) {
+      cursor = holding.place.position;
+      sweep_cost_ += examine(round, holding);
+      return round.has_time();
+    };
+    if (!round.reader.for_each(worth_reading(round, places), each)) return false;
+    cursor = places.back().position;
+    if (places.size() < HoldingReader::kPage) return true;
+    if (!round.has_time()) return false;
+  }
+}
+
+// Leaves out, and queues, those that their load or pulse alone shows to be too young.
+std::vector<Place> Aging::worth_reading(Round& round, std::span<const Place> places) {
+  const std::vector<Fact> heads = round.reader.facts(places, kinds(Kind::kLoad, Kind::kPulse));
+  std::vector<Place> chosen;
+  for (const Place& place : places) {
+    Time soonest = 0;
+    for (const Fact& head : facts_of(heads, place.position.job)) {
+      soonest = std::max(soonest, soonest_due(round.retention, head));
+    }
+    if (soonest < round.now) {
+      chosen.push_back(place);
+    } else {
+      remember(soonest, place.position);
+      ++sweep_cost_;
+    }
+  }
+  return chosen;
+}
+
+// Returns the number of facts that stay.
+int64_t Aging::examine(Round& round, const Holding& holding) {
+  const Retention& retention = round.retention;
+  const Verdict verdict = retention.judge(holding);
+  if (verdict.due < round.now) {
+    round.erase_expired(holding, verdict);
+    return 0;
+  }
+  Time again = verdict.due;
+  if (space_ == Space::kJobs && retention.finished(holding) >= round.now) {
+    // Its last return may come at any moment, and bring a shorter rule into force.
+    again = std::min(again, later(round.now, retention.shortest(holding.record.job)));
+  }
+  remember(again, holding.place.position);
+  return holding.facts;
+}
+
+void Aging::remember(Time time, const Position& position) {
+  if (time > sweep_began_ + kLongestRest) return;
+  queue_.emplace(time, position);
+  if (queue_.size() <= kLongestQueue) return;
+  const auto last = std::prev(queue_.end());
+  first_forgotten_ = std::min(first_forgotten_, last->first);
+  queue_.erase(last);
+}
+
+}  // namespace jobcache

@@ -1,0 +1,132 @@
+#include "upkeep/holding.hpp"
+
+#include <algorithm>
+
+#include "facts/codec.hpp"
+
+namespace jobcache {
+namespace {
+
+// A job's size shows only once it is read, so the batch follows the last one's. The ceiling bounds
+// the surprise when huge jobs follow small ones.
+constexpr size_t kFactsInBatch = 20'000;
+constexpr size_t kLargestBatch = 32;
+
+bool is_damaged(const Fact& fact) { return !intact(fact, false); }
+
+Holding holding_of(const Place& place, std::span<const Fact> facts) {
+  Holding holding{.place = place, .facts = std::ssize(facts)};
+  for (const Fact& fact : facts) {
+    holding.newest = std::max(holding.newest, fact.time);
+    holding.events += fact.kind == Kind::kEvent;
+  }
+  const bool reserved = facts.size() == 1 && facts[0].kind == Kind::kClaim;
+  holding.is_job = place.space == Space::kJobs && !reserved;
+
+  std::vector<Fact> undamaged;
+  if (std::any_of(facts.begin(), facts.end(), is_damaged)) {
+    std::remove_copy_if(facts.begin(), facts.end(), std::back_inserter(undamaged), is_damaged);
+    facts = undamaged;
+  }
+  try {
+    auto records = assemble(facts, false);
+    if (!records.empty()) holding.record = std::move(records.front());
+  } catch (const Error&) {
+    holding.understood = false;
+  }
+  JobRecord& record = holding.record;
+  record.job.jid = place.position.job;
+  record.job.started = place.position.started;
+  record.updated = std::max(record.updated, place.position.started);
+  if (!record.has_load && !record.returns.empty()) {
+    record.job.functions = record.returns.front().functions;
+  }
+  return holding;
+}
+
+}  // namespace
+
+std::span<const Fact> facts_of(std::span<const Fact> sorted, const std::string& job) {
+  return std::ranges::equal_range(sorted, job, {}, &Fact::job);
+}
+
+std::vector<Place> HoldingReader::page(std::span<const Space> spaces, const Position& after,
+                                       bool newest_first) {
+  std::vector<Place> places;
+  storage_.with_store([&](Store& store) {
+    for (const Space space : spaces) {
+      for (Position& position : store.scan({space, newest_first, after, kPage})) {
+        places.push_back({space, std::move(position)});
+      }
+    }
+  });
+  std::sort(places.begin(), places.end(), [newest_first](const Place& a, const Place& b) {
+    return newest_first ? b.position < a.position : a.position < b.position;
+  });
+  if (places.size() > kPage) places.resize(kPage);
+  return places;
+}
+
+std::vector<Fact> HoldingReader::read(std::span<const Place> places, Space space, Kinds wanted) {
+  std::vector<std::string> jobs;
+  for (const Place& place : places) {
+    if (place.space == space) jobs.push_back(place.position.job);
+  }
+  // A job whose start moved can be in a list twice.
+  std::sort(jobs.begin(), jobs.end());
+  jobs.erase(std::unique(jobs.begin(), jobs.end()), jobs.end());
+
+  std::vector<Fact> found;
+  if (jobs.empty()) return found;
+  storage_.with_store(
+      [&](Store& store) { found = store.read({.space = space, .jobs = jobs, .kinds = wanted}); });
+  std::sort(found.begin(), found.end(),
+            [](const Fact& a, const Fact& b) { return a.identity() < b.identity(); });
+  return found;
+}
+
+std::vector<Fact> HoldingReader::facts(std::span<const Place> places, Kinds wanted) {
+  if (places.empty()) return {};
+  std::vector<Fact> found = read(places, places.front().space, wanted);
+  std::erase_if(found, is_damaged);
+  return found;
+}
+
+bool HoldingReader::for_each(std::span<const Place> places,
+                             const std::function<bool(const Holding&)>& each) {
+  while (!places.empty()) {
+    const auto batch = places.first(std::min(batch_, places.size()));
+    places = places.subspan(batch.size());
+
+    std::vector<Holding> holdings(batch.size());
+    size_t facts_read = 1;
+    for (const Space space : kExpiringSpaces) {
+      const std::vector<Fact> found = read(batch, space, kAllKinds);
+      facts_read += found.size();
+      for (size_t i = 0; i < batch.size(); ++i) {
+        if (batch[i].space != space) continue;
+        holdings[i] = holding_of(batch[i], facts_of(found, batch[i].position.job));
+      }
+    }
+    batch_ = std::clamp<size_t>(batch.size() * kFactsInBatch / facts_read, 1,
+                                std::min(2 * batch_, kLargestBatch));
+    for (const Holding& holding : holdings) {
+      if (!each(holding)) return false;
+    }
+  }
+  return true;
+}
+
+bool HoldingReader::walk(Position& cursor, bool newest_first,
+                         const std::function<bool(const Holding&)>& each) {
+  for (;;) {
+    const std::vector<Place> places = page(kExpiringSpaces, cursor, newest_first);
+    const bool went_on = for_each(places, [&](const Holding& holding) {
+      cursor = holding.place.position;
+      return each(holding);
+    });
+    if (!went_on || places.size() < kPage) return went_on;
+  }
+}
+
+}  // namespace jobcache

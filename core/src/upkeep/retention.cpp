@@ -1,0 +1,103 @@
+#include "upkeep/retention.hpp"
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "facts/rules.hpp"
+
+namespace jobcache {
+namespace {
+
+Duration comparable(Duration keep) { return keep == kForever ? kNever : keep; }
+
+Duration fallback_of(const Options& options, std::optional<Duration> keep) {
+  if (!options.problems.empty()) {
+    throw Error(Error::kInvalid, concat("nothing expires until the configuration is mended: ",
+                                        join(options.problems, "; ")));
+  }
+  if (!keep) keep = options.keep;
+  if (!keep) {
+    throw Error(Error::kInvalid,
+                "no retention is known, and none is assumed: set keep_jobs_seconds in the master's "
+                "configuration, or say how long to keep jobs");
+  }
+  const auto is_negative = [](std::optional<Duration> wait) { return wait.value_or(0) < 0; };
+  if (is_negative(keep) || is_negative(options.keep_events) ||
+      std::ranges::any_of(options.rules, is_negative, &Rule::keep)) {
+    throw Error(Error::kInvalid, "a retention cannot be negative; 0 keeps for ever");
+  }
+  return *keep;
+}
+
+bool keeps(const Rule& rule, const Job& job) {
+  return rule.keep && selects(rule, job.functions, job.user, job.origin);
+}
+
+// A nocache job's returns are thrown away, not missing.
+bool lacks_returns(const JobRecord& record) { return !record.nocache && !record.missing().empty(); }
+
+}  // namespace
+
+Time later(Time time, Duration wait) { return time > kNever - wait ? kNever : time + wait; }
+
+Retention::Retention(const Options& options, std::optional<Duration> keep)
+    : options_(options),
+      jobs_(comparable(fallback_of(options, keep))),
+      events_(comparable(options.keep_events.value_or(jobs_))) {}
+
+Time Retention::finished(const Holding& holding) const {
+  const JobRecord& record = holding.record;
+  if (holding.place.space != Space::kJobs) return record.updated;
+  const bool lacking = lacks_returns(record);
+  Duration patience = options_.abandon_after;
+  if (record.job.origin == Origin::kForeign) {
+    // Without its publish nobody can tell who else should answer, so only the publish is awaited.
+    patience = lacking ? std::max(patience, kGrace) : kGrace;
+  } else if (!lacking && !record.expected.empty()) {
+    patience = 0;
+  }
+  return later(record.updated, patience);
+}
+
+Verdict Retention::judge(const Holding& holding) const {
+  if (!holding.understood) return {};
+  const JobRecord& record = holding.record;
+  const auto after = [&record](Duration wait, Duration keep, size_t rule) {
+    return Verdict{.due = later(record.updated, wait), .keep = keep, .rule = rule, .wait = wait};
+  };
+  if (holding.place.space == Space::kEvents) return after(events_, events_, 0);
+
+  const bool succeeded = !record.any_failed() && !lacks_returns(record);
+  for (size_t i = 0; i < options_.rules.size(); ++i) {
+    const Rule& rule = options_.rules[i];
+    if (!keeps(rule, record.job) || !accepts_outcome(rule, succeeded)) continue;
+    const Duration keep = comparable(*rule.keep);
+    if (keep >= jobs_) return after(keep, keep, i + 1);
+    const Duration wait = std::max(keep, finished(holding) - record.updated);
+    if (wait < jobs_) return after(wait, keep, i + 1);
+    break;
+  }
+  return after(jobs_, jobs_, 0);
+}
+
+Duration Retention::shortest(Space space) const {
+  if (space == Space::kEvents) return events_;
+  Duration least = jobs_;
+  for (const Rule& rule : options_.rules) {
+    if (rule.keep) least = std::min(least, comparable(*rule.keep));
+  }
+  return least;
+}
+
+Duration Retention::shortest(const Job& job) const {
+  Duration least = kNever;
+  for (const bool succeeded : {false, true}) {
+    const auto rule = std::ranges::find_if(options_.rules, [&](const Rule& each) {
+      return accepts_outcome(each, succeeded) && keeps(each, job);
+    });
+    least = std::min(least, rule == options_.rules.end() ? jobs_ : comparable(*rule->keep));
+  }
+  return least;
+}
+
+}  // namespace jobcache

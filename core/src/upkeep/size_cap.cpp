@@ -1,0 +1,102 @@
+#include "upkeep/size_cap.hpp"
+
+#include <algorithm>
+
+#include "base/log.hpp"
+#include "base/text.hpp"
+
+namespace jobcache {
+namespace {
+
+// A pass reads every summary. This rest is about a hundred times as long as that takes.
+constexpr Duration kRestForEachFact = 300;
+constexpr Duration kLongestRest = kHour;
+
+// How many finished jobs can give way to older ones that turn out to be unfinished.
+constexpr size_t kMostGivingWay = 10'000;
+
+// No backend packs a fact into an eighth of its size with the allowance.
+bool is_plainly_under(Core& core) {
+  int64_t bytes = 0;
+  core.storage.with_store([&bytes](Store& store) { bytes = store.describe().bytes; });
+  return bytes > 0 && bytes < core.options.max_size / 8;
+}
+
+// What is due by age takes no room for long, and a dry run has told of it already.
+bool counts(const Round& round, const Holding& holding) {
+  return round.retention.judge(holding).due >= round.now;
+}
+
+bool may_go(const Round& round, const Holding& holding) {
+  return holding.understood && round.retention.finished(holding) <= round.now;
+}
+
+}  // namespace
+
+bool SizeCap::advance(Round& round) {
+  const Options& options = round.core.options;
+  if (options.max_size <= 0) return true;
+  if (!pass_) {
+    if (round.now <= rest_until_ || is_plainly_under(round.core)) return true;
+    pass_.emplace();
+  }
+  if (!pass_->measured && !measure(round)) return false;
+  if (pass_->newest_dropped && !drop(round)) return false;
+
+  if (pass_->kept > options.max_size && !round.is_dry()) {
+    log(options, LogLevel::kWarning,
+        concat("the store holds ", size_text(pass_->kept), ", over max_size (",
+               size_text(options.max_size), "), because unfinished jobs are never dropped; raise ",
+               "max_size or shorten abandon_after"));
+  }
+  rest_until_ = round.now + std::min(pass_->facts * kRestForEachFact, kLongestRest);
+  pass_.reset();
+  return true;
+}
+
+bool SizeCap::measure(Round& round) {
+  Pass& pass = *pass_;
+  pass.measured = round.reader.walk(pass.cursor, true, [&](const Holding& holding) {
+    pass.facts += holding.facts;
+    if (!counts(round, holding)) return round.has_time();
+    if (!may_go(round, holding)) {
+      pass.kept += holding.size();
+    } else if (!pass.newest_dropped) {
+      pass.kept += holding.size();
+      pass.oldest_kept.emplace_back(holding.place.position, holding.size());
+      if (pass.oldest_kept.size() > kMostGivingWay) pass.oldest_kept.pop_front();
+    }
+    while (pass.kept > round.core.options.max_size && !pass.oldest_kept.empty()) {
+      pass.newest_dropped = pass.oldest_kept.back().first;
+      pass.kept -= pass.oldest_kept.back().second;
+      pass.oldest_kept.pop_back();
+    }
+    return round.has_time();
+  });
+  if (pass.measured) pass.cursor = Position::oldest();
+  return pass.measured;
+}
+
+bool SizeCap::drop(Round& round) {
+  Pass& pass = *pass_;
+  const ExpiryReport before = round.report();
+  const bool at_end = round.reader.walk(pass.cursor, false, [&](const Holding& holding) {
+    if (holding.place.position > *pass.newest_dropped) return false;
+    if (counts(round, holding) && may_go(round, holding)) round.erase_for_room(holding);
+    return round.has_time();
+  });
+  round.flush();
+
+  const ExpiryReport& after = round.report();
+  if (after.size > before.size && !round.is_dry()) {
+    const Options& options = round.core.options;
+    log(options, LogLevel::kWarning,
+        concat("the store is over max_size (", size_text(options.max_size), "): dropped the ",
+               after.jobs - before.jobs, " oldest finished jobs and ", after.events - before.events,
+               " events (", size_text(after.size - before.size),
+               ") ahead of their time; raise max_size or keep less"));
+  }
+  return at_end || pass.cursor >= *pass.newest_dropped;
+}
+
+}  // namespace jobcache
