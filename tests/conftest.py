@@ -3,6 +3,7 @@
 import contextlib
 import importlib
 import os
+import subprocess
 
 import pytest
 from support.paths import BUILD
@@ -58,3 +59,11 @@ def url(request, fresh_url):
 def any_url(request, fresh_url):
     """As `url`, and on Redis Sentinel and Redis Cluster too."""
     return fresh_url(request.param)
+
+
+@pytest.fixture(scope="session")
+def installed(tmp_path_factory):
+    """The prefix of an installation of the build, which was then moved. Do not change it."""
+    folder = tmp_path_factory.mktemp("installed")
+    subprocess.run(["cmake", "--install", BUILD, "--prefix", folder / "first"], check=True)
+    return (folder / "first").rename(folder / "moved")
