@@ -64,9 +64,9 @@ struct Statement {
 // One round trip, and one transaction.
 struct Request {
   Statement statement;
-  const char* preamble = nullptr;  // Runs first; its result is ignored.
-  bool prepare = false;            // In place of a preamble, make `statement.prepared_as`.
-  bool stream = false;             // Hold one row at a time in memory.
+  std::string preamble;  // If any, runs first; its result is ignored.
+  bool prepare = false;  // In place of a preamble, make `statement.prepared_as`.
+  bool stream = false;   // Hold one row at a time in memory.
 };
 
 using RowReader = std::function<void(const Row&)>;

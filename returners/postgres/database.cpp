@@ -31,6 +31,26 @@ END IF;
 // libpq's buffers never shrink, so a connection that carried more than this is not kept.
 constexpr size_t kMostKeptBytes = size_t{32} << 20;
 
+// Expressions that apply our settings, to the session or else to the transaction.
+std::string settings(bool for_session, std::chrono::milliseconds timeout) {
+  const std::pair<const char*, std::string> values[] = {
+      // Every plan is made once and walks an index, whatever the statistics say.
+      {"plan_cache_mode", "force_generic_plan"},
+      {"enable_seqscan", "off"},
+      {"enable_bitmapscan", "off"},
+      {"jit", "off"},
+      // A put has to see what was committed while it waited for its lock.
+      {"default_transaction_isolation", "read committed"},
+      // The server does not notice that we have given up and gone while it waits for a lock.
+      {"lock_timeout", concat(std::min<int64_t>(2 * timeout.count(), INT32_MAX))}};
+  std::string sql;
+  for (const auto& [name, value] : values) {
+    sql += concat(sql.empty() ? "" : " || ", "set_config('", name, "', '", value, "', ",
+                  for_session ? "false" : "true", ")");
+  }
+  return sql;
+}
+
 void ignore(const Row& /*row*/) {}
 
 }  // namespace
@@ -60,25 +80,18 @@ Database::Database(const jobcache_settings& settings, std::chrono::milliseconds 
 
 // Learns what the connection leads to, and returns the store's format: 0 if there is no store.
 int64_t Database::greet(Deadline& deadline) {
-  // A pooler hands out process ids of its own making. Without one the session is ours to set, so
-  // that a server process does not go on waiting for a lock long after we have given up.
-  const std::string process = big_endian<int32_t>(PQbackendPID(connection_.get()));
-  const std::string patience = concat(std::min<int64_t>(2 * deadline.timeout().count(), INT32_MAX));
+  // A pooler hands out process ids of its own making. Without one, the session is ours to set.
+  const std::string sql =
+      concat("SELECT to_regtype('jobcache.offer')::oid, CASE WHEN pg_backend_pid() = ",
+             PQbackendPID(connection_.get()), " THEN ", settings(true, deadline.timeout()),
+             " END IS NULL, current_setting('transaction_isolation') <> 'read committed'");
   bool repeatable = false;
-  exchange(connection_.get(),
-           {{"SELECT to_regtype('jobcache.offer')::oid, "
-             "CASE WHEN pg_backend_pid() = $1::integer THEN "
-             "set_config('lock_timeout', $2::text, false) || "
-             "set_config('default_transaction_isolation', 'read committed', false) END IS NULL, "
-             "current_setting('transaction_isolation') <> 'read committed'",
-             {process, patience}}},
-           deadline, [&](const Row& row) {
-             offer_type_ = static_cast<Oid>(row.integer(0));
-             pooled_ = row.integer(1) != 0;
-             repeatable = row.integer(2) != 0;
-           });
+  exchange(connection_.get(), {{sql}}, deadline, [&](const Row& row) {
+    offer_type_ = static_cast<Oid>(row.integer(0));
+    pooled_ = row.integer(1) != 0;
+    repeatable = row.integer(2) != 0;
+  });
   if (pooled_ && repeatable) {
-    // A put has to see what was committed while it waited for its lock.
     throw Failure(
         JOBCACHE_PLUGIN_UNAVAILABLE,
         concat("behind a pooler, jobcache needs its role set up: ALTER ROLE ",
@@ -132,10 +145,11 @@ void Database::retrying(plugin::Call& call, const bool& too_late,
 }
 
 void Database::query(plugin::Call& call, Statement statement, const RowReader& read_row) {
-  const std::string preamble = concat("SELECT jobcache.enter(", format(), ")");
-  const Request request{std::move(statement), preamble.c_str(), false, true};
+  Request request{.statement = std::move(statement), .stream = true};
   bool seen_a_row = false;
   retrying(call, seen_a_row, [&](Deadline& deadline) {
+    request.preamble = concat("SELECT jobcache.require_format(", format(), ")",
+                              pooled_ ? ", " + settings(false, call.timeout()) : "");
     exchange(connection_.get(), request, deadline, [&](const Row& row) {
       seen_a_row = true;
       read_row(row);
@@ -147,7 +161,9 @@ void Database::offer(plugin::Call& call, const std::function<Statement(Oid)>& ma
                      const RowReader& read_row) {
   retrying(call, false, [&](Deadline& deadline) {
     Request request{make(offer_type_)};
-    if (!pooled_) {
+    if (pooled_) {
+      request.preamble = "SELECT " + settings(false, call.timeout());
+    } else {
       request.statement.prepared_as = "offer";
       request.prepare = !std::exchange(prepared_, true);
     }

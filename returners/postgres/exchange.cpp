@@ -69,7 +69,7 @@ class Exchange {
     const Statement& statement = request.statement;
     if (request.prepare) {
       check(PQsendPrepare(connection_, statement.prepared_as, statement.sql.c_str(), 0, nullptr));
-    } else if (request.preamble != nullptr) {
+    } else if (!request.preamble.empty()) {
       send(Statement{request.preamble});
     }
     const size_t bytes = send(statement);
@@ -163,7 +163,7 @@ void exchange(PGconn* connection, const Request& request, Deadline& deadline,
               const RowReader& read_row) {
   Exchange exchange(connection, deadline);
   exchange.send(request);
-  if (request.prepare || request.preamble != nullptr) {
+  if (request.prepare || !request.preamble.empty()) {
     while (exchange.next()) {
     }
   }

@@ -44,16 +44,12 @@ CREATE INDEX stored_facts_by_key ON jobcache.stored_facts (kind, key, time)
 -- Jobs that are gone from stored_jobs, and whose facts are still to be deleted a few at a time.
 CREATE TABLE jobcache.erased_jobs (id bigint PRIMARY KEY);
 
--- Every transaction of jobcache's starts with this. It stops a master that a migration has left
--- behind, and makes each plan a walk along an index, whatever the statistics say. The settings end
--- with the transaction, as a pooler requires.
-CREATE FUNCTION jobcache.enter(format integer) RETURNS text LANGUAGE plpgsql AS $$
+-- Stops a master that a migration has left behind.
+CREATE FUNCTION jobcache.require_format(format integer) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
   IF format <> jobcache.format() THEN
     RAISE 'the store has format %, not %', jobcache.format(), format USING ERRCODE = 'JC001';
   END IF;
-  RETURN set_config('enable_seqscan', 'off', true) || set_config('enable_bitmapscan', 'off', true)
-    || set_config('jit', 'off', true);
 END $$;
 
 -- Writers share this advisory lock on a job; erasing takes it alone. A lock on the job's row would
@@ -78,15 +74,16 @@ CREATE TYPE jobcache.offer AS (
 -- often than an array's element.
 CREATE FUNCTION jobcache.put(format integer, power_safe boolean, offers jobcache.offer[], large bytea)
   RETURNS TABLE (place integer, verdict integer, old_rank bigint, old_digest bytea)
-  LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
+  LANGUAGE plpgsql AS $$
 DECLARE
-  ignored text := jobcache.enter(format);
+  ignored text := jobcache.require_format(format);
   o jobcache.offer;
   job_id bigint;
   job_started bigint;
   looked_for smallint;
   dropping boolean;
   old_master bytea;
+  likely_new boolean;
 BEGIN
   IF power_safe AND current_setting('synchronous_commit') = 'off' THEN
     ignored := set_config('synchronous_commit', 'on', true);
@@ -107,7 +104,7 @@ BEGIN
         EXIT WHEN FOUND;
         INSERT INTO jobcache.stored_jobs (started, space, name, jid)
           VALUES (o.started, o.space, o.name, o.jid)
-          ON CONFLICT DO NOTHING RETURNING id, started INTO job_id, job_started;
+          ON CONFLICT (name, space) DO NOTHING RETURNING id, started INTO job_id, job_started;
         EXIT WHEN FOUND;
       END LOOP;
       IF o.started < job_started THEN
@@ -128,17 +125,23 @@ BEGIN
       END IF;
     END IF;
 
-    -- A fact that loses locks nothing and writes nothing.
+    -- A fact that loses locks nothing and writes nothing. One without a key, such as the load that
+    -- comes with every return, has usually been offered before.
+    likely_new := o.key <> '';
     LOOP
-      INSERT INTO jobcache.stored_facts VALUES (
-        job_id, o.time, o.rank, o.kind, o.key, o.master, o.digest, o.summary,
-        coalesce(o.payload, large), o.minion, o.master_id, o.function, o.target, o.target_type,
-        o.username, o.origin, o.succeeded, o.retcode, o.states_ok, o.states_changed,
-        o.states_failed, o.size) ON CONFLICT DO NOTHING;
-      EXIT WHEN FOUND;
-
-      SELECT rank, master, digest INTO STRICT old_rank, old_master, old_digest
+      IF likely_new THEN
+        INSERT INTO jobcache.stored_facts VALUES (
+          job_id, o.time, o.rank, o.kind, o.key, o.master, o.digest, o.summary,
+          coalesce(o.payload, large), o.minion, o.master_id, o.function, o.target, o.target_type,
+          o.username, o.origin, o.succeeded, o.retcode, o.states_ok, o.states_changed,
+          o.states_failed, o.size) ON CONFLICT (job, kind, key) DO NOTHING;
+        EXIT WHEN FOUND;
+      END IF;
+      SELECT rank, master, digest INTO old_rank, old_master, old_digest
         FROM jobcache.stored_facts WHERE job = job_id AND kind = o.kind AND key = o.key;
+      likely_new := NOT FOUND;
+      CONTINUE WHEN likely_new;
+
       verdict := 2;
       IF (o.rank, o.master, o.digest) < (old_rank, old_master, old_digest) THEN
         UPDATE jobcache.stored_facts SET
