@@ -89,7 +89,7 @@ class Search {
       const Kinds needed = kinds(Kind::kLoad, Kind::kNocache);
       for (const JobRecord& record : read_jobs(storage_, jids, needed)) {
         found_.partial |= record.partial;
-        if (record.nocache || record.job.origin == Origin::kRunner) continue;
+        if (record.nocache) continue;
         for (auto& [trail, answer] : candidates[record.job.jid]) offer(*trail, answer, record.job);
       }
     }
@@ -107,7 +107,8 @@ class Search {
   }
 
   bool passes(const Return& answer) const {
-    return functions_pass(answer.functions, query_.functions, query_.all);
+    // A runner's return bears its master's name.
+    return std::ranges::none_of(answer.functions, runs_on_master) && functions_pass(answer.functions, query_.functions, query_.all);
   }
 
   Storage& storage_;

@@ -5,6 +5,7 @@
 #include "base/json.hpp"
 #include "base/packer.hpp"
 #include "base/text.hpp"
+#include "facts/kinds.hpp"
 
 namespace jobcache {
 namespace {
@@ -57,9 +58,7 @@ std::string other_results(Value results) {
 }
 
 Value unwrapped(const Envelope& envelope) {
-  const std::string_view function = envelope.fun.text();
-  const bool on_master = function.starts_with("runner.") || function.starts_with("wheel.");
-  const Value inner = on_master ? envelope.value["return"] : Value();
+  const Value inner = runs_on_master(envelope.fun.text()) ? envelope.value["return"] : Value();
   return inner ? inner : envelope.value;
 }
 

@@ -132,16 +132,10 @@ class MinionScan {
   }
 
  private:
-  // In an outage the spool may hold rosters and no returns, or the reverse.
   std::vector<Fact> history(const HistoryQuery& query) {
-    try {
-      Facts found = storage_.history(query);
-      partial_ |= found.partial;
-      return std::move(found.facts);
-    } catch (const Error& error) {
-      if (error.code() != Error::kUnavailable || !partial_) throw;
-      return {};
-    }
+    Facts found = storage_.history(query);
+    partial_ |= found.partial;
+    return std::move(found.facts);
   }
 
   void note_jobs(Kind kind, std::span<const std::string> keys) {

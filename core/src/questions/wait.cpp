@@ -120,7 +120,7 @@ class Vigil {
     if (!progress_.outage.empty()) return false;
     if (patience_.settle > 0 && polled - last_change_ < patience_.settle) return false;
     return std::ranges::all_of(statuses_, [&](const Status& status) {
-      if (status.nocache) return true;
+      if (status.known && status.nocache) return true;
       if (!status.expected_known) return polled - grace_began_ >= patience_.grace;
       return status.missing.empty();
     });
