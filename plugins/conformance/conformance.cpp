@@ -1,0 +1,81 @@
+#include "conformance/conformance.hpp"
+
+#include "conformance/promises/promises.hpp"
+
+namespace jobcache::conformance {
+namespace {
+
+// Only what says where the store is and how it keeps things: a spool or a rule would hide faults.
+Options bare(const Options& given) {
+  Options options;
+  options.url = given.url;
+  options.plugin_dirs = given.plugin_dirs;
+  options.group = given.group;
+  options.power_safe = given.power_safe;
+  options.timeout = 30 * kSecond;  // A busy machine breaks no promise.
+  options.master = "m1";
+  return options;
+}
+
+Role survey(const Options& options, Duration patience) {
+  Child surveyor([&]() -> std::string {
+    Subject subject(options);
+    if (subject.is_sink()) return "sink";
+    for (const Space space : kSpaces) {
+      if (subject.store().scan({.space = space, .limit = 1}).empty()) continue;
+      throw Error(Error::kInvalid,
+                  concat(subject.store().name(), " holds data, which the check would erase; ",
+                         "give the URL of a new or empty store"));
+    }
+    return "store";
+  });
+  try {
+    return surveyor.wait(patience) == "sink" ? Role::kSink : Role::kStore;
+  } catch (const Breach& breach) {
+    throw Error(Error::kFailed, concat("the plugin cannot list an empty store: ", breach.what()));
+  }
+}
+
+std::optional<std::string> failure_of(const Options& options, Duration patience,
+                                      void (*check)(Subject&)) {
+  Child child([&] {
+    Subject subject(options);
+    subject.erase_everything();
+    check(subject);
+    subject.erase_everything();
+    return std::string();
+  });
+  try {
+    child.wait(patience);
+    return std::nullopt;
+  } catch (const Breach& breach) {
+    return breach.what();
+  } catch (const Error& error) {
+    return contrast("a call", "success", concat("the error: ", error.what()));
+  }
+}
+
+}  // namespace
+
+std::vector<Promise> promises(Role role) {
+  if (role == Role::kSink) return sink_promises();
+  std::vector<Promise> all;
+  for (const auto& part :
+       {race_promises(), fact_promises(), query_promises(), job_promises(), master_promises()}) {
+    all.insert(all.end(), part.begin(), part.end());
+  }
+  return all;
+}
+
+Trial::Trial(const Options& options, Duration patience)
+    : options_(bare(options)), patience_(patience), role_(survey(options_, patience)) {}
+
+std::optional<std::string> Trial::breach_of(const Promise& promise) const {
+  auto breach = failure_of(options_, patience_, promise.check);
+  if (breach && failure_of(options_, patience_, [](Subject&) {})) {
+    *breach += "\nThe store could not be emptied afterwards.";
+  }
+  return breach;
+}
+
+}  // namespace jobcache::conformance

@@ -1,0 +1,46 @@
+// What every plugin must promise, and the means to hold one to it.
+//
+// The plugin only ever runs in child processes, so the caller outlives its crashes and hangs.
+#pragma once
+
+#include <jobcache/options.hpp>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace jobcache::conformance {
+
+class Subject;
+
+struct Promise {
+  std::string_view name;  // A sentence, with underscores for spaces.
+  void (*check)(Subject& subject);
+};
+
+enum class Role { kStore, kSink };
+
+// In the order to try them: the first is at its hardest on a store that does not exist yet.
+std::vector<Promise> promises(Role role);
+
+inline constexpr Duration kPatience = 2 * kMinute;
+
+// Holds the plugin of `options.url` to promises. They erase all that is in the store.
+class Trial {
+ public:
+  // Throws kInvalid if the store holds data, and whatever opening it throws. A plugin that takes
+  // longer than `patience` over one promise is taken to hang.
+  explicit Trial(const Options& options, Duration patience = kPatience);
+
+  Role role() const { return role_; }
+
+  // Nothing if the promise is kept; else what was expected and what came.
+  std::optional<std::string> breach_of(const Promise& promise) const;
+
+ private:
+  Options options_;
+  Duration patience_;
+  Role role_;
+};
+
+}  // namespace jobcache::conformance

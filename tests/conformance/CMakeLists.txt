@@ -1,0 +1,2 @@
+jobcache_add_test(conformance_test conformance_test.cpp)
+target_link_libraries(conformance_test PRIVATE jobcache_conformance)
