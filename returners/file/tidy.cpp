@@ -28,7 +28,7 @@ std::deque<Survivor> find_survivors(Call& call, Index& index, Scanner& scanner, 
     if (piece.kind == Piece::kEnd) break;
     if (piece.kind == Piece::kRecord) {
       if (!index.holder(piece.record, piece.at)) continue;
-      Survivor& survivor = survivors.emplace_back(piece.at);
+      Survivor& survivor = survivors.emplace_back(Survivor{piece.at});
       survivor.frame = scanner.window().bytes(piece.at, piece.size);
       const Frame frame = parse_whole_frame(survivor.frame, segment.place(piece.at));
       survivor.record = frame.record;
