@@ -12,6 +12,7 @@
 #include "base/json.hpp"
 #include "base/packer.hpp"
 #include "base/text.hpp"
+#include "print/terminal.hpp"
 
 namespace jobcache::cli {
 namespace {
@@ -145,17 +146,42 @@ class Reader : public YAML::EventHandler {
   size_t aliased_bytes_ = 0;
 };
 
+// Makes yaml-cpp see two things as Salt does. A lone CR ends a line, and so a comment. A quote that
+// is never closed is an error, which yaml-cpp notices only if the last line is not empty.
+std::string for_yaml_cpp(std::string text) {
+  if (text.find('\0') != std::string::npos) return text;  // UTF-16.
+  for (size_t at = 0; at < text.size(); ++at) {
+    if (text[at] == '\r' && text[at + 1] != '\n') text[at] = '\n';
+  }
+  if (text.ends_with('\n')) text += '#';
+  return text;
+}
+
+// The causes that cannot be seen in an editor, on the line of an error or just before it.
+std::string_view unseen_cause(std::string_view text, int line) {
+  const std::vector<std::string_view> lines = split(text, '\n');
+  for (int at = std::max(line - 1, 0); at <= line && at < std::ssize(lines); ++at) {
+    const std::string_view indent = lines[at].substr(0, lines[at].find_first_not_of(" \t"));
+    if (indent.find('\t') != std::string_view::npos) return "; indent with spaces, not tabs";
+    if (lines[at].find("\u00a0") != std::string_view::npos) {
+      return "; replace the no-break space (U+00A0) with a plain one";
+    }
+  }
+  return "; this is not valid YAML";
+}
+
 }  // namespace
 
 std::string from_salt_yaml(const std::string& text) {
-  std::istringstream stream(text);
+  const std::string lines = for_yaml_cpp(text);
+  std::istringstream stream(lines);
   Reader reader;
   try {
     YAML::Parser parser(stream);
     while (parser.HandleNextDocument(reader)) {
     }
   } catch (const YAML::Exception& error) {
-    refuse(error.mark, printable(error.msg));
+    refuse(error.mark, concat(printable(error.msg), unseen_cause(lines, error.mark.line)));
   }
   return std::move(reader.document);
 }

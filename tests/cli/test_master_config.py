@@ -19,6 +19,7 @@ def at(name):
 LAYOUTS = {
     "the default": ({"master": ON}, "/var/cache/salt/master/jobcache"),
     "nested keys": ({"master": ON + "jobcache:\n  url: file:///a\n"}, "/a"),
+    "lines that end in CR": ({"master": ("# Ours\n" + ON + at("a")).replace("\n", "\r")}, "/a"),
     "only master.d": ({"master.d/a.conf": ON + at("a")}, "/a"),
     "master.d over master": ({"master": ON + at("m"), "master.d/a.conf": at("a")}, "/a"),
     "the last name in master.d": (
@@ -157,6 +158,8 @@ def test_salt_itself_agrees_with_these_layouts_and_scalars(tmp_path):
         ("a: 1\n---\nb: 2\n", "line 2: a second document"),
         ("just words\n", "expected settings"),
         (",\n", "line 1"),
+        ("a:\n\tb: 1\n\tc: 2\n", "indent with spaces, not tabs"),
+        ("a:\u00a01\nb: 2\n", "no-break space"),
         ("a: *nowhere\n", "line 1"),
         ("a: &a [*a]\n", "inside its own anchor"),
         ("a: !secret\n", "needs quotes"),
