@@ -1,0 +1,1 @@
+jobcache_add_returner(jsonl jsonl.cpp)
