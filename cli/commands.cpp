@@ -4,6 +4,7 @@ namespace jobcache::cli {
 
 // Defined in commands/.
 Command active_command();
+Command check_plugin_command();
 Command drain_command();
 Command events_command();
 Command expire_command();
@@ -40,6 +41,7 @@ std::vector<Command> all_commands() {
       plugins_command(), schema_command(),
 
       // Testing a backend.
+      check_plugin_command(),
   };
 }
 

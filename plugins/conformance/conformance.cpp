@@ -40,9 +40,7 @@ std::optional<std::string> failure_of(const Options& options, Duration patience,
                                       void (*check)(Subject&)) {
   Child child([&] {
     Subject subject(options);
-    subject.erase_everything();
     check(subject);
-    subject.erase_everything();
     return std::string();
   });
   try {
@@ -71,11 +69,11 @@ Trial::Trial(const Options& options, Duration patience)
     : options_(bare(options)), patience_(patience), role_(survey(options_, patience)) {}
 
 std::optional<std::string> Trial::breach_of(const Promise& promise) const {
-  auto breach = failure_of(options_, patience_, promise.check);
-  if (breach && failure_of(options_, patience_, [](Subject&) {})) {
-    *breach += "\nThe store could not be emptied afterwards.";
-  }
-  return breach;
+  return failure_of(options_, patience_, promise.check);
+}
+
+std::optional<std::string> Trial::empty_the_store() const {
+  return failure_of(options_, patience_, [](Subject& subject) { subject.erase_everything(); });
 }
 
 }  // namespace jobcache::conformance

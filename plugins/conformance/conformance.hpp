@@ -34,8 +34,12 @@ class Trial {
 
   Role role() const { return role_; }
 
-  // Nothing if the promise is kept; else what was expected and what came.
+  // Nothing if the promise is kept; else what was expected and what came. It needs an empty store,
+  // and leaves data in it.
   std::optional<std::string> breach_of(const Promise& promise) const;
+
+  // Nothing if the store is empty afterwards; else what went wrong.
+  std::optional<std::string> empty_the_store() const;
 
  private:
   Options options_;

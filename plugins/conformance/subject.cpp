@@ -72,22 +72,24 @@ void Subject::tidy() {
   }
 }
 
+// It tries more than once, so that a faulty erase is blamed on the promises about erasing.
 void Subject::erase_everything() {
   constexpr size_t kBatch = 256;
+  constexpr int kTries = 3;
   if (is_sink()) return;
   for (const Space space : kSpaces) {
-    const std::vector<std::string> jobs = all_jobs(space);
-    if (jobs.empty()) continue;
-    const std::set<std::string> distinct(jobs.begin(), jobs.end());
-    std::vector<Erasure> erasures;
-    for (const std::string& job : distinct) erasures.push_back({space, job, INT64_MAX});
-    for (size_t at = 0; at < erasures.size(); at += kBatch) {
-      store_.erase(std::span(erasures).subspan(at, std::min(kBatch, erasures.size() - at)));
+    std::vector<std::string> jobs = all_jobs(space);
+    for (int tries = 0; tries < kTries && !jobs.empty(); ++tries, jobs = all_jobs(space)) {
+      const std::set<std::string> distinct(jobs.begin(), jobs.end());
+      std::vector<Erasure> erasures;
+      for (const std::string& job : distinct) erasures.push_back({space, job, INT64_MAX});
+      for (size_t at = 0; at < erasures.size(); at += kBatch) {
+        store_.erase(std::span(erasures).subspan(at, std::min(kBatch, erasures.size() - at)));
+      }
     }
-    expect_in_any_order("a scan after erasing every job", {}, all_jobs(space));
+    expect_in_any_order("a scan after erasing every job", {}, jobs);
   }
   tidy();
-  store_.close();
 }
 
 Lines lines_of(const std::vector<Fact>& facts) {

@@ -15,7 +15,8 @@ class PromiseTest : public testing::Test {
  public:
   PromiseTest(const Trial& trial, Promise promise) : trial_(trial), promise_(promise) {}
   void TestBody() override {
-    if (const auto breach = trial_.breach_of(promise_)) FAIL() << *breach;
+    if (const auto breach = trial_.breach_of(promise_)) ADD_FAILURE() << *breach;
+    if (const auto failure = trial_.empty_the_store()) ADD_FAILURE() << *failure;
   }
 
  private:

@@ -1,0 +1,97 @@
+#include <algorithm>
+
+#include "base/packer.hpp"
+#include "base/text.hpp"
+#include "command.hpp"
+#include "conformance/conformance.hpp"
+
+namespace jobcache::cli {
+namespace {
+
+std::string sentence_of(const conformance::Promise& promise) {
+  std::string sentence(promise.name);
+  std::replace(sentence.begin(), sentence.end(), '_', ' ');
+  return sentence;
+}
+
+std::vector<conformance::Promise> chosen_promises(conformance::Role role,
+                                                  const std::vector<std::string>& wanted) {
+  std::vector<conformance::Promise> chosen = conformance::promises(role);
+  if (wanted.empty()) return chosen;
+  std::erase_if(chosen, [&](const conformance::Promise& promise) {
+    return std::ranges::none_of(wanted, [&](const std::string& words) {
+      return sentence_of(promise).find(words) != std::string::npos;
+    });
+  });
+  if (chosen.empty()) {
+    throw Error(Error::kInvalid, concat("no promise has the words ", quoted(wanted.front()),
+                                        "; run without --only to see them all"));
+  }
+  return chosen;
+}
+
+void print_promise(Output& output, const std::string& sentence,
+                   const std::optional<std::string>& breach) {
+  if (!output.for_people()) {
+    MapPacker row;
+    row["promise"].text(sentence);
+    row["kept"].boolean(!breach);
+    breach ? row["breach"].text(*breach) : row["breach"].nil();
+    output.row(row.take());
+  } else if (!breach) {
+    output.line({{"kept    ", Colour::kGreen}, {sentence}});
+  } else {
+    output.line({{"BROKEN  ", Colour::kRed}, {sentence}});
+    for (std::string_view rest = *breach; !rest.empty();) {
+      const size_t end = std::min(rest.find('\n'), rest.size());
+      output.line(concat("          ", rest.substr(0, end)));
+      rest.remove_prefix(std::min(end + 1, rest.size()));
+    }
+  }
+  output.flush();
+}
+
+Exit check_plugin(const Setup& setup, const Arguments& arguments, Output& output) {
+  const Duration patience = arguments.duration("--timeout").value_or(conformance::kPatience);
+  if (patience <= 0) throw Error(Error::kInvalid, "--timeout must be more than 0");
+  const conformance::Trial trial(setup.options_for(*arguments.text("URL")), patience);
+  const auto promises = chosen_promises(trial.role(), arguments.texts("--only"));
+
+  int64_t kept = 0;
+  int64_t broken = 0;
+  int64_t untried = std::ssize(promises);
+  for (const conformance::Promise& promise : promises) {
+    const auto breach = trial.breach_of(promise);
+    print_promise(output, sentence_of(promise), breach);
+    ++(breach ? broken : kept);
+    --untried;
+    // What is left over would break the promises that follow, whatever they are.
+    if (const auto failure = trial.empty_the_store()) {
+      print_promise(output, "erasing every job empties the store", failure);
+      ++broken;
+      break;
+    }
+  }
+  if (output.for_people()) {
+    output.line("");
+    output.line(concat(
+        "Promises of a ", trial.role() == conformance::Role::kSink ? "sink" : "store", ": ", kept,
+        " kept, ", broken, " broken", untried > 0 ? concat(", ", untried, " not tried.") : "."));
+  }
+  return broken == 0 ? kFine : kFailure;
+}
+
+}  // namespace
+
+Command check_plugin_command() {
+  return {"check-plugin",
+          "Hold a store or a sink to every promise of the plugin ABI",
+          "jobcache check-plugin --plugin-dir build lmdb:///tmp/scratch\n"
+          "jobcache check-plugin redis://localhost/9 --only erase",
+          {{.name = "URL", .help = "A new or empty store that nothing else uses", .required = true},
+           {"--only", "WORDS", "Try only the promises that have these words", true},
+           {"--timeout", "DURATION", "A promise that takes longer is broken (default: 2m)"}},
+          check_plugin};
+}
+
+}  // namespace jobcache::cli
