@@ -6,14 +6,14 @@
 namespace jobcache {
 namespace {
 
-// A code below kJob is an index into kPhrases. kLiteral + n is followed by n + 1 plain bytes.
+// A code below kJob is an index into kPhraseList. kLiteral + n is followed by n + 1 plain bytes.
 constexpr uint8_t kJob = 126;
 constexpr uint8_t kKey = 127;
 constexpr uint8_t kLiteral = 128;
 constexpr size_t kLongestLiteral = 128;
 
 // msgpack strings, with their headers in octal. Stored data refers to them: the list is final.
-constexpr std::string_view kPhrases[] = {
+constexpr std::string_view kPhraseList[] = {
     "\243cmd",      "\242id",       "\247success",  "\246return",   "\247retcode", "\243jid",
     "\243fun",      "\250fun_args", "\244user",     "\246_stamp",   "\247_return", "\242ts",
     "\243out",      "\243arg",      "\243tgt",      "\250tgt_type", "\244glob",    "\244root",
@@ -32,9 +32,9 @@ class Shortener {
   }
 
   void replace_if_phrase(std::string_view part) {
-    for (const std::string_view& phrase : kPhrases) {
+    for (const std::string_view& phrase : kPhraseList) {
       if (phrase.size() == part.size() && phrase[1] == part[1] && phrase == part) {
-        return replace(part, &phrase - kPhrases);
+        return replace(part, &phrase - kPhraseList);
       }
     }
   }
@@ -84,8 +84,8 @@ std::optional<std::string> lengthened(std::string_view coded, std::string_view j
       coded.remove_prefix(size);
     } else if (code >= kJob) {
       out += code == kJob ? job : key;
-    } else if (code < std::size(kPhrases)) {
-      out += kPhrases[code];
+    } else if (code < std::size(kPhraseList)) {
+      out += kPhraseList[code];
     } else {
       return std::nullopt;
     }
