@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+import datetime
 import importlib.util
 import multiprocessing
 import sys
@@ -41,10 +42,16 @@ def load_returner(url: str, **opts: Any) -> ModuleType:
     return load_module("returners", {"jobcache.url": url, "job_cache_store_endtime": True, **opts})
 
 
+def _as_salt_decodes(code: int, data: bytes) -> Any:
+    if code == 78:
+        return datetime.datetime.strptime(data.decode(), "%Y%m%dT%H:%M:%S.%f")
+    return msgpack.ExtType(code, data)
+
+
 def read(name: str) -> list[Any]:
     """The values in a msgpack file of tests/data."""
     with open(DATA / name, "rb") as file:
-        return list(msgpack.Unpacker(file, strict_map_key=False))
+        return list(msgpack.Unpacker(file, strict_map_key=False, ext_hook=_as_salt_decodes))
 
 
 def recorded_calls() -> list[Call]:

@@ -64,7 +64,7 @@ def _argument(value: object) -> object:
         return value.astimezone(datetime.timezone.utc).isoformat()
     if isinstance(value, datetime.date):
         return value.isoformat()
-    return value.total_seconds() if isinstance(value, datetime.timedelta) else value
+    return f"{value.total_seconds():f}s" if isinstance(value, datetime.timedelta) else value
 
 
 class Cache:

@@ -24,11 +24,8 @@ def _plain(value: object) -> object:
 
 
 def to_json(opts: Mapping[str, Any]) -> bytes:
-    ours = {
-        key: value
-        for key, value in opts.items()
-        if key in SALT_KEYS or str(key).partition(".")[0] == "jobcache"
-    }
+    # Also a key like jobcache_url, for the library to name as a mistake.
+    ours = {key: opts[key] for key in opts if key in SALT_KEYS or str(key).startswith("jobcache")}
     return json.dumps(_plain(ours), sort_keys=True).encode()
 
 

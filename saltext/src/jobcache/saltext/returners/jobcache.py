@@ -55,29 +55,37 @@ def prep_jid(nocache: bool = False, passed_jid: str | None = None) -> str:
 
 def save_load(jid: str, load: Mapping[str, Any], minions: Iterable[str] | None = None) -> None:
     """Store what was published, and to whom."""
-    if minions is not None:
-        _host.cache().save_load(jid, load, minions)
-        return
     # Salt passes every return here just before it calls returner(), which derives the same load.
     # One with "Minions" comes from a syndic, and says more than the return that follows it.
-    if "return" in load and _host.stores_returns and "Minions" not in load:
+    if minions is None and "return" in load and _host.stores_returns and "Minions" not in load:
         return
     try:
-        _host.cache().save_load(jid, load)
-    except Error as error:  # Raising would lose the returns that a syndic sent with this load.
+        _host.cache().save_load(jid, load, minions)
+    except Error as error:
         log.error("jobcache did not store the load of job %s: %s", jid, error)
+        if minions is not None:  # Else raising would lose the returns that a syndic sent with it.
+            raise
 
 
 def save_minions(jid: str, minions: Iterable[str], syndic_id: str | None = None) -> None:
     """Add to the minions that should answer."""
-    _host.cache().save_minions(jid, minions, syndic_id)
+    try:
+        _host.cache().save_minions(jid, minions, syndic_id)
+    except Error as error:
+        log.error("jobcache did not store the minions of job %s: %s", jid, error)
+        raise
 
 
 def returner(load: dict[str, Any]) -> bool:
     """Store one minion's return. False if it was there already."""
     if load.get("jid") == "req":
         load["jid"] = prep_jid(nocache=load.get("nocache", False))
-    return _host.cache().save_return(load)
+    try:
+        return _host.cache().save_return(load)
+    except Error as error:  # The message that Salt logs names neither job nor minion.
+        jid, minion = load.get("jid"), load.get("id")
+        log.error("jobcache did not store the return of %.99r to job %.99r: %s", minion, jid, error)
+        raise
 
 
 def update_endtime(jid: str, time: str) -> None:

@@ -7,6 +7,8 @@ the same name and becomes that of ``salt-run``. A question that cannot be answer
 
 from __future__ import annotations
 
+import contextlib
+import json
 import os
 import sys
 from collections.abc import Callable
@@ -38,6 +40,16 @@ def _jid(given: Any) -> Any:
 
 def _jids(first: Any, more: tuple[Any, ...]) -> list[Any]:
     return [_jid(given) for given in (*(first if isinstance(first, list) else [first]), *more)]
+
+
+def _filters(given: dict[str, Any]) -> dict[str, Any]:
+    """pepper and HTML forms send every argument as text."""
+    filters = dict(given)
+    for name in ("all", "failed", "incomplete", "limit", "metadata"):
+        if isinstance(text := filters.get(name), str):
+            with contextlib.suppress(ValueError):  # The library then says what it takes.
+                filters[name] = json.loads(text if name == "metadata" else text.lower())
+    return filters
 
 
 def _answer(key: str, ask: Callable[[Cache], Rows | Row]) -> _Answer:
@@ -124,7 +136,7 @@ def active(
 
         salt-run jobcache.active function='state.*'
     """
-    filters = dict(locals())
+    filters = _filters(locals())
     return _answer("jobs", lambda cache: cache.active(**filters))
 
 
@@ -167,7 +179,7 @@ def jobs(
 
         salt-run jobcache.jobs function=state.apply failed=True since=2h
     """
-    filters = dict(locals())
+    filters = _filters(locals())
     return _answer("jobs", lambda cache: cache.jobs(**filters))
 
 
@@ -181,7 +193,7 @@ def latest(
 
         salt-run jobcache.latest function='state.*' older_than=1d
     """
-    filters = dict(locals())
+    filters = _filters(locals())
     return _answer("returns", lambda cache: cache.latest(**filters))
 
 
