@@ -15,8 +15,7 @@
 namespace jobcache {
 namespace {
 
-// How long an ordinary call may spend on finding out whether an outage is over, or on draining.
-constexpr Duration kLongestProbe = 250 * kMillisecond;
+// How long an ordinary call may spend on draining.
 constexpr Duration kDrainInPassing = 10 * kMillisecond;
 
 std::vector<jobcache_receipt> put_noting_conflicts(Store& store, std::span<const Fact> facts) {
@@ -74,11 +73,17 @@ bool Channel::spools() const {
 
 Store* Channel::waiting() { return spool_ && spool_->in_use() ? &spool_->waiting() : nullptr; }
 
-void Channel::note_outage(const std::string& cause) {
+// Long enough to connect and log in, and a small part of what the first failure cost.
+Duration Channel::probe_timeout() const {
+  return std::max(options_.timeout / 8, std::min(options_.timeout, 100 * kMillisecond));
+}
+
+void Channel::note_outage(const std::string& cause, bool silent) {
   bool first = !std::exchange(down_unshared_, true);
   try {
     if (spool_) {
       first = spool_->begin_outage(cause);
+      spool_->set_silent(silent);
       down_unshared_ = false;
     }
   } catch (const plugin::Failure&) {
@@ -98,6 +103,7 @@ void Channel::note_recovery() {
 }
 
 std::optional<std::string> Channel::attempt(const std::function<void()>& call, Duration timeout) {
+  const Time start = steady_time();
   try {
     store().set_timeout(timeout);
     call();
@@ -106,34 +112,55 @@ std::optional<std::string> Channel::attempt(const std::function<void()>& call, D
     throw;
   } catch (const Error& error) {
     if (error.code() != Error::kUnavailable && role_ == Role::kPrimary) throw;
-    note_outage(error.what());
+    note_outage(error.what(), steady_time() - start > timeout / 3);
     return error.what();
   }
 }
 
-std::optional<std::string> Channel::reach(const std::function<void(Store&)>& use,
-                                          Duration timeout) {
+std::optional<std::string> Channel::write(const std::function<void()>& call, Duration timeout) {
   const bool spool_in_use = spool_ && spool_->in_use();
   const auto outage = spool_in_use ? spool_->outage() : std::nullopt;
-  if (outage && spools()) {
-    if (!spool_->take_probe_turn()) return outage;
-    timeout = std::min(timeout / 4, kLongestProbe);
+  // A write that cannot wait in the spool is tried whenever that costs no time.
+  if (outage && (spools() || spool_->is_silent())) {
+    if (!spool_->take_probe_turn(Spool::Probe::kWrite)) return outage;
+    timeout = std::min(timeout, probe_timeout());
   }
   const Time start = role_ == Role::kMirror ? steady_time() : 0;
-  // Draining comes first: a store that answers reads but takes no writes is still down.
-  const auto call = [&] {
+  const auto both = [&] {
     if (spool_in_use) drain_a_little();
-    use(store());
+    call();
   };
-  if (auto cause = attempt(std::cref(call), timeout)) return cause;
+  if (auto cause = attempt(std::cref(both), timeout)) return cause;
 
   // Nothing can interrupt a plugin that ignores its deadline, but it need not be asked again soon.
   if (const Duration took = start == 0 ? 0 : steady_time() - start; took > options_.timeout) {
-    note_outage(concat(name_, ": a write took ", duration_text(took), ", past the deadline"));
+    note_outage(concat(name_, ": a write took ", duration_text(took), ", past the deadline"), true);
     if (spool_) spool_->postpone_probes(10 * took);
   } else if (outage || down_unshared_) {
     note_recovery();
   }
+  return std::nullopt;
+}
+
+// A store that answers reads but takes no writes is still down, so only a drain ends an outage.
+std::optional<std::string> Channel::ask(const std::function<void(Store&)>& use) {
+  std::optional<std::string> outage;
+  bool takes_writes = true;
+  if (spool_ && spool_->in_use()) {
+    outage = spool_->outage();
+    takes_writes = false;
+    if (!outage || (!spool_->is_silent() && spool_->take_probe_turn(Spool::Probe::kWrite))) {
+      attempt([&] { takes_writes = drain_a_little(); },
+              outage ? probe_timeout() : options_.timeout);
+      outage = spool_->outage();
+    }
+  }
+  const bool silent = outage && spool_->is_silent();
+  if (silent && !spool_->take_probe_turn(Spool::Probe::kRead)) return outage;
+  const Duration timeout = silent ? probe_timeout() : options_.timeout;
+  if (auto cause = attempt([&] { use(store()); }, timeout)) return cause;
+  if (silent) spool_->set_silent(false);
+  if (outage ? takes_writes : down_unshared_) note_recovery();
   return std::nullopt;
 }
 
@@ -185,7 +212,7 @@ std::vector<jobcache_receipt> Channel::put(std::span<const Fact> facts, Duration
   std::optional<std::string> cause;
   try {
     cause = timeout <= 0 ? concat(name_, ": the other mirrors used up the deadline")
-                         : reach([&](Store&) { receipts = deliver(facts); }, timeout);
+                         : write([&] { receipts = deliver(facts); }, timeout);
   } catch (const Rejection&) {
     if (!spool_) throw;
     DrainReport report;
@@ -213,14 +240,17 @@ bool Channel::drain_until(Time deadline, DrainReport& report) {
   return step == Spool::Step::kEmpty;
 }
 
-// A spool that cannot be drained must not fail the call that happens to pass by; drain() tells why.
-void Channel::drain_a_little() {
+// Returns whether the store took something, or nothing waits. A spool that cannot be drained must
+// not fail the call that happens to pass by; drain() tells why.
+bool Channel::drain_a_little() {
   try {
     DrainReport report;
-    drain_until(steady_time() + kDrainInPassing, report);
+    return drain_until(steady_time() + kDrainInPassing, report) || report.drained > 0;
   } catch (const plugin::Failure&) {
+    return false;
   } catch (const Error& error) {
     if (error.code() == Error::kUnavailable || role_ == Role::kMirror) throw;
+    return false;
   }
 }
 

@@ -31,20 +31,25 @@ class Channel {
   // is then in one answer or the other.
   Store* waiting();
 
-  // Runs `use` on the store, after a little draining. Gives the cause if the store is down.
-  std::optional<std::string> reach(const std::function<void(Store&)>& use, Duration timeout);
+  // Reads by `use`, after a little draining. Gives the cause if the store is down.
+  std::optional<std::string> ask(const std::function<void(Store&)>& use);
 
   void drain(Time deadline, DrainReport& report);
   std::optional<Backlog> backlog();
 
+  // Whether the last write reached neither store nor spool.
+  bool loses_writes = false;
+
  private:
   std::optional<std::string> attempt(const std::function<void()>& call, Duration timeout);
+  std::optional<std::string> write(const std::function<void()>& call, Duration timeout);
   bool drain_until(Time deadline, DrainReport& report);
-  void drain_a_little();
+  bool drain_a_little();
   std::vector<jobcache_receipt> deliver(std::span<const Fact> facts);
   void deliver_or_set_aside(std::span<const Fact> facts, DrainReport& report);
-  void note_outage(const std::string& cause);
+  void note_outage(const std::string& cause, bool silent);
   void note_recovery();
+  Duration probe_timeout() const;
   bool spools() const;
 
   std::string url_;

@@ -13,8 +13,10 @@ namespace {
 using plugin::ByteLock;
 
 constexpr char kInUse[] = "in-use";
-constexpr char kOutage[] = "outage";  // Holds the cause; its mtime is that of the last probe.
-constexpr char kLock[] = "lock";      // Holds the drain's Progress.
+// The mtimes of these two are those of the last probe by a write and by a read.
+constexpr char kOutage[] = "outage";  // Holds the cause.
+constexpr char kSilent[] = "silent";
+constexpr char kLock[] = "lock";  // Holds the drain's Progress.
 
 // Writers share the gate; whoever concludes that something has been drained holds it alone.
 enum LockByte { kGate = 0, kDrainer = 1, kProber = 2 };
@@ -126,17 +128,33 @@ bool Spool::begin_outage(const std::string& cause) {
   return first;
 }
 
-bool Spool::end_outage() { return unlinkat(folder().fd(), kOutage, 0) == 0; }
+bool Spool::end_outage() {
+  set_silent(false);
+  return unlinkat(folder().fd(), kOutage, 0) == 0;
+}
 
-bool Spool::take_probe_turn() {
+bool Spool::is_silent() const { return access(concat(path_, "/", kSilent).c_str(), F_OK) == 0; }
+
+void Spool::set_silent(bool silent) {
+  if (!silent) {
+    unlinkat(folder().fd(), kSilent, 0);
+  } else if (const plugin::Fd file = folder().try_open(kSilent, O_WRONLY | O_CREAT | O_EXCL)) {
+    // A write may have waited for a replica or a lock, which a read does not: its turn is due.
+    const timespec long_ago[2] = {};
+    futimens(file.get(), long_ago);
+  }
+}
+
+bool Spool::take_probe_turn(Probe probe) {
+  const char* marker = probe == Probe::kWrite ? kOutage : kSilent;
   // A reader who may not write here cannot share turns, and probes alone.
-  if (faccessat(folder().fd(), kOutage, W_OK, AT_EACCESS) != 0) return true;
+  if (faccessat(folder().fd(), marker, W_OK, AT_EACCESS) != 0) return true;
   const auto prober = ByteLock::attempt(lock_file(), kProber, ByteLock::kExclusive);
   struct stat about {};
-  if (!prober || fstatat(folder().fd(), kOutage, &about, 0) != 0) return prober.has_value();
+  if (!prober || fstatat(folder().fd(), marker, &about, 0) != 0) return prober.has_value();
   const Duration since = system_time() - modified(about);
   if (since < kProbeInterval && since > -kMinute) return false;  // Beyond that, the clock was set.
-  utimensat(folder().fd(), kOutage, nullptr, 0);
+  utimensat(folder().fd(), marker, nullptr, 0);
   return true;
 }
 

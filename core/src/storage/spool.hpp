@@ -29,8 +29,14 @@ class Spool {
   // Each is true for just one of the processes that call it, which then writes the log line.
   bool begin_outage(const std::string& cause);
   bool end_outage();
-  // True for one caller about once a second.
-  bool take_probe_turn();
+
+  // Whether the store keeps callers waiting. One that fails at once, or is only full, may be read.
+  bool is_silent() const;
+  void set_silent(bool silent);
+
+  // True for one caller about once a second. Readers have turns only while the store is silent.
+  enum class Probe { kWrite, kRead };
+  bool take_probe_turn(Probe probe);
   void postpone_probes(Duration delay);
 
   // Runs `put` on the waiting facts' store. Throws kUnavailable if `bytes` more would pass the cap.

@@ -131,8 +131,7 @@ struct Storage::Parts {
     in_turn([&] {
       Store* spool = primary.waiting();
       if (spool != nullptr) out.facts = ask(*spool);
-      const auto cause =
-          primary.reach([&](Store& store) { append(out.facts, ask(store)); }, options.timeout);
+      const auto cause = primary.ask([&](Store& store) { append(out.facts, ask(store)); });
       out.partial = cause.has_value();
       if (cause && out.facts.empty() && (spool == nullptr || !spool_knows(*spool))) {
         throw Error(Error::kUnavailable, *cause);
@@ -160,9 +159,9 @@ struct Storage::Parts {
       }
       try {
         if (!copies.empty()) mirror.put(copies, deadline - steady_time());
-        mirror_loses = false;
+        mirror.loses_writes = false;
       } catch (const std::exception& error) {
-        if (std::exchange(mirror_loses, true)) continue;
+        if (std::exchange(mirror.loses_writes, true)) continue;
         log.emplace_back(LogLevel::kError, concat("a mirror is missing writes: ", error.what()));
       }
     }
@@ -173,7 +172,6 @@ struct Storage::Parts {
   LogLines log;
   Channel primary;
   std::list<Channel> mirrors;
-  bool mirror_loses = false;
   std::optional<ForkGuard> guard;
 };
 
@@ -231,7 +229,7 @@ Page Storage::scan(const ScanQuery& query) {
       if (spool != nullptr) page.jobs = unlisted(*spool, store, query);
       std::ranges::move(store.scan(query), std::back_inserter(page.jobs));
     };
-    const auto cause = parts_->primary.reach(ask, parts_->options.timeout);
+    const auto cause = parts_->primary.ask(ask);
     if (cause) {
       if (spool == nullptr || is_empty(*spool, query.space))
         throw Error(Error::kUnavailable, *cause);
