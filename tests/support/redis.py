@@ -102,8 +102,8 @@ class Sentinel(_Servers):
 
     SERVICE = "jobs"
 
-    def __init__(self, durable=False):
-        self._durable = durable
+    def __init__(self, durable=False, down_after_ms=30_000):
+        self._durable, self._down_after_ms = durable, down_after_ms
 
     def _start(self):
         start = self._stack.enter_context
@@ -114,6 +114,8 @@ class Sentinel(_Servers):
         settings = [
             f"sentinel monitor {self.SERVICE} 127.0.0.1 {primary.port} 2",
             f"sentinel known-replica {self.SERVICE} 127.0.0.1 {replica.port}",
+            f"sentinel down-after-milliseconds {self.SERVICE} {self._down_after_ms}",
+            f"sentinel failover-timeout {self.SERVICE} {10 * self._down_after_ms}",
         ]
         self.sentinels = [start(Redis(*settings, program="redis-sentinel")) for _ in range(3)]
         hosts = ",".join(sentinel.address for sentinel in self.sentinels)

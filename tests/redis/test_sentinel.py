@@ -1,0 +1,58 @@
+"""Following the primary that the sentinels name."""
+
+import pytest
+from support.daemon import wait_until
+from support.redis import Sentinel
+from support.steady import SteadyWriter
+from support.stories import a_return
+
+import jobcache
+
+
+def test_no_return_is_lost_in_a_failover_that_leaves_the_old_primary_running(tmp_path):
+    with Sentinel(durable=True) as group:
+        old = group.primary()
+        with SteadyWriter(group.fresh_url() + "&replicas=1", tmp_path) as master:
+            group.fail_over()
+            master.advance()
+            # As a sentinel would do, some seconds later.
+            old.command("REPLICAOF", "127.0.0.1", group.primary().port)
+            master.advance()
+        master.verify()
+
+
+def test_no_return_is_lost_when_the_primary_is_killed(tmp_path):
+    with Sentinel(durable=True, down_after_ms=300) as group:
+        old = group.primary()
+        with SteadyWriter(group.fresh_url() + "&replicas=1", tmp_path) as master:
+            old.daemon.kill()
+            master.advance()
+            wait_until(lambda: group.primary() is not old, "the sentinels to elect")
+            master.advance()
+            old.daemon.start()
+            old.command("REPLICAOF", "127.0.0.1", group.primary().port)
+        master.verify()
+
+
+def test_one_working_sentinel_is_enough(shared_server):
+    group = shared_server("sentinel")
+    for sentinel in group.sentinels[:2]:
+        sentinel.daemon.freeze()
+    try:
+        cache = jobcache.Cache(group.fresh_url(), timeout=4)
+        assert cache.save_return(a_return("job", "a"))
+    finally:
+        for sentinel in group.sentinels[:2]:
+            sentinel.daemon.thaw()
+
+
+def test_a_wrong_service_or_a_server_for_a_sentinel_is_named(shared_server):
+    group = shared_server("sentinel")
+    for url, cause in [
+        (group.url + "typo", "knows no primary called 'jobstypo'"),
+        (f"redis+sentinel://{group.servers[0].address}/jobs", "does not answer as a sentinel"),
+    ]:
+        with pytest.raises(jobcache.UnavailableError, match=cause):
+            jobcache.Cache(url, timeout=30).new_jid()
+    with pytest.raises(jobcache.InvalidError, match=r"redis\+sentinel://"):
+        jobcache.Cache(group.sentinels[0].url, timeout=30).new_jid()
