@@ -4,6 +4,7 @@ namespace jobcache::cli {
 
 // Defined in commands/.
 Command active_command();
+Command bench_command();
 Command check_plugin_command();
 Command drain_command();
 Command events_command();
@@ -41,6 +42,7 @@ std::vector<Command> all_commands() {
       plugins_command(), schema_command(),
 
       // Testing a backend.
+      bench_command(),
       check_plugin_command(),
   };
 }

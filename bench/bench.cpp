@@ -1,0 +1,100 @@
+#include "bench/bench.hpp"
+
+#include <algorithm>
+#include <jobcache/error.hpp>
+
+#include "base/text.hpp"
+#include "base/units.hpp"
+#include "bench/crew.hpp"
+#include "bench/mixed.hpp"
+#include "bench/read_back.hpp"
+#include "bench/reads.hpp"
+#include "bench/scratch.hpp"
+#include "bench/writing.hpp"
+
+namespace jobcache::bench {
+namespace {
+
+constexpr std::string_view kNames[] = {"ping", "highstate", "scheduled", "reads", "mixed"};
+
+void check_range(std::string_view option, int64_t value, int64_t most) {
+  if (value >= 1 && value <= most) return;
+  throw Error(Error::kInvalid, concat(option, " takes a number from 1 to ", most, ", not ", value));
+}
+
+Result measure_writes(const Scratch& scratch, const Settings& settings, Workload workload) {
+  const Plan plan(workload, settings, system_time());
+  const Footprint before = scratch.footprint();
+  Result result = write(plan, settings, [&] { return cache_target(scratch.options()); });
+  result.set_growth(before, scratch.footprint());
+  result.lost = read_back(scratch.options(), plan, settings);
+  return result;
+}
+
+std::vector<Result> measure(const Scratch& scratch, const Settings& settings, Workload workload) {
+  if (workload < Workload::kReads) return {measure_writes(scratch, settings, workload)};
+  // What the others leave depends on the store's speed, and these two are to be alike everywhere.
+  scratch.clear();
+  return workload == Workload::kReads ? measure_reads(scratch.options(), settings)
+                                      : measure_mixed(scratch.options(), settings);
+}
+
+}  // namespace
+
+std::string_view name_of(Workload workload) { return kNames[static_cast<int>(workload)]; }
+
+Workload workload_named(std::string_view name) {
+  const auto* found = std::ranges::find(kNames, name);
+  if (found != std::end(kNames)) return static_cast<Workload>(found - kNames);
+  throw Error(
+      Error::kInvalid,
+      concat("--workload takes ping, highstate, scheduled, reads or mixed, not ", quoted(name)));
+}
+
+std::vector<Workload> all_workloads() {
+  std::vector<Workload> all;
+  for (const std::string_view name : kNames) all.push_back(workload_named(name));
+  return all;
+}
+
+void Settings::check() const {
+  check_range("--writers", writers, 1000);
+  check_range("--minions", minions, 1'000'000);
+  check_range("--batch", batch, 10'000);
+  if (minions < writers) {
+    throw Error(Error::kInvalid, "each writer needs a minion; raise --minions or lower --writers");
+  }
+  if (duration <= 0 || duration > 30 * kDay) {
+    throw Error(Error::kInvalid, "--duration must be over 0, and 30d at most");
+  }
+}
+
+void require_empty_store(const Options& options) { Scratch(options, {}).require_empty(); }
+
+void run(const Options& options, const Settings& settings, std::vector<Workload> workloads,
+         const std::function<void(const Result&)>& each) {
+  settings.check();
+  std::ranges::sort(workloads);
+  workloads.erase(std::unique(workloads.begin(), workloads.end()), workloads.end());
+  const Scratch scratch(options, settings.progress);
+  scratch.require_empty();
+
+  const DeferredSignals signals;
+  try {
+    for (const Workload workload : workloads) {
+      for (Result& result : measure(scratch, settings, workload)) {
+        if (interrupted()) break;
+        result.store = scratch.name();
+        result.workload = name_of(workload);
+        each(result);
+      }
+      if (interrupted()) break;
+    }
+  } catch (...) {
+    scratch.clear_or_warn();
+    throw;
+  }
+  scratch.clear();
+}
+
+}  // namespace jobcache::bench

@@ -1,0 +1,126 @@
+// The processes that do a benchmark's work. The process that starts them never touches the store,
+// so theirs is all the memory that is measured, and a plugin's crash is just an error.
+#pragma once
+
+#include <atomic>
+#include <csignal>
+#include <functional>
+#include <jobcache/job.hpp>
+#include <span>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+#include "bench/result.hpp"
+
+namespace jobcache::bench {
+
+void* map_shared(size_t size);
+void unmap_shared(void* memory, size_t size);
+
+// Values that a process shares with those that it forks afterwards.
+template <class T>
+class Shared : public std::span<T> {
+  static_assert(std::is_trivially_destructible_v<T>);
+
+ public:
+  explicit Shared(size_t count = 1)
+      : std::span<T>(static_cast<T*>(map_shared(count * sizeof(T))), count) {
+    for (T& item : *this) new (&item) T();
+  }
+  Shared(const Shared&) = delete;
+  Shared& operator=(const Shared&) = delete;
+  ~Shared() { unmap_shared(this->data(), this->size_bytes()); }
+};
+
+// While one lives, SIGINT and SIGTERM only set interrupted(). Its end delivers them.
+class DeferredSignals {
+ public:
+  DeferredSignals();
+  DeferredSignals(const DeferredSignals&) = delete;
+  DeferredSignals& operator=(const DeferredSignals&) = delete;
+  ~DeferredSignals();
+
+ private:
+  struct sigaction before_[2] = {};
+};
+
+bool interrupted();
+
+// One process's account of its work. It outlasts the process.
+struct Tally {
+  std::atomic<int64_t> count{0};
+  Latencies latencies;
+  Nanoseconds ended = 0;
+  int64_t idle_memory = 0;
+  int64_t peak_memory = 0;
+  int64_t retries = 0;
+  int64_t restarts = 0;
+  int error_code = 0;
+  char error[2048] = {};
+};
+
+class Crew;
+
+// A process's own view of its crew.
+class Worker {
+ public:
+  Worker(Crew& crew, Tally& tally) : crew_(crew), tally_(tally) {}
+
+  // Waits until all have called it, and starts the clock. Either all of a crew call it, or none.
+  void start();
+
+  // False once the time is up, another process has failed, or the user has interrupted.
+  bool goes_on(Nanoseconds now = steady_nanoseconds()) const;
+
+  // Makes the call again while the store is unreachable, for a minute at most.
+  void persist(const std::function<void()>& call);
+
+  void record(int64_t count, Nanoseconds latency);
+  void time(const std::function<void()>& call);  // Persists, and records one call.
+
+ private:
+  Crew& crew_;
+  Tally& tally_;
+};
+
+class Crew {
+ public:
+  struct Task {
+    std::string name;  // As ps and perf show it.
+    std::function<void(Worker&)> body;
+  };
+
+  // With `replaces_killed`, a process that dies of SIGKILL is started again.
+  explicit Crew(std::vector<Task> tasks, Duration duration = INT64_MAX / 2000,
+                bool replaces_killed = false);
+
+  // Runs each task in a process of its own, calling `meanwhile` often. Throws the first failure.
+  void run(const std::function<void()>& meanwhile);
+
+  Duration elapsed() const;  // Since the start.
+  int64_t count() const;     // Of all tasks, so far.
+  Result result(std::string operation, size_t first_task, size_t task_count) const;
+
+ private:
+  friend Worker;
+
+  struct Signals {
+    std::atomic<int64_t> ready{0};
+    std::atomic<Nanoseconds> started{0};
+    std::atomic<bool> stop{false};
+  };
+
+  pid_t spawn(size_t task);
+  bool reap(size_t task, pid_t& pid);
+
+  std::vector<Task> tasks_;
+  Nanoseconds duration_;
+  bool replaces_killed_;
+  Shared<Signals> signals_;
+  Shared<Tally> tallies_;
+};
+
+void pause_for(Duration duration);
+
+}  // namespace jobcache::bench

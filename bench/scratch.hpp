@@ -1,0 +1,30 @@
+// The store that a benchmark borrows: empty before, and empty afterwards.
+#pragma once
+
+#include <string>
+
+#include "bench/bench.hpp"
+
+namespace jobcache::bench {
+
+class Scratch {
+ public:
+  Scratch(const Options& given, Progress progress);
+
+  // Just where the store is and how it keeps things: no spool, mirror or rule.
+  const Options& options() const { return options_; }
+  std::string name() const;  // The URL without its password.
+
+  void require_empty() const;  // Throws kInvalid.
+  Footprint footprint() const;
+
+  // Erases what benchmarks wrote. What a master may have written meanwhile stays.
+  void clear() const;
+  void clear_or_warn() const;
+
+ private:
+  Options options_;
+  Progress progress_;
+};
+
+}  // namespace jobcache::bench
