@@ -48,7 +48,7 @@ def process_named(name, parent):
 
 def test_every_workload_is_measured_and_nothing_is_left(url):
     rows = rows_of(output_of(COMMAND, "bench", url, *BRIEF, "--out", "json"))
-    assert {workload for workload, _ in rows} == {"ping", "highstate", "scheduled", "reads", "mixed"}
+    assert {name for name, _ in rows} == {"ping", "highstate", "scheduled", "reads", "mixed"}
     assert rows["reads", "fill"]["count"] == 200
     assert rows["reads", "latest"]["count"] > 0
     for row in rows.values():
