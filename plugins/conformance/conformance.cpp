@@ -1,5 +1,7 @@
 #include "conformance/conformance.hpp"
 
+#include <algorithm>
+
 #include "conformance/promises/promises.hpp"
 
 namespace jobcache::conformance {
@@ -17,6 +19,9 @@ Options bare(const Options& given) {
   return options;
 }
 
+// For what goes before and after the promises, which a short patience is not meant for.
+Duration ample(Duration patience) { return std::max(patience, 30 * kSecond); }
+
 Role survey(const Options& options, Duration patience) {
   Child surveyor([&]() -> std::string {
     Subject subject(options);
@@ -30,7 +35,7 @@ Role survey(const Options& options, Duration patience) {
     return "store";
   });
   try {
-    return surveyor.wait(patience) == "sink" ? Role::kSink : Role::kStore;
+    return surveyor.wait(ample(patience)) == "sink" ? Role::kSink : Role::kStore;
   } catch (const Breach& breach) {
     throw Error(Error::kFailed, concat("the plugin cannot list an empty store: ", breach.what()));
   }
@@ -73,7 +78,8 @@ std::optional<std::string> Trial::breach_of(const Promise& promise) const {
 }
 
 std::optional<std::string> Trial::empty_the_store() const {
-  return failure_of(options_, patience_, [](Subject& subject) { subject.erase_everything(); });
+  return failure_of(options_, ample(patience_),
+                    [](Subject& subject) { subject.erase_everything(); });
 }
 
 }  // namespace jobcache::conformance

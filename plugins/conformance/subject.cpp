@@ -79,6 +79,7 @@ void Subject::erase_everything() {
   if (is_sink()) return;
   for (const Space space : kSpaces) {
     std::vector<std::string> jobs = all_jobs(space);
+    const std::vector<std::string> erased = jobs;
     for (int tries = 0; tries < kTries && !jobs.empty(); ++tries, jobs = all_jobs(space)) {
       const std::set<std::string> distinct(jobs.begin(), jobs.end());
       std::vector<Erasure> erasures;
@@ -88,6 +89,10 @@ void Subject::erase_everything() {
       }
     }
     expect_in_any_order("a scan after erasing every job", {}, jobs);
+    // A sample: promises that draw jids leave many thousands.
+    const auto some = std::span(erased).first(std::min(erased.size(), kBatch));
+    expect_in_any_order("a read after erasing every job", {},
+                        lines_of(store_.read({.space = space, .jobs = some})));
   }
   tidy();
 }

@@ -5,3 +5,7 @@ target_include_directories(jobcache_sdk INTERFACE
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
 
 include(cmake/JobcacheReturner.cmake)
+
+if(JOBCACHE_COMMAND)
+  install(DIRECTORY ../examples DESTINATION share/doc/jobcache/plugins COMPONENT documentation)
+endif()

@@ -1,0 +1,153 @@
+"""The examples and the guide, built outside the source tree against an installation alone."""
+
+import os
+import queue
+import re
+import shutil
+import socket
+import tempfile
+import threading
+from pathlib import Path
+
+import jobcache
+import pytest
+import yaml
+from support import plugins
+from support.command import output_of
+from support.paths import ROOT
+from support.stories import Master, a_return
+
+GUIDE = (ROOT / "docs/plugins.md").read_text()
+GUIDE_SOCKET = "/tmp/try.sock"
+
+
+def blocks(language):
+    return re.findall(f"^```{language}\n(.*?)^```$", GUIDE, re.M | re.S)
+
+
+def the_block(language, words):
+    (block,) = [block for block in blocks(language) if words in block]
+    return block
+
+
+class Syslog:
+    """Stands where a syslog daemon would, from start() on."""
+
+    def __init__(self, folder):
+        self.path = f"{folder}/log"
+        self.lines = queue.SimpleQueue()
+        self.socket = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+        self.reader = threading.Thread(target=self._read, daemon=True)
+
+    def start(self):
+        self.socket.bind(self.path)
+        self.reader.start()
+
+    def _read(self):
+        while line := self.socket.recv(4096):
+            self.lines.put(line.decode(errors="replace"))
+
+    def next(self):
+        return self.lines.get(timeout=60)
+
+
+@pytest.fixture
+def syslog():
+    with tempfile.TemporaryDirectory() as folder:  # A socket's path must be short.
+        daemon = Syslog(folder)
+        with daemon.socket:
+            yield daemon
+            daemon.socket.shutdown(socket.SHUT_RDWR)
+
+
+@pytest.fixture
+def syslog_master(installed, syslog, fresh_url, tmp_path):
+    """Its plugin is built by the guide's pkg-config line."""
+    source = plugins.copy_example("syslog", tmp_path)
+    env = {"PKG_CONFIG_PATH": f"{installed}/lib/pkgconfig"}
+    output_of("bash", "-ec", the_block("sh", "pkg-config"), cwd=source, env=env)
+    settings = {"mirrors": [f"syslog://{syslog.path}"], "plugin_dirs": [str(source)]}
+    return lambda **more: Master(fresh_url("file"), cachedir=str(tmp_path), **settings, **more)
+
+
+def test_the_guides_code_is_the_examples():
+    assert blocks("c") == [(plugins.EXAMPLES / "syslog/syslog.c").read_text()]
+    assert blocks("cmake") == [(plugins.EXAMPLES / "syslog/CMakeLists.txt").read_text()]
+    store = " ".join((plugins.EXAMPLES / "lmdb/lmdb.cpp").read_text().split())
+    assert blocks("cpp")
+    for excerpt in blocks("cpp"):
+        assert " ".join(excerpt.split()) in store
+
+
+def test_the_guide_leads_from_an_empty_folder_to_a_master_that_uses_the_plugin(
+    installed, syslog, tmp_path
+):
+    prefix = shutil.copytree(installed, tmp_path / "prefix")
+    folder = tmp_path / "empty"
+    folder.mkdir()
+    (folder / "syslog.c").write_text(*blocks("c"))
+    (folder / "CMakeLists.txt").write_text(*blocks("cmake"))
+    syslog.start()
+
+    def follow(words):
+        script = the_block("sh", words).replace(GUIDE_SOCKET, syslog.path)
+        assert "/dev/log" not in script
+        env = {"PATH": f"{prefix}/bin:{os.environ['PATH']}", "CFLAGS": plugins.WARNINGS}
+        return output_of("bash", "-ec", script, cwd=folder, env=env)
+
+    follow("cmake --build build")
+    assert follow(f"syslog://{GUIDE_SOCKET}") == the_block("text", "Promises of a sink")
+    follow("cmake --install build")
+    assert (prefix / "lib/jobcache/syslog.so").is_file()
+
+    config = yaml.safe_load(the_block("yaml", "syslog:").replace("/dev/log", syslog.path))
+    assert config["jobcache.mirrors"] == [f"syslog://{syslog.path}"]
+    config |= {"cachedir": str(tmp_path), "jobcache.plugin_dirs": [f"{prefix}/lib/jobcache"]}
+    jobcache.Cache.from_config(config).save_return(a_return("j1", "from-a-master"))
+    while "from-a-master" not in (line := syslog.next()):
+        assert "jid=check-plugin" in line
+
+
+def test_the_syslog_sink_sends_one_line_a_return(syslog_master, syslog):
+    syslog.start()
+    master = syslog_master(timeout=60)
+    master.publish("j1", ["web1"])
+    master.answer("j1", "web1")
+    master.answer("j1", "web2\n<0>forged", retcode=2)
+    assert [syslog.next(), syslog.next()] == [
+        "<30>jobcache: jid=j1 minion=web1 function=test.ping retcode=0 succeeded",
+        "<28>jobcache: jid=j1 minion=web2?<0>forged function=test.ping retcode=2 failed",
+    ]
+
+
+def test_the_syslog_sink_catches_up_once_the_daemon_is_there(syslog_master, syslog):
+    master = syslog_master()
+    master.answer("j1", "web1")
+    syslog.start()
+    assert master.cache.drain(60)["finished"]
+    assert "minion=web1" in syslog.next()
+
+
+def test_the_lmdb_store_keeps_every_promise_and_serves_a_master(installed, tmp_path):
+    build = plugins.build_project(plugins.copy_example("lmdb", tmp_path), installed)
+    url = f"lmdb://{tmp_path}/jobs"
+    status, breaches = plugins.check_plugin(build, url)
+    assert {promise: breach for promise, breach in breaches.items() if breach} == {}
+    assert status == 0 and len(breaches) > 50
+
+    master = Master(url, plugin_dirs=[str(build)])
+    master.run("j1", {"web1": True, "web2": "pong"})
+    command = [installed / "bin/jobcache", "--plugin-dir", build, "--url", url]
+    assert "pong" in output_of(*command, "show", "j1")
+    assert [row["minion"] for row in master.cache.latest()] == ["web1", "web2"]
+
+    exported = output_of("nm", "--dynamic", "--defined-only", "-j", build / "lmdb.so")
+    assert exported.split() == ["jobcache_plugin_entry"]
+    assert "libstdc++" not in output_of("readelf", "--dynamic", build / "lmdb.so")
+
+
+def test_the_examples_are_installed_where_the_guide_links_to_them(installed):
+    links = re.findall(r"\]\((\.\./plugins/examples/[^)]+)\)", GUIDE)
+    assert links
+    for link in links:
+        assert Path(installed / "share/doc/jobcache/docs" / link).exists()
