@@ -9,6 +9,8 @@ Command check_plugin_command();
 Command drain_command();
 Command events_command();
 Command expire_command();
+Command export_command();
+Command import_command();
 Command jobs_command();
 Command latest_command();
 Command plugins_command();
@@ -36,6 +38,10 @@ std::vector<Command> all_commands() {
       stats_command(),
       expire_command(),
       drain_command(),
+
+      // Moving and checking.
+      import_command(),
+      export_command(),
 
       // Setting up.
       salt_config_command(),

@@ -1,0 +1,73 @@
+#include "transfer/export.hpp"
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "events/intake.hpp"
+#include "facts/codec.hpp"
+#include "questions/filter.hpp"
+#include "storage/storage.hpp"
+#include "transfer/line_format.hpp"
+#include "transfer/walk.hpp"
+
+namespace jobcache {
+namespace {
+
+bool asks_about_jobs(const JobFilter& filter) {
+  return !filter.functions.empty() || !filter.targets.empty() || !filter.minions.empty() ||
+         !filter.users.empty() || !filter.metadata.empty() || filter.failed || filter.incomplete;
+}
+
+bool heads_pass(const JobFilter& filter, std::span<const Fact> heads) {
+  std::vector<Fact> sound;
+  std::ranges::copy_if(heads, std::back_inserter(sound),
+                       [](const Fact& fact) { return intact(fact, false); });
+  const std::vector<JobRecord> records = assemble(sound, false);
+  return !records.empty() && load_passes(filter, records[0].job) &&
+         record_passes(filter, records[0]);
+}
+
+}  // namespace
+
+void export_history(const Options& options, JobFilter filter,
+                    const std::function<void(const std::string& line)>& each,
+                    const OnSkip& skipped) {
+  filter.all = true;
+  const bool selective = asks_about_jobs(filter);
+  const Time since = filter.since.value_or(0);
+  const Time until = filter.until.value_or(INT64_MAX);
+
+  const auto give = [&](const Fact& fact) {
+    std::string line;
+    try {
+      if (fact.kind == Kind::kEvent) {
+        const Time time = event_of(fact).time;
+        if (time < since || time > until) return;
+      }
+      line = export_line(fact);
+    } catch (const Error& error) {
+      return skipped(concat(record_name(fact), ": ", error.what()));
+    }
+    each(line);
+  };
+  const auto choose = [&](std::span<const Fact> heads) {
+    return !selective || heads_pass(filter, heads) ? kinds_worth_moving(heads) : 0;
+  };
+  const auto choose_minute = [&](std::span<const Fact> heads) {
+    const Time minute = minute_of(heads[0].job).value_or(since);
+    return minute + kMinute > since && minute <= until ? kinds_worth_moving(heads) : 0;
+  };
+
+  LogLines damage;
+  Store store(options.url, options, damage);
+  walk_facts(store, {Space::kJobs, since, until, choose}, give);
+  if (!selective) walk_facts(store, {.space = Space::kEvents, .choose = choose_minute}, give);
+  for (const std::string& finding : distinct_messages(damage)) skipped("damage: " + finding);
+
+  for (const Backlog& backlog : Storage(options).backlogs()) {
+    if (backlog.mirror || backlog.facts == 0) continue;
+    skipped(concat(backlog.facts, " records that wait in the spool; run `jobcache drain` first"));
+  }
+}
+
+}  // namespace jobcache

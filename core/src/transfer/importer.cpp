@@ -1,0 +1,181 @@
+#include "transfer/importer.hpp"
+
+#include <algorithm>
+
+#include "base/hash.hpp"
+#include "base/json.hpp"
+#include "base/text.hpp"
+#include "base/units.hpp"
+#include "events/intake.hpp"
+#include "facts/codec.hpp"
+#include "storage/store.hpp"
+
+namespace jobcache {
+namespace {
+
+// Small enough that a live master's writes wait only some milliseconds behind one.
+constexpr size_t kFactsInImportBatch = 1000;
+constexpr size_t kBytesInImportBatch = 2 << 20;
+
+constexpr size_t kJobsInGeneration = 100'000;
+
+bool alters_payloads(const Options& options) {
+  return !options.redact.empty() || std::ranges::any_of(options.rules, [](const Rule& rule) {
+    return rule.store.has_value();
+  });
+}
+
+std::string with_jid(Value message, std::string_view jid) {
+  MapPacker out;
+  for (const auto& [key, value] : message.entries()) {
+    key.text() == "jid" ? out.keyed(key).string(jid) : out.keyed(key).value(value);
+  }
+  return out.take();
+}
+
+}  // namespace
+
+LoadSource source_of_kept_load(Value load) {
+  if (load["return"]) return LoadSource::kDerived;
+  return load["Minions"] || load["id"] ? LoadSource::kForwarded : LoadSource::kPublished;
+}
+
+Importer::Importer(const Options& options, Write write, Observer observer)
+    : options_(options),
+      write_(std::move(write)),
+      observer_(std::move(observer)),
+      now_(options.clock ? options.clock() : system_time()) {}
+
+void Importer::add_load(std::string_view jid, std::string_view load,
+                        const std::optional<std::vector<std::string>>& minions, Stamp stamp,
+                        std::optional<LoadSource> source, std::optional<Time> started) {
+  if (!source) {
+    source = source_of_kept_load(Value::checked(load, "the load", options_.limits.depth));
+  }
+  std::vector<Fact> facts;
+  take_load(options_, jid, load, minions, stamp, facts, source);
+  seen(jid).first_derived = -1;  // The source's own load must not lose to one that is made here.
+  for (Fact& fact : facts) {
+    fact.started = std::min(fact.started, started.value_or(fact.started));
+    add(std::move(fact));
+  }
+}
+
+void Importer::add_roster(std::string_view jid, Roster roster, Stamp stamp) {
+  std::vector<Fact> facts;
+  take_roster(options_, jid, std::move(roster), stamp, facts);
+  for (Fact& fact : facts) add(std::move(fact));
+}
+
+void Importer::add_return(std::string_view payload, Stamp stamp, bool derive_load) {
+  const CheckedReturn checked(options_, payload);
+  Fact fact = checked.fact(stamp);
+  // Of derived loads the earliest wins, so for most returns none need be made.
+  if (derive_load && fact.time < seen(checked.jid()).first_derived) {
+    seen(checked.jid()).first_derived = fact.time;
+    add(checked.derived_load(stamp));
+  }
+  add(std::move(fact));
+  if (const auto refusal = checked.refusal()) skip("a result", *refusal);
+}
+
+void Importer::add_plain_return(Value message, std::optional<Time> time, bool derive_load) {
+  const std::string jid = text_or_json(message["jid"]);
+  if (!time) time = parse_time(message["_stamp"].text());
+  if (jid != "req") {
+    const Stamp stamp{time.value_or(time_of_jid(jid).value_or(now_)), {}};
+    return add_return(message.bytes(), stamp, derive_load);
+  }
+  // No master gave this job a jid. Its new one must be the same at every import, and must not
+  // allow a guess at a secret to be checked.
+  const CheckedReturn checked(options_, message.bytes());
+  const Stamp stamp{time.value_or(0), {}};
+  const std::string own = "req-" + hex(hash(payload_of(checked.fact(stamp)), stamp.time));
+  add_return(with_jid(message, own), {time.value_or(now_), {}}, true);
+}
+
+void Importer::add_plain_event(std::string_view tag, Value data, std::optional<Time> time,
+                               std::string_view master) {
+  if (!time) time = parse_time(data["_stamp"].text());
+  if (!time) throw Error(Error::kInvalid, "the event has no '_stamp' that says when it happened");
+  add(event_fact(options_, tag, data, {*time, master.substr(0, JOBCACHE_MAX_NAME)}));
+}
+
+void Importer::add_stored(Fact fact) {
+  if (fact.payload.empty() || !alters_payloads(options_)) return add(std::move(fact));
+  const Stamp stamp{fact.time, fact.master};
+  const std::string payload = payload_of(fact);
+  if (fact.kind == Kind::kLoad) {
+    add_load(fact.job, payload, std::nullopt, stamp, source_of(fact.rank), fact.started);
+  } else if (fact.kind == Kind::kEvent) {
+    add(event_fact(options_, event_of(fact).tag, Value::trusted(payload), stamp));
+  } else if (fact.kind == Kind::kReturn && Summary(fact).integer(kWithheldField) == 0) {
+    add_return(payload, stamp, false);
+  } else {
+    add(std::move(fact));
+  }
+}
+
+void Importer::add(Fact fact) {
+  batch_bytes_ += fact.summary.size() + fact.payload.size();
+  batch_.push_back(std::move(fact));
+  if (batch_.size() >= kFactsInImportBatch || batch_bytes_ >= kBytesInImportBatch) flush();
+}
+
+void Importer::skip(std::string_view item, std::string_view why) {
+  ++skipped_;
+  if (observer_.skipped) observer_.skipped(concat(item, ": ", why));
+}
+
+void Importer::flush() {
+  if (batch_.empty()) return;
+  write(batch_);
+  batch_.clear();
+  batch_bytes_ = 0;
+  if (observer_.wrote) observer_.wrote();
+}
+
+Importer::SeenJob& Importer::seen(std::string_view jid) {
+  const uint64_t key = hash(jid);
+  if (const auto found = recent_.find(key); found != recent_.end()) return found->second;
+  const auto before = older_.find(key);
+  const SeenJob job = before == older_.end() ? SeenJob() : before->second;
+  if (recent_.size() >= kJobsInGeneration) older_ = std::exchange(recent_, {});
+  return recent_[key] = job;
+}
+
+void Importer::write(std::span<const Fact> facts) {
+  std::vector<jobcache_receipt> receipts;
+  try {
+    receipts = write_(facts);
+  } catch (const Rejection& rejection) {
+    if (facts.size() == 1) {
+      return skip(concat("a record of job ", quoted(facts[0].job)), rejection.what());
+    }
+    write(facts.first(facts.size() / 2));
+    return write(facts.subspan(facts.size() / 2));
+  } catch (const Error& error) {
+    throw WriteFailure{error};
+  }
+  for (size_t i = 0; i < facts.size(); ++i) count(facts[i], receipts[i]);
+}
+
+void Importer::count(const Fact& fact, const jobcache_receipt& receipt) {
+  if (receipt.verdict == JOBCACHE_DROPPED) {
+    return skip(concat("the return of ", quoted(fact.key), " for job ", quoted(fact.job)),
+                "the job was published with nocache, so its returns are not kept");
+  }
+  Tally& tally = receipt.verdict == JOBCACHE_ADDED ? imported_ : present_;
+  if (fact.kind == Kind::kReturn) {
+    ++tally.returns;
+  } else if (fact.kind == Kind::kEvent) {
+    ++tally.events;
+  } else if (fact.kind == Kind::kLoad && !std::exchange(seen(fact.job).counted, true)) {
+    ++tally.jobs;
+  } else {
+    return;
+  }
+  if (observer_.counted) observer_.counted(fact);
+}
+
+}  // namespace jobcache

@@ -1,0 +1,228 @@
+#include "transfer/line_format.hpp"
+
+#include <algorithm>
+#include <charconv>
+
+#include "base/base64.hpp"
+#include "base/json.hpp"
+#include "base/text.hpp"
+#include "base/units.hpp"
+#include "events/intake.hpp"
+#include "facts/codec.hpp"
+
+namespace jobcache {
+namespace {
+
+// In the order of Kind, from 1; of LoadSource; and of Withheld, from 1.
+constexpr std::string_view kLineKinds[] = {"load",     "minions",  "return", "event",
+                                           "conflict", "end_time", "nocache"};
+constexpr std::string_view kSourceNames[] = {"published", "forwarded", "derived"};
+constexpr std::string_view kWithheldNames[] = {"too-large", "by-rule"};
+
+// The deepest that any store may be set to take, which bounds what an export can hold.
+constexpr int64_t kDeepestExported = 2048;
+
+void describe_load(const Fact& fact, MapPacker& line) {
+  const Job job = job_of(fact);
+  line["function"].text(join(job.functions, ","));
+  line["started"].string(iso_time(job.started));
+  line["source"].string(kSourceNames[std::min(static_cast<size_t>(source_of(fact.rank)),
+                                              std::size(kSourceNames) - 1)]);
+}
+
+void describe_roster(const Fact& fact, MapPacker& line) {
+  const Roster roster = roster_of(fact);
+  line["minions"].texts(roster.minions);
+  if (!roster.dropped.empty()) line["dropped"].texts(roster.dropped);
+  if (!roster.syndic.empty()) line["syndic"].text(roster.syndic);
+}
+
+void describe_return(const Return& answer, uint64_t digest, MapPacker& line) {
+  line["function"].text(join(answer.functions, ","));
+  line["minion"].text(answer.minion);
+  line["succeeded"].boolean(answer.succeeded);
+  if (answer.withheld == Withheld::kNo) return;
+  // The marker in `data` does not tell these.
+  MapPacker withheld;
+  withheld["reason"].string(kWithheldNames[answer.withheld == Withheld::kByRule ? 1 : 0]);
+  withheld["digest"].string(hex(digest));
+  withheld["retcode"].integer(answer.retcode);
+  withheld["states_ok"].integer(answer.states.ok);
+  withheld["states_changed"].integer(answer.states.changed);
+  withheld["states_failed"].integer(answer.states.failed);
+  line["withheld"].raw(withheld.take());
+}
+
+// The fields of one exported line, each checked as it is asked for.
+class ExportedLine {
+ public:
+  ExportedLine(Value line, Importer& importer)
+      : line_(line), importer_(importer), limits_(importer.options().limits) {}
+
+  void import() {
+    const auto kind = static_cast<Kind>(1 + choice(line_["kind"], "kind", kLineKinds));
+    const Stamp stamp{time("time"), line_["master"].text().substr(0, JOBCACHE_MAX_NAME)};
+    if (kind == Kind::kEvent) {
+      return importer_.add(event_fact(importer_.options(), text("tag"), data(), stamp));
+    }
+    if (kind == Kind::kReturn) return import_return(stamp);
+    const std::string_view jid = text("jid");
+    check_id(jid, "jid", limits_);
+    if (kind == Kind::kLoad) import_load(jid, stamp);
+    if (kind == Kind::kRoster) {
+      importer_.add_roster(
+          jid, {names("minions"), names("dropped"), std::string(line_["syndic"].text())}, stamp);
+    }
+    if (kind == Kind::kConflict) {
+      if (line_["minion"]) check_id(text("minion"), "minion id", limits_);
+      importer_.add(conflict_fact(jid, line_["minion"].text(), stamp));
+    }
+    if (kind == Kind::kEndTime) importer_.add(end_time_fact(jid, text("end_time"), stamp));
+    if (kind == Kind::kNocache) importer_.add(nocache_fact(jid, stamp));
+  }
+
+ private:
+  static Error wrong(std::string_view key, std::string_view wanted) {
+    return {Error::kInvalid, concat("its '", key, "' must be ", wanted)};
+  }
+
+  static size_t choice(Value value, std::string_view key, std::span<const std::string_view> known) {
+    const auto found = std::ranges::find(known, value.text());
+    if (found != known.end()) return found - known.begin();
+    const std::vector<std::string> names(known.begin(), known.end());
+    throw wrong(key, concat("one of ", join(names, ", "), ", not ", quoted(text_or_json(value))));
+  }
+
+  std::string_view text(std::string_view key) const {
+    if (!line_[key].is_text()) throw wrong(key, "text");
+    return line_[key].text();
+  }
+
+  Time time(std::string_view key) const {
+    const auto parsed = parse_time(line_[key].text());
+    if (!parsed) throw wrong(key, "a time like 2026-12-25T08:45:01Z");
+    return *parsed;
+  }
+
+  std::vector<std::string> names(std::string_view key) const {
+    const Value list = line_[key];
+    if (list && !list.is(Value::Type::kArray)) throw wrong(key, "a list of minion ids");
+    return list.texts();
+  }
+
+  // The exact bytes, if the line has them and `data` was not edited since.
+  Value data() {
+    const Value given = line_["data"];
+    if (!given) throw wrong("data", "there");
+    Value::checked(given.bytes(), "its 'data'", limits_.depth);
+    if (!line_["msgpack"]) return given;
+    exact_ = from_base64(text("msgpack")).value_or("");
+    const Value exact = Value::checked(exact_, "its 'msgpack'", limits_.depth);
+    const bool same = to_json(exact, JsonStyle::kLossless) == to_json(given, JsonStyle::kLossless);
+    return same ? exact : given;
+  }
+
+  void import_load(std::string_view jid, Stamp stamp) {
+    std::optional<LoadSource> source;
+    if (const Value name = line_["source"]) {
+      source = static_cast<LoadSource>(choice(name, "source", kSourceNames));
+    }
+    importer_.add_load(jid, data().bytes(), std::nullopt, stamp, source,
+                       line_["started"] ? time("started") : stamp.time);
+  }
+
+  void import_return(Stamp stamp) {
+    const Value payload = data();
+    const Value withheld = line_["withheld"];
+    // The load's line may have been filtered out.
+    if (!withheld) return importer_.add_return(payload.bytes(), stamp, true);
+
+    const CheckedReturn checked(importer_.options(), payload.bytes());
+    Return answer = return_of(checked.fact(stamp));
+    const auto number = [&](std::string_view key) { return withheld[key].integer().value_or(0); };
+    answer.withheld =
+        static_cast<Withheld>(1 + choice(withheld["reason"], "reason", kWithheldNames));
+    answer.succeeded = line_["succeeded"].boolean().value_or(answer.succeeded);
+    answer.retcode = number("retcode");
+    answer.states = {number("states_ok"), number("states_changed"), number("states_failed")};
+    uint64_t digest = 0;
+    const std::string_view digits = withheld["digest"].text();
+    std::from_chars(digits.data(), digits.data() + digits.size(), digest, 16);
+    if (hex(digest) != digits) throw wrong("digest", "16 hexadecimal digits");
+    importer_.add(return_fact(answer, answer.payload, digest, stamp));
+  }
+
+  Value line_;
+  Importer& importer_;
+  const Limits& limits_;
+  std::string exact_;
+};
+
+}  // namespace
+
+std::string export_line(const Fact& fact) {
+  if (!intact(fact, true)) throw Error(Error::kFailed, "it is damaged; run `jobcache verify`");
+  const size_t kind = static_cast<size_t>(fact.kind) - 1;
+  if (kind >= std::size(kLineKinds)) {
+    throw Error(Error::kFailed, "it was written by a newer jobcache; upgrade this one");
+  }
+  MapPacker line;
+  line["kind"].string(kLineKinds[kind]);
+  if (fact.kind != Kind::kEvent) line["jid"].text(fact.job);
+  line["time"].string(iso_time(fact.time));
+  line["master"].text(fact.master);
+
+  std::string payload;
+  if (fact.kind == Kind::kReturn) {
+    Return answer = return_of(fact);
+    describe_return(answer, fact.digest, line);
+    payload = std::move(answer.payload);
+  } else {
+    payload = payload_of(fact);
+  }
+  if (fact.kind == Kind::kLoad) describe_load(fact, line);
+  if (fact.kind == Kind::kRoster) describe_roster(fact, line);
+  if (fact.kind == Kind::kEvent) line["tag"].text(Summary(fact)[kTagField].text());
+  if (fact.kind == Kind::kEndTime) line["end_time"].text(end_time_of(fact));
+  if (fact.kind == Kind::kConflict && !fact.key.empty()) line["minion"].text(fact.key);
+
+  std::string json = to_json(Value::trusted(line.take()), JsonStyle::kLossless);
+  if (payload.empty()) return json;
+  json.pop_back();
+  const std::string data = to_json(Value::trusted(payload), JsonStyle::kLossless);
+  // Repeats are told from conflicts by their bytes, and JSON forgets how a value was encoded.
+  if (from_json(data, JsonStyle::kLossless, kDeepestExported) != payload) {
+    json += concat(R"(,"msgpack":")", to_base64(payload), "\"");
+  }
+  return json.append(R"(,"data":)").append(data).append("}");
+}
+
+void import_line(std::string_view line, Importer& importer) {
+  if (!is_utf8(line)) {
+    throw Error(Error::kInvalid, "it is not UTF-8; convert the file with iconv");
+  }
+  // Only in an export do keys like "$bytes" mean something, so the line is first read as it is.
+  // There "$map" spends three levels on one.
+  const int64_t depth = importer.options().limits.depth;
+  std::string bytes = from_json(line, JsonStyle::kPlain, 3 * depth + 3);
+  const Value fields = Value::trusted(bytes);
+  if (!fields.is(Value::Type::kMap)) {
+    throw Error(Error::kInvalid, "it is not a JSON object; each line must hold one");
+  }
+  if (fields["return"] || (fields["id"] && !fields["kind"])) {
+    importer.add_plain_return(fields, std::nullopt, true);
+  } else if (fields["kind"]) {
+    if (bytes.find('$') != std::string::npos) {
+      bytes = from_json(line, JsonStyle::kLossless, depth + 1);
+    }
+    ExportedLine(Value::trusted(bytes), importer).import();
+  } else if (fields["tag"].is_text() && fields["data"]) {
+    const Value data = Value::checked(fields["data"].bytes(), "the event", depth);
+    importer.add_plain_event(fields["tag"].text(), data, std::nullopt, {});
+  } else {
+    throw Error(Error::kInvalid,
+                "it is no return (id, jid, return), event (tag, data) or line of an export (kind)");
+  }
+}
+
+}  // namespace jobcache

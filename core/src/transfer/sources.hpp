@@ -1,0 +1,19 @@
+// What can be imported. Each reads its source without changing it, and throws if it cannot be used
+// at all.
+#pragma once
+
+#include <string>
+
+#include "transfer/importer.hpp"
+
+namespace jobcache {
+
+void import_local_cache(const std::string& folder, Importer& importer);  // jobs/, or the cachedir.
+void import_pgjsonb(const std::string& url, Importer& importer);
+void import_store(const std::string& url, Importer& importer);
+void import_lines(const std::string& path, Importer& importer);  // "-" is standard input.
+
+// "cannot read <what>: <cause>; <cure>", from errno.
+Error cannot_read(std::string_view what);
+
+}  // namespace jobcache
