@@ -35,6 +35,8 @@ void try_as_password(std::string_view text) {
   require(redis::Location("redis://salt:" + escaped + "@cache/1").password == text,
           "an escaped password arrives unchanged");
 
+  // No parser can tell this from a parameter.
+  if (text.find("password=", text.find('?')) != std::string_view::npos) return;
   // Users forget to escape. The marks on either side of the text show whether any of it leaks.
   const std::string url = plugin::concat("redis://salt:QzQz", text, "QzQz@cache/1");
   require((without_password(url) + refusal_of(url)).find("QzQz") == std::string::npos,

@@ -17,7 +17,7 @@ std::vector<std::string_view> passwords_in(std::string_view url) {
   constexpr std::string_view kParameter = "password=";
   // A password may hold an unescaped '/', '?' or '@', so the last '@' counts, short of parameters.
   const size_t colon = url.find(':');
-  size_t at = url.substr(0, url.find(kParameter)).rfind('@');
+  size_t at = url.substr(0, url.find(kParameter, url.find('?'))).rfind('@');
   if (at == kNone && colon < url.find('/') && url.find('@') < url.find('/')) at = url.find('@');
   if (at != kNone && colon < at && !url.starts_with('/')) {
     found.push_back(url.substr(colon + 1, at - colon - 1));
@@ -38,6 +38,16 @@ void hide(std::string& message, std::string_view secret) {
   }
 }
 
+// A parser that splits at an unescaped mark quotes the pieces as a host, a port or a parameter.
+void add_pieces(std::string_view password, std::vector<std::string>& secrets) {
+  using namespace std::string_view_literals;
+  while (!password.empty()) {
+    const size_t size = std::min(password.find_first_of("/?@:,&=\0"sv), password.size());
+    if (size > 2) secrets.emplace_back(password.substr(0, size));
+    password.remove_prefix(std::min(size + 1, password.size()));
+  }
+}
+
 }  // namespace
 
 std::string without_password(std::string_view url) {
@@ -51,16 +61,16 @@ std::string without_password(std::string_view url) {
 }
 
 std::string scrubbed(std::string message, std::string_view url) {
-  for (std::string_view password : passwords_in(url)) {
-    hide(message, password);
-    hide(message, plugin::percent_decoded(password));
-    // A parser that splits at an unescaped mark quotes the pieces as a host or a port.
-    for (size_t mark = password.find_first_of("/?@"); mark != kNone && !password.empty();) {
-      const size_t size = std::min(password.find_first_of("/?@:,"), password.size());
-      if (size > 2) hide(message, password.substr(0, size));
-      password.remove_prefix(std::min(size + 1, password.size()));
+  std::vector<std::string> secrets;
+  for (const std::string_view password : passwords_in(url)) {
+    for (const std::string& text : {std::string(password), plugin::percent_decoded(password)}) {
+      secrets.push_back(text);
+      if (password.find_first_of("/?@") != kNone) add_pieces(text, secrets);
     }
   }
+  // The longest first: hiding a part of one would keep the rest of it from being found.
+  std::ranges::sort(secrets, std::greater(), [](const std::string& text) { return text.size(); });
+  for (const std::string& secret : secrets) hide(message, secret);
   return message;
 }
 
