@@ -37,7 +37,8 @@ bool Block::parse(std::string_view bytes) {
     item.entry.time = static_cast<int64_t>(in.difference(item.entry.time));
     const uint64_t shared = in.number();
     const std::string_view rest = in.text();
-    if (shared > item.key_size || shared + rest.size() == 0) return false;
+    if (shared > item.key_size || rest.empty()) return false;
+    if (shared < item.key_size && key_of(item).substr(shared, 1) >= rest.substr(0, 1)) return false;
     const uint32_t last_offset = std::exchange(item.key_offset, item.key_offset + item.key_size);
     item.key_size = static_cast<uint32_t>(shared + rest.size());
     if (const size_t end = item.key_offset + item.key_size; end > keys_.size()) {

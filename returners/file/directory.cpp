@@ -84,7 +84,7 @@ void File::sync() const {
 
 std::string SegmentName::text() const { return concat(hex(base), "-", hex(salt), ".log"); }
 std::string RunName::text() const { return concat(hex(from), "-", hex(to), ".idx"); }
-std::string Directory::draft_name(Position from) { return concat(hex(from), ".tmp"); }
+std::string RunName::draft() const { return concat(hex(from), "-", hex(to), ".tmp"); }
 
 bool Claims::take(Position claim, std::chrono::milliseconds patience) {
   auto lock = plugin::ByteLock::attempt(marker_.fd(), static_cast<off_t>(claim),
@@ -101,15 +101,26 @@ Directory::Directory(Call& call, const jobcache_settings& settings)
 }
 
 Listing Directory::list(Call& call) {
-  Listing listing = read_names();
+  Listing listing = settled_names();
   if (listing.marked && !listing.segments.empty()) return listing;
   folder_ = plugin::Folder(folder_.path(), group_, may_create_);
   if (may_create_) create_store(call);
-  listing = read_names();
+  listing = settled_names();
   if (listing.segments.empty()) {
     throw Failure(JOBCACHE_PLUGIN_ABSENT, concat(folder_.path(), " holds no job cache"));
   }
   return listing;
+}
+
+// Reading a folder is not one step. It can miss a new file and yet see a newer one, and that would
+// look like a hole in the log.
+Listing Directory::settled_names() const {
+  Listing listing = read_names();
+  while (true) {
+    Listing again = read_names();
+    if (again.marked == listing.marked && again.segments == listing.segments) return listing;
+    listing = std::move(again);
+  }
 }
 
 Listing Directory::read_names() const {
@@ -132,18 +143,19 @@ Listing Directory::read_names() const {
     }
     const uint64_t first = number_in(name, 0, 16);
     const uint64_t second = number_in(name, kDigits + 1, 16);
-    if (first == 0) continue;
+    if (first == 0 || first > INT64_MAX / 2) continue;
     if (name.ends_with(".log") && name == SegmentName{first, second}.text()) {
       listing.segments.push_back({first, second});
     } else if (first < second && name == RunName{first, second}.text()) {
       listing.runs.push_back({first, second});
-    } else if (name == draft_name(first)) {
-      listing.drafts.push_back(first);
+    } else if (name == RunName{first, second}.draft()) {
+      listing.drafts.push_back({first, second});
     }
   }
   if (errno != 0) fail("list", folder_.path());
   std::ranges::sort(listing.segments);
   std::ranges::sort(listing.runs);
+  std::ranges::sort(listing.drafts);
   return listing;
 }
 
@@ -152,7 +164,10 @@ void Directory::create_store(Call& call) const {
   const auto lock =
       plugin::ByteLock::take(marker.get(), Claims::kTheOldestSegment, plugin::ByteLock::kExclusive,
                              call.timeout(), folder_.path());
-  if (read_names().segments.empty()) create_segment(1);
+  if (!settled_names().segments.empty()) return;
+  uint64_t salt = 0;
+  if (getrandom(&salt, sizeof salt, 0) < 0) fail("draw a random name in", folder_.path());
+  create(SegmentName{1, salt}.text());
 }
 
 File Directory::open(const std::string& name, int flags) const {
@@ -168,10 +183,9 @@ File Directory::create(const std::string& name) const {
   return open(name, O_RDWR | O_CREAT | O_EXCL);
 }
 
-void Directory::create_segment(Position base) const {
-  uint64_t salt = 0;
-  if (getrandom(&salt, sizeof salt, 0) < 0) fail("draw a random name in", folder_.path());
-  create(SegmentName{base, salt}.text());
+// Every process arrives at the same name, so not even a stale listing can make the log fork.
+void Directory::create_successor(SegmentName sealed, Position base) const {
+  open(SegmentName{base, checksum(sealed.text())}.text(), O_RDWR | O_CREAT);
 }
 
 void Directory::remove(const std::string& name) const {
@@ -190,10 +204,10 @@ Claims Directory::claims() const {
   return Claims({std::move(marker), folder_.path_of(marker_name())});
 }
 
-void Directory::publish(Position draft, RunName run) const {
-  if (renameat(folder_.fd(), draft_name(draft).c_str(), folder_.fd(), run.text().c_str()) != 0) {
-    fail("write", folder_.path_of(run.text()));
-  }
+void Directory::publish(RunName run) const {
+  if (renameat(folder_.fd(), run.draft().c_str(), folder_.fd(), run.text().c_str()) == 0) return;
+  if (errno == ENOENT) throw Vanished(folder_.path_of(run.draft()));
+  fail("write", folder_.path_of(run.text()));
 }
 
 }  // namespace jobcache::file

@@ -61,6 +61,7 @@ struct RunName {
   Position to;
 
   std::string text() const;
+  std::string draft() const;  // Its name until it is whole.
   auto operator<=>(const RunName&) const = default;
 };
 
@@ -68,7 +69,7 @@ struct Listing {
   bool marked = false;
   std::vector<SegmentName> segments;  // Ascending.
   std::vector<RunName> runs;          // Ascending.
-  std::vector<Position> drafts;       // Runs being written, or abandoned, by their first position.
+  std::vector<RunName> drafts;        // Ascending.
 };
 
 // The right to do some piece of upkeep, which one process has at a time. Held while this lives.
@@ -97,16 +98,17 @@ class Directory {
   // Throws Vanished if it is missing.
   File open(const std::string& name, int flags) const;
   File create(const std::string& name) const;
-  void create_segment(Position base) const;
+  // Does nothing if it is there already.
+  void create_successor(SegmentName sealed, Position base) const;
   void remove(const std::string& name) const;
   void sync() const;
   Claims claims() const;
-
-  static std::string draft_name(Position from);
-  void publish(Position draft, RunName run) const;
+  // Gives a draft its final name. Close it first: only then has NFS sent all of it.
+  void publish(RunName run) const;
 
  private:
   Listing read_names() const;
+  Listing settled_names() const;
   void create_store(Call& call) const;
 
   std::string group_;

@@ -186,7 +186,9 @@ void Store::repair(Call& call, Position last_damage) {
         call.warn(set_aside(ledger_.directory(), newest, ledger_.end(), torn));
     }
     ledger_.lock(call);
-    for (ledger_.refresh(call); ledger_.log().floor() <= last_damage;) retire_oldest_segment(call);
+    for (ledger_.refresh(call); ledger_.log().floor() <= last_damage; ledger_.refresh(call)) {
+      retire_oldest_segment(call);
+    }
     while (ledger_.tidy_index(call)) continue;
   });
 }

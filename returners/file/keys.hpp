@@ -27,6 +27,13 @@ struct Entry {
 // Builds keys in a buffer of its own. Each result lasts until the next call.
 class Keys {
  public:
+  // Whether the functions below can take this key apart.
+  static bool is_whole(std::string_view key) {
+    const uint8_t section = section_of(key);
+    const bool is_start = section >= kStartSections && section < kHistorySection;
+    return section < kSections && key.size() > (is_start ? kWord : 1);
+  }
+
   // Also the prefix of the keys of all the job's facts.
   std::string_view job(uint8_t space, std::string_view job) {
     begin(kJobSections + space);

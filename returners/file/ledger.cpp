@@ -212,7 +212,7 @@ bool Ledger::find_successor(Call& call) {
   if (directory_.list(call).segments.back() != sealed.name) return true;
   if (!writing_) return false;
   if (power_safe_) sealed.file.sync();
-  directory_.create_segment(Log::end_of(sealed));
+  directory_.create_successor(sealed.name, Log::end_of(sealed));
   return true;
 }
 

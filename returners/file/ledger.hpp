@@ -54,14 +54,15 @@ class Ledger {
   plugin::ByteLock lock(Call& call) { return follow(call, plugin::ByteLock::kExclusive); }
   // Under the lock. After a failure, some whole groups of records may have been kept.
   void append(Call& call, std::span<const Record> records, Purpose purpose);
-  // After the lock: makes the append as durable as was asked, and keeps the index in shape.
+  // After the lock: makes the append as durable as was asked, and keeps the index in shape. The
+  // view is of no use afterwards, until it has caught up again.
   void finish_writing(Call& call);
   // Ends the newest segment, unless it is empty.
   void seal(Call& call);
 
   // Does one piece of the index's upkeep that writers leave undone. False if there was none.
   bool tidy_index(Call& call);
-  // Removes runs that are replaced or whose segments are gone, and the drafts of dead processes.
+  // Removes runs that are replaced or whose segments are gone, and drafts that lead nowhere.
   void remove_leftovers();
   // Has the index rebuilt from the log.
   void discard_index();
@@ -99,8 +100,12 @@ class Ledger {
   void save_tail(Call& call);
   void save_runs();
   void remove_rejected_runs();
-  bool merge_newest_runs(Call& call);
-  bool merge(Call& call, const Index::Runs& runs);
+  Index::Runs sources_of(RunName name) const;
+  bool may_merge(RunName name) const;
+  std::vector<RunName> merges_due() const;
+  // Both stop after `budget` entries, and leave a draft that any process can take further.
+  bool merge_some(Call& call, size_t budget);
+  bool merge(Call& call, RunName name, size_t& budget);
 
   Thresholds thresholds_;
   bool power_safe_;

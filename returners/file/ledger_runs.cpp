@@ -7,7 +7,10 @@ namespace jobcache::file {
 namespace {
 
 constexpr size_t kFanIn = 4;
-// The writer that merges waits for it, so a run grows to this size, or to a share of the index.
+// A writer merges this many entries for each record that it has indexed: about three times what
+// keeps pace, and some milliseconds' work.
+constexpr size_t kEntriesPerRecord = 32;
+// A run grows to this size, or to a share of the index. Merging takes as much room again.
 constexpr uint64_t kLargeRun = 32 << 20;
 constexpr uint64_t kLargeRunsInIndex = 8;
 
@@ -22,7 +25,9 @@ uint64_t size_of(std::span<const std::shared_ptr<Run>> runs) {
   return size;
 }
 
-void write_merged(const Index::Runs& runs, RunName name, Position floor, const File& file) {
+// Goes on with the draft in `file` while the budget of entries lasts. True once it is whole.
+bool write_merged(const Index::Runs& runs, RunName name, Position floor, const File& file,
+                  size_t& budget) {
   Merged merged;
   Garbage garbage;
   uint64_t filtered_keys = 0;
@@ -34,11 +39,18 @@ void write_merged(const Index::Runs& runs, RunName name, Position floor, const F
     }
   }
   RunWriter writer(name, filtered_keys, &file);
-  for (merged.seek({}); merged.valid(); merged.next()) {
+  for (merged.seek(writer.resume()); merged.valid(); merged.next(), --budget) {
+    if (budget == 0) {
+      writer.suspend(merged.key());
+      return false;
+    }
     if (merged.entry().at >= floor) writer.add(merged.key(), merged.entry());
   }
   writer.finish(std::move(garbage));
+  return true;
 }
+
+bool overlap(RunName one, RunName other) { return one.from < other.to && other.from < one.to; }
 
 }  // namespace
 
@@ -106,6 +118,7 @@ bool Ledger::tail_is_full(uint64_t times) const {
 }
 
 void Ledger::save_tail(Call& call) {
+  const size_t records = std::max(index_.tail().records(), thresholds_.tail_records);
   {
     const Position from = index_.tail().from();
     Claims claims = directory_.claims();
@@ -117,7 +130,7 @@ void Ledger::save_tail(Call& call) {
   }
   save_runs();
   remove_leftovers();
-  merge_newest_runs(call);
+  merge_some(call, records * kEntriesPerRecord);
 }
 
 void Ledger::save_runs() {
@@ -134,6 +147,8 @@ void Ledger::save_runs() {
 
 // Before anything is appended: new records could make a run that outreaches the log look right.
 void Ledger::remove_rejected_runs() {
+  if (rejected_.empty()) return;
+  for (const RunName name : std::exchange(listing_.drafts, {})) directory_.remove(name.draft());
   for (const RunName name : rejected_) {
     directory_.remove(name.text());
     std::erase(listing_.runs, name);
@@ -145,45 +160,83 @@ void Ledger::remove_leftovers() {
   for (const RunName name : listing_.runs) {
     if (!find_run(index_.runs(), name)) directory_.remove(name.text());
   }
-  for (const Position from : listing_.drafts) {
-    if (Claims claims = directory_.claims(); claims.take(from)) {
-      directory_.remove(Directory::draft_name(from));
+  for (const RunName name : listing_.drafts) {
+    if (!sources_of(name).empty()) continue;
+    if (Claims claims = directory_.claims(); claims.take(name.from)) {
+      directory_.remove(name.draft());
     }
   }
 }
 
-// Merges the longest series of newest runs in which the first has been outgrown by the others. So
+// The saved runs from which one of this name can be made; none if they do not fit it.
+Index::Runs Ledger::sources_of(RunName name) const {
+  Index::Runs runs;
+  for (const auto& run : index_.runs()) {
+    if (!overlap(run->name(), name)) continue;
+    if (!run->saved() || run->name() == name) return {};
+    runs.push_back(run);
+  }
+  const bool fit = !runs.empty() && runs.back()->name().to == name.to &&
+                   (runs.front()->name().from == name.from || name.from <= log_.floor());
+  return fit ? runs : Index::Runs{};
+}
+
+bool Ledger::may_merge(RunName name) const {
+  if (sources_of(name).empty()) return false;
+  return std::ranges::binary_search(listing_.drafts, name) ||
+         std::ranges::none_of(listing_.drafts, [&](RunName draft) {
+           return overlap(draft, name) && !sources_of(draft).empty();
+         });
+}
+
+// The most urgent first. A series of newest runs is due when the others have outgrown its first. So
 // their number, and the times that an entry is rewritten, both grow with the logarithm of the log.
-bool Ledger::merge_newest_runs(Call& call) {
-  const Index::Runs runs = index_.runs();
+std::vector<RunName> Ledger::merges_due() const {
+  const Index::Runs& runs = index_.runs();
+  std::vector<RunName> due;
+  if (runs.empty()) return due;
   const uint64_t greatest = std::max(kLargeRun, size_of(runs) / kLargeRunsInIndex);
   for (auto first = runs.begin(); runs.end() - first >= ptrdiff_t{kFanIn}; ++first) {
     const uint64_t size = size_of({first, runs.end()});
     if (size > greatest || (*first)->size() * (kFanIn - 1) > size) continue;
-    if (merge(call, {first, runs.end()})) return true;
+    due.push_back({std::max((*first)->name().from, log_.floor()), runs.back()->name().to});
   }
-  return false;
+  due.insert(due.end(), listing_.drafts.rbegin(), listing_.drafts.rend());
+  const auto [from, to] = runs.front()->name();
+  const bool mostly_gone = log_.floor() > from + (to - from) / 2;
+  if (mostly_gone) due.push_back({log_.floor(), to});
+  return due;
 }
 
-// Replaces adjacent runs by one. False if another process is at any of them, or has been.
-bool Ledger::merge(Call& call, const Index::Runs& runs) {
+bool Ledger::merge_some(Call& call, size_t budget) {
+  const auto advances = [&](RunName name) { return merge(call, name, budget); };
+  bool any = false;
+  while (budget > 0 && std::ranges::any_of(merges_due(), advances)) any = true;
+  return any;
+}
+
+// Works at the run that is to replace adjacent ones. False if another process is at any of them.
+bool Ledger::merge(Call& call, RunName name, size_t& budget) {
+  if (budget == 0 || !may_merge(name)) return false;
   Claims claims = directory_.claims();
-  for (const auto& run : runs) {
-    if (!run->saved() || !claims.take(run->name().from)) return false;
+  if (!claims.take(name.from)) return false;
+  for (const auto& run : sources_of(name)) {
+    if (!claims.take(run->name().from)) return false;
   }
   load(call);
-  for (const auto& run : runs) {
-    if (!find_run(index_.runs(), run->name())) return false;
-  }
-  const Position draft = runs.front()->name().from;
-  const RunName name{std::max(draft, log_.floor()), runs.back()->name().to};
+  if (!may_merge(name)) return false;
+  const Index::Runs runs = sources_of(name);
   try {
-    write_merged(runs, name, log_.floor(), directory_.create(Directory::draft_name(draft)));
+    if (!write_merged(runs, name, log_.floor(), directory_.open(name.draft(), O_RDWR | O_CREAT),
+                      budget)) {
+      return true;
+    }
   } catch (const DiskFull&) {
-    directory_.remove(Directory::draft_name(draft));
+    directory_.remove(name.draft());
+    budget = 0;
     return false;
   }
-  directory_.publish(draft, name);
+  directory_.publish(name);
   for (const auto& run : runs) directory_.remove(run->name().text());
   load(call);
   return true;
@@ -193,11 +246,7 @@ bool Ledger::tidy_index(Call& call) {
   save_runs();
   remove_leftovers();
   if (tail_is_full()) save_tail(call);
-  if (index_.runs().empty()) return false;
-  const std::shared_ptr<Run> oldest = index_.runs().front();
-  const auto [from, to] = oldest->name();
-  const bool mostly_gone = log_.floor() > from + (to - from) / 2;
-  return (mostly_gone && merge(call, {oldest})) || merge_newest_runs(call);
+  return merge_some(call, thresholds_.tail_records * kEntriesPerRecord);
 }
 
 void Ledger::discard_index() {

@@ -47,7 +47,7 @@ bool parse_fields(std::string_view fields, Position at, Record& record) {
   record.space = (tag & ~kContinued) >> kSpaceShift;
   if (record.type != Record::kSeal) {
     record.job = in.text();
-    record.born = at - in.number();
+    record.born = at - std::min(at, in.number());
     record.started = static_cast<int64_t>(in.number());
     record.frees = in.text();
   }
@@ -60,7 +60,9 @@ bool parse_fields(std::string_view fields, Position at, Record& record) {
     record.digest = in.fixed();
     record.summary = in.text();
   }
-  return in.ok() && in.done() && record.space < kSpaces;
+  return in.ok() && in.done() && record.space < kSpaces && record.kind < 32 &&
+         record.started >= 0 && record.time >= 0 &&
+         (record.born > 0 || record.type == Record::kSeal);
 }
 
 }  // namespace

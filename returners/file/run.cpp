@@ -70,6 +70,10 @@ void RunCursor::settle() {
   const Level& leaf = path_.back();
   if (leaf.has(leaf.index)) {
     rest_on(leaf.block->key(leaf.index), leaf.block->entry(leaf.index));
+    const auto [from, to] = run_.name();
+    if (entry().at < from || entry().at >= to || entry().extent > to || !Keys::is_whole(key())) {
+      run_.damaged();
+    }
   } else {
     rest_on({}, {});
   }
@@ -92,9 +96,8 @@ void Run::read_footer() {
 }
 
 void Run::save(const Directory& directory) {
-  File draft = directory.create(Directory::draft_name(name_.from));
-  draft.write(0, bytes_);
-  directory.publish(name_.from, name_);
+  directory.create(name_.draft()).write(0, bytes_);
+  directory.publish(name_);
   file_ = directory.open(name_.text(), O_RDONLY);
   std::string().swap(bytes_);
 }

@@ -14,7 +14,7 @@ struct DamagedRun : Failure {
   DamagedRun(RunName name, const std::string& path)
       : Failure(JOBCACHE_PLUGIN_FAILED,
                 concat("the index ", path,
-                       " is damaged; the log is read instead until a writer has rebuilt it")),
+                       " is damaged, so the log is read instead; run 'jobcache verify --repair'")),
         run(name) {}
   RunName run;
 };
@@ -87,6 +87,7 @@ class Run {
   std::shared_ptr<const Block> block(const Entry& pointer);
   // Reads every page.
   void verify();
+  [[noreturn]] void damaged() const;
 
  private:
   struct CachedBlock {
@@ -99,7 +100,6 @@ class Run {
   std::string read(uint64_t offset, uint64_t size) const;
   std::string page(uint64_t offset, uint64_t size) const;
   std::string filter_page(uint64_t number) const;
-  [[noreturn]] void damaged() const;
 
   RunName name_;
   std::optional<File> file_;

@@ -17,7 +17,14 @@ class RunWriter {
   // Returns the run's bytes, unless they went to the file.
   std::string finish(Garbage garbage);
 
+  // Ends the file with all that another process needs to go on from `next_key`.
+  void suspend(std::string_view next_key);
+  // Before any `add`. Takes up what the file holds and returns the key to go on from, which is
+  // empty if it was not suspended.
+  std::string resume();
+
  private:
+  bool restore(std::string_view state, std::string& next_key);
   void close_block(size_t level);
   Entry write_page(std::string_view page);
   void flush();

@@ -30,7 +30,7 @@ class Store {
   void erase_now(Call& call, std::span<jobcache_erasure> jobs);
   bool oldest_segment_is_due();
   // One step of moving the oldest segment's facts to the end of the log, and at last removing it.
-  // Needs the claim on that segment.
+  // Needs the claim on that segment, and a view that was just refreshed.
   void retire_oldest_segment(Call& call);
   void repair(Call& call, Position last_damage);
 

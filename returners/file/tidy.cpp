@@ -82,7 +82,9 @@ bool Store::oldest_segment_is_due() {
   uint64_t total = 0;
   for (const auto& [segment, bytes] : garbage) total += bytes;
   const uint64_t oldest_size = ledger_.log().next_base(floor).value_or(ledger_.end()) - floor;
-  return garbage[floor] * 2 > oldest_size || total * kLogPerGarbage > ledger_.end() - floor;
+  // Not sooner: the oldest facts are mostly about to expire, and their copies would be waste too.
+  const bool nearly_empty = garbage[floor] > oldest_size - oldest_size / 8;
+  return nearly_empty || total * kLogPerGarbage > ledger_.end() - floor;
 }
 
 void Store::retire_oldest_segment(Call& call) {
