@@ -52,12 +52,17 @@ Database::Database(const Settings& settings, std::chrono::milliseconds patience)
     : settings_(settings),
       name_(name_of(settings.path)),
       folder_(folder_of(settings.path), settings.group, settings.may_create) {
-  if (settings.may_create && !about("")) create_file();
+  if (settings.may_create && !about("")) create_file(patience);
   const auto file = about("");
   if (!file) throw Failure(JOBCACHE_PLUGIN_ABSENT, concat(settings.path, " does not exist"));
   if (!S_ISREG(file->st_mode)) throw not_a_file(settings.path);
   file_ = *file;
 
+  if (file_.st_size > 0 && !has_log_files()) {
+    // Leave nothing beside a file that is not ours.
+    connection_.emplace(settings.path, "immutable=1");
+    stored_format();
+  }
   if (may_write(name_) && may_write(".")) create_log();
   // A reader must not make the log's files, which the owner could then not write. While there are
   // none, the database is whole by itself.
@@ -90,12 +95,22 @@ bool Database::may_write(const std::string& name) const {
   return faccessat(folder_.fd(), name.c_str(), W_OK, AT_EACCESS) == 0;
 }
 
+bool Database::has_log_files() const { return about("-wal") || about("-shm"); }
+
 bool Database::has_log() const {
   const auto log = about("-wal");
   return log && (log->st_size > 0 || about("-shm"));
 }
 
-void Database::create_file() {
+void Database::create_file(std::chrono::milliseconds patience) {
+  if (has_log_files()) {
+    // They outlived their database, and processes that have yet to notice may still hold them.
+    const plugin::Fd lock_file = folder_.open(name_ + "-lock", O_RDWR | O_CREAT);
+    const auto held = plugin::ByteLock::take(lock_file.get(), 0, plugin::ByteLock::kExclusive,
+                                             patience, settings_.path);
+    if (about("")) return;
+    for (const char* suffix : {"-wal", "-shm"}) unlinkat(folder_.fd(), (name_ + suffix).c_str(), 0);
+  }
   if (!folder_.try_open(name_, O_RDWR | O_CREAT | O_EXCL) && errno != EEXIST) {
     throw system_failure("create", settings_.path);
   }

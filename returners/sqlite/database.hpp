@@ -62,8 +62,9 @@ class Database {
  private:
   std::optional<struct stat> about(std::string_view suffix) const;
   bool may_write(const std::string& name) const;
+  bool has_log_files() const;
   bool has_log() const;
-  void create_file();
+  void create_file(std::chrono::milliseconds patience);
   void create_log();
   void connect(std::string_view options, std::chrono::milliseconds patience);
   plugin::ByteLock lock();

@@ -2,6 +2,8 @@
 
 #include <sys/vfs.h>
 
+#include "history.hpp"
+
 namespace jobcache::sqlite {
 namespace {
 
@@ -62,6 +64,17 @@ std::vector<std::string> find_damage(Database& database) {
         "WHERE (typeof(summary) = 'integer' AND summary NOT IN (SELECT id FROM blobs)) "
         "OR (typeof(payload) = 'integer' AND payload NOT IN (SELECT id FROM blobs))",
         "facts have lost their summary or payload");
+    count(
+        "SELECT count(*) FROM facts f WHERE kind BETWEEN 2 AND 3 "
+        "AND NOT EXISTS (SELECT 1 FROM history "
+        "WHERE (kind, key, time, job) = (f.kind, f.key, f.time, f.job)) "
+        "AND NOT EXISTS (SELECT 1 FROM backlog WHERE job = f.job AND f.kind = 3 AND key <= f.key) "
+        "AND job NOT IN (SELECT id FROM erased)",
+        "facts are missing from the index by minion");
+    count(
+        "SELECT count(*) FROM history h WHERE NOT EXISTS (SELECT 1 FROM facts "
+        "WHERE (job, kind, key, time) = (h.job, h.kind, h.key, h.time))",
+        "entries of the index by minion lead to no fact");
     transaction.commit();
   } catch (const Error& error) {
     if (!error.is_damage()) throw;
@@ -74,7 +87,8 @@ std::vector<std::string> find_damage(Database& database) {
 bool rebuild_indexes(Database& database) {
   try {
     Transaction transaction(database, Transaction::kWrite);
-    database.sql().script("REINDEX jobs_by_id; REINDEX jobs_by_start; REINDEX facts_by_key");
+    database.sql().script("REINDEX jobs_by_id; REINDEX jobs_by_start");
+    rebuild_history(database.sql());
     transaction.commit();
     return true;
   } catch (const Error& error) {

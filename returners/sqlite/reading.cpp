@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <map>
+
 #include "facts.hpp"
 
 namespace jobcache::sqlite {
@@ -101,13 +104,61 @@ void read_job(Connection& sql, Call& call, const jobcache_read_query& query, std
 
 // The least key of that kind that is not below `from`: one seek, however many facts lie between.
 std::optional<std::string> key_from(Connection& sql, uint8_t kind, std::string_view from) {
-  Rows row = sql.query(
-      "SELECT key FROM facts INDEXED BY facts_by_key "
-      "WHERE kind = ? AND kind BETWEEN 2 AND 3 AND key >= ? ORDER BY key LIMIT 1",
-      {kind, from});
+  Rows row = sql.query("SELECT key FROM history WHERE kind = ? AND key >= ? ORDER BY key LIMIT 1",
+                       {kind, from});
   if (!row.next()) return std::nullopt;
   if (row.bytes(0) < from) throw sql.damage("an index is out of order");
   return std::string(row.bytes(0));
+}
+
+// For each key, the time and job of some of its facts.
+using Trail = std::vector<std::pair<int64_t, int64_t>>;
+using Trails = std::map<std::string, Trail, std::less<>>;
+
+// Adds the returns of the jobs in the backlog. `trails` has the keys that were asked for.
+void add_waiting_returns(Connection& sql, const jobcache_history_query& query, Trails& trails) {
+  constexpr size_t kMostKeysToSeek = 500;
+#define SELECT_WAITING                                                              \
+  "SELECT f.key, time, f.job FROM backlog b CROSS JOIN jobs INDEXED BY jobs_by_id " \
+  "ON id = b.job CROSS JOIN facts f ON f.job = b.job WHERE space = 0 AND kind = 3 "
+  if (query.key_count > 0 && query.key_count <= kMostKeysToSeek) {
+    for (auto& [key, trail] : trails) {
+      for (Rows row = sql.query(SELECT_WAITING "AND f.key = ?", {key}); row.next();) {
+        trail.emplace_back(row.integer(1), row.integer(2));
+      }
+    }
+    return;
+  }
+  auto next = trails.end();  // A job's keys come in order, and are mostly those of the job before.
+  for (Rows row = sql.query(SELECT_WAITING); row.next();) {
+    const std::string_view key = row.bytes(0);
+    if (next == trails.end() || next->first != key) {
+      next = query.key_count > 0 ? trails.find(key) : trails.try_emplace(std::string(key)).first;
+    }
+    if (next != trails.end()) (next++)->second.emplace_back(row.integer(1), row.integer(2));
+  }
+}
+
+void yield_latest(Connection& sql, Call& call, const jobcache_history_query& query,
+                  std::string_view key, Trail trail) {
+  const size_t limit = query.limit == 0 ? INT64_MAX : std::min<size_t>(query.limit, INT64_MAX);
+  for (Rows row = sql.query(
+           "SELECT time, job FROM history CROSS JOIN jobs INDEXED BY jobs_by_id ON id = job "
+           "WHERE kind = ? AND key = ? AND space = 0 "
+           "AND (kind <> 3 OR job NOT IN (SELECT job FROM backlog)) ORDER BY time DESC LIMIT ?",
+           {query.kind, key, static_cast<int64_t>(limit)});
+       row.next();) {
+    trail.emplace_back(row.integer(0), row.integer(1));
+  }
+  std::ranges::sort(trail, std::greater());
+  trail.resize(std::min(trail.size(), limit));
+  for (const auto& [time, job] : trail) {
+    yield_all(sql, call,
+              SELECT_FACTS
+              "FROM jobs INDEXED BY jobs_by_id CROSS JOIN facts ON job = id "
+              "WHERE id = ? AND kind = ? AND key = ?",
+              {job, query.kind, key}, 0);
+  }
 }
 
 }  // namespace
@@ -140,22 +191,22 @@ void scan(Database& database, Call& call, const jobcache_scan_query& query) {
 void history(Database& database, Call& call, const jobcache_history_query& query) {
   Transaction transaction(database, Transaction::kRead);
   Connection& sql = database.sql();
-  const int64_t limit = query.limit == 0 ? -1 : static_cast<int64_t>(query.limit);
-  const auto yield_latest = [&](std::string_view key) {
-    yield_all(
-        sql, call,
-        SELECT_FACTS
-        "FROM facts INDEXED BY facts_by_key CROSS JOIN jobs INDEXED BY jobs_by_id ON id = job "
-        "WHERE kind = ? AND kind BETWEEN 2 AND 3 AND key = ? AND space = 0 "
-        "ORDER BY time DESC LIMIT ?",
-        {query.kind, key, limit}, 0);
-  };
-  for (const jobcache_bytes key : std::span(query.keys, query.key_count)) yield_latest(view(key));
+  Trails trails;
+  for (const jobcache_bytes key : std::span(query.keys, query.key_count)) {
+    trails.try_emplace(std::string(view(key)));
+  }
+  if (query.kind == JOBCACHE_KIND_RETURN) {
+    skipping_damage(call, [&] { add_waiting_returns(sql, query, trails); });
+  }
   if (query.key_count == 0) {
     for (auto key = key_from(sql, query.kind, ""); key;
          key = key_from(sql, query.kind, *key + '\0')) {
-      yield_latest(*key);
+      trails.try_emplace(*key);
     }
+  }
+  for (auto& of_key : trails) {
+    skipping_damage(
+        call, [&] { yield_latest(sql, call, query, of_key.first, std::move(of_key.second)); });
   }
   transaction.commit();
 }

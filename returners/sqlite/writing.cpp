@@ -1,4 +1,5 @@
 #include "facts.hpp"
+#include "history.hpp"
 
 namespace jobcache::sqlite {
 namespace {
@@ -53,9 +54,9 @@ int64_t job_for(Connection& sql, std::span<const jobcache_fact> facts) {
   return id;
 }
 
-jobcache_receipt offer(Connection& sql, int64_t job, const jobcache_fact& fact) {
+jobcache_receipt offer(Connection& sql, int64_t job, Entries& entries, const jobcache_fact& fact) {
   jobcache_receipt receipt{JOBCACHE_ADDED};
-  if (Rows row = sql.query("SELECT summary, payload, rank, master, digest FROM facts "
+  if (Rows row = sql.query("SELECT summary, payload, rank, master, digest, time FROM facts "
                            "WHERE job = ? AND kind = ? AND key = ?",
                            {job, fact.kind, view(fact.key)});
       row.next()) {
@@ -64,6 +65,7 @@ jobcache_receipt offer(Connection& sql, int64_t job, const jobcache_fact& fact) 
                                      .digest = static_cast<uint64_t>(row.integer(4))});
     if (receipt.verdict == JOBCACHE_KEPT) return receipt;
     delete_blobs(sql, row);
+    remove_entry(sql, job, fact.kind, view(fact.key), row.integer(5));
   }
   // OR FAIL spares SQLite a journal for the statement: any failure ends the transaction anyway.
   sql.run(receipt.verdict == JOBCACHE_ADDED
@@ -73,15 +75,18 @@ jobcache_receipt offer(Connection& sql, int64_t job, const jobcache_fact& fact) 
                 "summary = ?8, payload = ?9 WHERE job = ?1 AND kind = ?2 AND key = ?3",
           {job, fact.kind, view(fact.key), fact.time, fact.rank, static_cast<int64_t>(fact.digest),
            view(fact.master), stored(sql, fact.summary), stored(sql, fact.payload)});
+  entries.add(fact);
   return receipt;
 }
 
-void put_job(Connection& sql, std::span<const jobcache_fact> facts,
-             std::span<jobcache_receipt> receipts) {
+// Returns how many returns it left in the backlog.
+int64_t put_job(Connection& sql, std::span<const jobcache_fact> facts,
+                std::span<jobcache_receipt> receipts) {
   const int64_t job = job_for(sql, facts);
+  Entries entries(sql, job, facts);
   // The unconditional facts go first, as one of them may be what drops the others.
   for (size_t i = 0; i < facts.size(); ++i) {
-    if (facts[i].unless_kind == 0) receipts[i] = offer(sql, job, facts[i]);
+    if (facts[i].unless_kind == 0) receipts[i] = offer(sql, job, entries, facts[i]);
   }
   uint8_t looked_for = 0;
   bool held = false;
@@ -92,8 +97,9 @@ void put_job(Connection& sql, std::span<const jobcache_fact> facts,
       held = sql.integer("SELECT 1 FROM facts WHERE job = ? AND kind = ? AND key = x''",
                          {job, kind}) != 0;
     }
-    receipts[i] = held ? jobcache_receipt{JOBCACHE_DROPPED} : offer(sql, job, facts[i]);
+    receipts[i] = held ? jobcache_receipt{JOBCACHE_DROPPED} : offer(sql, job, entries, facts[i]);
   }
+  return entries.put_off();
 }
 
 bool erase_job(Connection& sql, const jobcache_erasure& job) {
@@ -104,22 +110,36 @@ bool erase_job(Connection& sql, const jobcache_erasure& job) {
     return false;
   }
   sql.run("DELETE FROM jobs WHERE space = ? AND name = ?", {job.space, view(job.job)});
+  sql.run("DELETE FROM backlog WHERE job = ?", {id});
   sql.run("INSERT INTO erased (id) VALUES (?)", {id});
   return true;
 }
 
-int64_t first_erased(Connection& sql) { return sql.integer("SELECT min(id) FROM erased"); }
+bool has_erased(Connection& sql) { return sql.integer("SELECT 1 FROM erased LIMIT 1") != 0; }
 
-// Deletes the facts of an erased job, and then the note of it, as far as there is time.
-void sweep(Connection& sql, int64_t job, Clock::time_point until) {
-  for (Rows row = sql.query("SELECT summary, payload, kind, key FROM facts WHERE job = ?", {job});
+// Deletes facts of a few erased jobs, as far as there is time. It goes through them side by side,
+// since a minion's entries in `history` lie together.
+void sweep(Connection& sql, Clock::time_point until) {
+  std::vector<int64_t> jobs;
+  std::string end = past_all_keys();
+  for (Rows row = sql.query("SELECT id FROM erased ORDER BY id LIMIT ?", {kJobsAbreast});
        row.next();) {
-    delete_blobs(sql, row);
-    sql.run("DELETE FROM facts WHERE job = ? AND kind = ? AND key = ?",
-            {job, row.integer(2), row.bytes(3)});
-    if (Clock::now() >= until) return;
+    end = std::min(end, stride_end(sql, jobs.emplace_back(row.integer(0)), ""));
   }
-  sql.run("DELETE FROM erased WHERE id = ?", {job});
+  const bool last = end == past_all_keys();
+  for (const int64_t job : jobs) {
+    for (Rows row = sql.query("SELECT summary, payload, kind, key, time FROM facts "
+                              "WHERE job = ? AND (kind, key) < (?, ?)",
+                              {job, last ? INT64_MAX : int64_t{JOBCACHE_KIND_RETURN}, end});
+         row.next();) {
+      delete_blobs(sql, row);
+      remove_entry(sql, job, row.integer(2), row.bytes(3), row.integer(4));
+      sql.run("DELETE FROM facts WHERE job = ? AND kind = ? AND key = ?",
+              {job, row.integer(2), row.bytes(3)});
+      if (Clock::now() >= until) return;
+    }
+    if (last) sql.run("DELETE FROM erased WHERE id = ?", {job});
+  }
 }
 
 // A few free pages are left for the next writes, which is cheaper than moving pages to fill them.
@@ -129,21 +149,23 @@ bool has_room_to_give(Connection& sql) {
          sql.integer("PRAGMA auto_vacuum") == kIncremental;
 }
 
-bool is_untidy(Connection& sql) { return first_erased(sql) != 0 || has_room_to_give(sql); }
+bool is_untidy(Connection& sql) { return has_erased(sql) || has_room_to_give(sql); }
 
 }  // namespace
 
 void put(Database& database, std::span<const jobcache_fact> facts,
          std::span<jobcache_receipt> receipts) {
   Transaction transaction(database, Transaction::kWrite);
+  int64_t put_off = 0;
   for (size_t first = 0, end = 0; first < facts.size(); first = end) {
     while (end < facts.size() && facts[end].space == facts[first].space &&
            view(facts[end].job) == view(facts[first].job)) {
       ++end;
     }
-    put_job(database.sql(), facts.subspan(first, end - first),
-            receipts.subspan(first, end - first));
+    put_off += put_job(database.sql(), facts.subspan(first, end - first),
+                       receipts.subspan(first, end - first));
   }
+  work_off_backlog(database.sql(), put_off);
   transaction.commit();
 }
 
@@ -166,8 +188,8 @@ bool tidy(Database& database) {
   Transaction transaction(database, Transaction::kWrite);
   const auto until = Clock::now() + kSlice;
   do {
-    if (const int64_t job = first_erased(sql)) {
-      sweep(sql, job, until);
+    if (has_erased(sql)) {
+      sweep(sql, until);
     } else if (has_room_to_give(sql)) {
       sql.run("PRAGMA incremental_vacuum(32)");
     } else {

@@ -22,8 +22,21 @@ CREATE TABLE facts (
   payload NOT NULL,
   PRIMARY KEY (job, kind, key)
 ) WITHOUT ROWID;
+
 -- Rosters and returns, across jobs.
-CREATE INDEX facts_by_key ON facts (kind, key, time) WHERE kind BETWEEN 2 AND 3;
+CREATE TABLE history (
+  kind INTEGER NOT NULL,
+  key  BLOB NOT NULL,
+  time INTEGER NOT NULL,
+  job  INTEGER NOT NULL,
+  PRIMARY KEY (kind, key, time, job)
+) WITHOUT ROWID;
+
+-- Large jobs whose returns, from `key` on, may not be in `history` yet.
+CREATE TABLE backlog (
+  job INTEGER PRIMARY KEY,
+  key BLOB NOT NULL
+);
 
 CREATE TABLE blobs (
   id    INTEGER PRIMARY KEY,
