@@ -151,7 +151,8 @@ bool Deadline::wait(std::span<pollfd> sockets, Clock::time_point limit) const {
 }
 
 bool Error::is_about_schema() const {
-  return is_among(state_, {"JC001", "3F000", "42883", "42704", "42P01", "42804"});
+  // The last is what a prepared statement meets when the type of its parameter was dropped.
+  return is_among(state_, {"JC001", "3F000", "42883", "42704", "42P01", "42804", "XX000"});
 }
 
 bool Error::is_worth_a_retry() const {

@@ -125,8 +125,8 @@ BEGIN
       END IF;
     END IF;
 
-    -- A fact that loses locks nothing and writes nothing. One without a key, such as the load that
-    -- comes with every return, has usually been offered before.
+    -- A fact without a key, such as the load that comes with every return, has usually been offered
+    -- before, and then costs only a look-up.
     likely_new := o.key <> '';
     LOOP
       IF likely_new THEN
@@ -155,6 +155,12 @@ BEGIN
             AND (rank, master, digest) = (old_rank, old_master, old_digest);
         CONTINUE WHEN NOT FOUND;  -- Another writer replaced it first.
         verdict := 1;
+      ELSIF (o.key <> '' OR o.rank = old_rank)
+          AND current_setting('synchronous_standby_names') <> '' THEN
+        -- The incumbent may be of a commit that never reached the standby. Only a transaction that
+        -- writes waits for the standby, and a row lock is the least write there is.
+        PERFORM FROM jobcache.stored_facts WHERE job = job_id AND kind = o.kind AND key = o.key
+          FOR KEY SHARE;
       END IF;
       RETURN NEXT;
       EXIT;
@@ -237,6 +243,7 @@ CREATE FUNCTION jobcache.as_time(microseconds bigint) RETURNS timestamptz
 
 CREATE VIEW jobcache.returns AS
   SELECT jobcache.as_text(coalesce(j.jid, j.name)) AS jid,
+         jobcache.as_time(j.started) AS started,
          jobcache.as_text(coalesce(r.minion, r.key)) AS minion,
          jobcache.as_text(r.function) AS function,
          r.succeeded IS NOT NULL AS succeeded,

@@ -200,3 +200,8 @@ def url_of_all(url, *servers):
     """`url`, with these servers as its hosts."""
     hosts = ",".join(f"127.0.0.1:{server.port}" for server in servers)
     return f"{url[:url.index('@')]}@{hosts}{url[url.rindex('/'):]}"
+
+
+def as_user(url, user):
+    """`url`, for another user, which may be "name:password"."""
+    return url.replace(f"//{SUPERUSER}@", f"//{user}@")
