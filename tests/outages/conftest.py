@@ -2,13 +2,20 @@
 
 import contextlib
 import logging
-import signal
 
 import pytest
 from support.postgres import Postgres
 from support.redis import Redis
 
 import jobcache
+
+
+class OneStorePostgres(Postgres):
+    """After a crash the server syncs every file of every database, so it gets no further ones."""
+
+    def fresh_url(self):
+        self.sql(self.url(), "DROP SCHEMA IF EXISTS jobcache CASCADE")
+        return self.url()
 
 
 @pytest.fixture(scope="session")
@@ -19,13 +26,11 @@ def own_server():
 
         def get(kind):
             if kind not in running:
-                make = {"postgres": Postgres, "redis": Redis}[kind]
+                make = {"postgres": OneStorePostgres, "redis": Redis}[kind]
                 running[kind] = stack.enter_context(make(durable=True))
             return running[kind]
 
         yield get
-        if "postgres" in running:  # Spares it the syncing of files that are about to go.
-            running["postgres"].daemon.stop_signal = signal.SIGQUIT
 
 
 def lend(server):
