@@ -2,15 +2,22 @@ find_path(CLI11_INCLUDE_DIR CLI/App.hpp REQUIRED)
 find_path(YAML_CPP_INCLUDE_DIR yaml-cpp/parser.h REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/cli/parser\\.cpp$")
 add_executable(jobcache ${sources})
 target_include_directories(jobcache PRIVATE .)
-target_include_directories(jobcache SYSTEM PRIVATE ${CLI11_INCLUDE_DIR} ${YAML_CPP_INCLUDE_DIR})
+target_include_directories(jobcache SYSTEM PRIVATE ${YAML_CPP_INCLUDE_DIR})
 target_link_libraries(jobcache PRIVATE
   $<TARGET_NAME_IF_EXISTS:jobcache_conformance> $<TARGET_NAME_IF_EXISTS:jobcache_bench>
   jobcache_internal)
 
-# CLI11 takes far longer to optimise than a command line takes to parse.
-set_source_files_properties(parser.cpp PROPERTIES COMPILE_OPTIONS -O0)
+# CLI11 takes far longer to optimise than a command line takes to parse. It is linked after the core,
+# or its unoptimised copies of std::string's functions would serve the whole program.
+add_library(jobcache_parser STATIC parser.cpp)
+target_compile_options(jobcache_parser PRIVATE -O0)
+target_include_directories(jobcache_parser PRIVATE .)
+target_include_directories(jobcache_parser SYSTEM PRIVATE ${CLI11_INCLUDE_DIR})
+target_link_libraries(jobcache_parser PRIVATE jobcache_internal)
+target_link_libraries(jobcache PRIVATE jobcache_parser)
 
 # Linked statically, the command starts faster and runs wherever the wheel is installed. Sanitizers
 # need the shared libstdc++.
