@@ -12,6 +12,7 @@
 #include "facts/kinds.hpp"
 #include "storage/channel.hpp"
 #include "storage/fork_guard.hpp"
+#include "storage/order.hpp"
 
 namespace jobcache {
 namespace {
@@ -22,39 +23,6 @@ constexpr Duration kDrainTurn = 50 * kMillisecond;
 void append(std::vector<Fact>& all, std::vector<Fact> more) {
   if (all.empty()) return all.swap(more);
   std::move(more.begin(), more.end(), std::back_inserter(all));
-}
-
-// Moving a Fact is dear, so this sorts pointers and moves each fact once.
-template <class Less>
-void sort_facts(std::vector<Fact>& facts, const Less& less) {
-  if (std::is_sorted(facts.begin(), facts.end(), less)) return;
-  std::vector<Fact*> order;
-  order.reserve(facts.size());
-  for (Fact& fact : facts) order.push_back(&fact);
-  std::sort(order.begin(), order.end(), [&](Fact* one, Fact* other) { return less(*one, *other); });
-  std::vector<Fact> sorted;
-  sorted.reserve(facts.size());
-  for (Fact* fact : order) sorted.push_back(std::move(*fact));
-  facts.swap(sorted);
-}
-
-// Leaves the facts sorted and as a drain would: of two with one identity the lower rank stays.
-// Returns the conflicts that the drain would record.
-std::vector<Fact> settle(std::vector<Fact>& facts) {
-  sort_facts(facts, [](const Fact& left, const Fact& right) {
-    const auto relation = left.identity() <=> right.identity();
-    return relation != 0 ? relation < 0 : left.outranks(right);
-  });
-  std::vector<Fact> conflicts;
-  const auto repeats = [&conflicts](const Fact& kept, const Fact& other) {
-    if (kept.identity() != other.identity()) return false;
-    if (auto conflict = conflict_between(other, kept.rank, kept.digest)) {
-      conflicts.push_back(std::move(*conflict));
-    }
-    return true;
-  };
-  facts.erase(std::unique(facts.begin(), facts.end(), repeats), facts.end());
-  return conflicts;
 }
 
 // Whether a fact told the store something that it did not know. One that meets its own stamp is
@@ -208,9 +176,7 @@ Facts Storage::history(const HistoryQuery& query) {
       0, [&](Store& store) { return store.history(query); },
       [&](Store& spool) { return !is_empty(spool, Space::kJobs); });
   settle(out.facts);
-  sort_facts(out.facts, [](const Fact& left, const Fact& right) {
-    return std::tie(left.key, right.time, right.job) < std::tie(right.key, left.time, left.job);
-  });
+  sort_as_history(out.facts);
   if (query.limit == 0) return out;
   std::string key;
   size_t of_key = 0;
