@@ -77,7 +77,7 @@ struct JobRecord {
   int64_t newest;  // No fact's time is greater; the fact that had it may have been replaced.
   uint64_t epoch;  // Changes when the job starts afresh or a fact with a key is replaced.
   uint32_t keyed_kinds;
-  uint64_t puts;
+  uint64_t puts;  // Grows with every put, and is never less than the number of facts.
 };
 
 // A head is all of a fact but its identity and payload. put.lua appends the put's number.

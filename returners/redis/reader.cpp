@@ -15,6 +15,8 @@ using plugin::view;
 constexpr size_t kJobsAtOnce = 500;
 constexpr size_t kHeadsAtOnce = 3000;
 constexpr size_t kPayloadsAtOnce = 500;
+// Up to so many heads are taken whole, at half the cost of pages: a few milliseconds of the server.
+constexpr size_t kLargestUnpaged = 12'000;
 
 // HSCAN may repeat a field on a later page.
 void drop_repeats(std::vector<jobcache_fact>& facts) {
@@ -74,10 +76,9 @@ void Reader::read(const jobcache_read_query& query, const Consumer& consume) {
     }
     read_records(jobs);
     for (size_t from = 0, to = 0; from < jobs.size(); from = to) {
-      // The number of puts is the only hint of a job's size; an import makes it too low.
       for (uint64_t size = 0; to < jobs.size() && size < kHeadsAtOnce; ++to) {
         if (jobs[to].keyed_kinds == 0) continue;
-        size += wanted_keys_.empty() ? jobs[to].record->puts + 20 : wanted_keys_.size();
+        size += wanted_keys_.empty() ? jobs[to].record->puts : wanted_keys_.size();
       }
       const std::span<Job> some = std::span(jobs).subspan(from, to - from);
       read_heads(some);
@@ -119,11 +120,13 @@ void Reader::read_heads(std::span<Job> jobs) {
   struct Page {
     Job* job;
     uint8_t kind;
-    std::string cursor;
+    std::string cursor;  // Empty to take the hash whole.
   };
   std::vector<Page> pages;
   for (Job& job : jobs) {
-    for (const uint8_t kind : kinds_in(job.keyed_kinds)) pages.push_back({&job, kind, "0"});
+    for (const uint8_t kind : kinds_in(job.keyed_kinds)) {
+      pages.push_back({&job, kind, job.record->puts <= kLargestUnpaged ? "" : "0"});
+    }
   }
   const uint64_t changes = servers_.changes();
   while (!pages.empty()) {
@@ -131,9 +134,10 @@ void Reader::read_heads(std::span<Job> jobs) {
     const std::string page_size = concat(std::max<size_t>(kHeadsAtOnce / pages.size(), 100));
     for (const auto& [job, kind, cursor] : pages) {
       const std::string heads = keys_[job->shard].heads(query_->space, kind, job->name);
-      commands.push_back({job->shard, wanted_keys_.empty()
-                                          ? Words{"HSCAN", heads, cursor, "COUNT", page_size}
-                                          : Words{"HMGET", heads}});
+      commands.push_back({job->shard, !wanted_keys_.empty() ? Words{"HMGET", heads}
+                                      : cursor.empty()
+                                          ? Words{"HGETALL", heads}
+                                          : Words{"HSCAN", heads, cursor, "COUNT", page_size}});
       for (const std::string_view key : wanted_keys_) commands.back().words.add(key);
     }
     std::vector<Reply> replies = run(commands);
@@ -149,11 +153,12 @@ void Reader::read_heads(std::span<Job> jobs) {
           take_head(job, kind, wanted_keys_[j], reply[j]);
         }
       } else {
-        const Value heads = reply[1];
+        const bool whole = pages[i].cursor.empty();
+        const Value heads = whole ? reply : reply[1];
         for (size_t j = 0; j < heads.size(); j += 2) {
           take_head(job, kind, heads[j].text(), heads[j + 1]);
         }
-        if (reply[0].text() == "0") continue;
+        if (whole || reply[0].text() == "0") continue;
         unfinished.push_back({&job, kind, std::string(reply[0].text())});
         job.paged = true;
       }

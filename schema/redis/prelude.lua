@@ -4,7 +4,8 @@
 -- says on its first line whether it may start on a full server. KEYS[1] is the shard's marker.
 local call, sub, pack, decode = redis.call, string.sub, struct.pack, struct.unpack
 
--- start, newest time, epoch, kinds that have a hash of their own, puts so far, bytes
+-- start, newest time, epoch, kinds that have a hash of their own, puts so far (each counts as
+-- the facts that it stored, or 1), bytes
 local JOB, JOB_SIZE = '>c8c8c8i4I6I6', 40
 
 local format = call('HGET', KEYS[1], 'format')

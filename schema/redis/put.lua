@@ -60,7 +60,7 @@ local function outranks(head, old)
 end
 
 local receipts, holds = {format and '\0' or '\1'}, {[0] = false, [unless] = barred}
-local fields, entries, stale = {[4] = {}}, {}, {}
+local fields, entries, stale, stored = {[4] = {}}, {}, {}, 0
 local function add(list, a, b)
   local size = #list
   list[size + 1], list[size + 2] = a, b
@@ -97,6 +97,7 @@ for i = 2, #ARGV, 4 do
       end
       if less(newest, head) then newest = head end
       if place == 4 then holds[kind] = true else kinds = bit.bor(kinds, bit.lshift(1, kind)) end
+      stored = stored + 1
       fields[place] = fields[place] or {}
       add(fields[place], field, head .. number)
       add(fields[4], payload_field, payload)
@@ -115,6 +116,7 @@ end
 call_on_all('ZREM', KEYS[3], stale)
 if not format then call('HSET', KEYS[1], 'format', '1') end
 if growth ~= 0 then call('HINCRBY', KEYS[1], 'bytes', growth) end
+puts = puts + math.max(stored - 1, 0)
 -- The record is written even if no fact won, so that a WAIT after a retry has a write to wait for.
 add(fields[4], 'job', pack(JOB, start, newest, epoch, kinds, puts, math.max(bytes + growth, 0)))
 for place = 4, #KEYS do

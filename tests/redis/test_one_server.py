@@ -193,3 +193,11 @@ def test_a_forked_worker_has_a_connection_of_its_own(redis):
     work("parent")
     child.join()
     assert child.exitcode == 0 and len(cache.returns("job")) == 202
+
+
+def test_a_huge_job_is_read_in_pages_and_whole(redis):
+    minions = [f"minion{number:05}" for number in range(13_000)]
+    master = Master(redis.url, timeout=30)
+    master.run("job", dict.fromkeys(minions, True))
+    assert master.cache.status("job")[0]["succeeded"] == minions
+    assert not redis.info("commandstats")["cmdstat_hscan"].startswith("calls=1,")
