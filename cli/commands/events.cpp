@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include <jobcache/events.hpp>
 
 #include "base/json.hpp"
@@ -9,19 +11,30 @@
 namespace jobcache::cli {
 namespace {
 
+void print_event(Output& output, const Event& event) {
+  std::vector<Cell> cells = {{iso_time(event.time) + "  " + event.master + "  ", Colour::kDim},
+                             {event.tag, Colour::kBold}};
+  Cell data{"  " + to_json(Value::trusted(event.data))};
+  if (isatty(STDOUT_FILENO) == 0) {
+    cells.push_back(std::move(data));
+    return output.line(cells);
+  }
+  output.line(cells);
+  output.table({{"", Column::kElastic}}, {{data}});  // A highstate would fill many screens.
+}
+
 Exit run(const Setup& setup, const Arguments& arguments, Output& output) {
   EventFilter filter{.tags = arguments.texts("--tag")};
   if (const auto since = arguments.text("--since")) {
     filter.since = parse_moment(*since, system_time(), "--since");
   }
   const auto print = [&output](const Event& event) {
-    if (!output.for_people()) return output.row(row_of(event));
-    output.line({{iso_time(event.time) + "  " + event.master + "  ", Colour::kDim},
-                 {event.tag, Colour::kBold},
-                 {"  " + to_json(Value::trusted(event.data))}});
+    output.for_people() ? print_event(output, event) : output.row(row_of(event));
   };
 
-  Cache cache(setup.options());
+  Options options = setup.options();
+  if (arguments.has("--follow")) options.must_exist = false;  // The next event may be the first.
+  Cache cache(std::move(options));
   if (arguments.has("--follow")) {
     follow_events(cache, filter, print, [&output] {
       output.flush();

@@ -3,6 +3,7 @@
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "command.hpp"
+#include "print/jobs.hpp"
 #include "upkeep/rows.hpp"
 
 namespace jobcache::cli {
@@ -14,7 +15,7 @@ void print_totals(const Stats& stats, int64_t max_size, Output& output) {
     output.line({{std::move(label), Colour::kBold}, {std::move(value)}});
   };
   line("Jobs", concat(with_commas(stats.jobs),
-                      stats.oldest ? ", the oldest from " + iso_time(*stats.oldest) : ""));
+                      stats.oldest ? ", the oldest from " + age_text(*stats.oldest) + " ago" : ""));
   line("Returns", with_commas(stats.returns));
   line("Events", with_commas(stats.events));
   line("Conflicts", with_commas(stats.conflicts));
@@ -100,13 +101,18 @@ class Gauges {
         concat("# HELP jobcache_", name, " ", help, "\n# TYPE jobcache_", name, " gauge\n"));
   }
 
-  static std::string escaped(std::string_view text) {
+  static std::string backslashed(std::string_view text, std::string_view special) {
     std::string out;
-    for (const char c : printable(text)) {
-      if (c == '\\' || c == '"') out += '\\';
+    for (const char c : text) {
+      if (special.find(c) != std::string_view::npos) out += '\\';
       out += c;
     }
     return out;
+  }
+
+  // Distinct texts stay distinct: one repeated series makes the collector drop the file.
+  static std::string escaped(std::string_view text) {
+    return backslashed(printable(backslashed(text, "\\")), "\\\"");
   }
 
   Output& output_;
@@ -155,7 +161,14 @@ void print_gauges(const Stats& stats, int64_t max_size, Output& output) {
 Exit run(const Setup& setup, const Arguments& /*arguments*/, Output& output) {
   const Options options = setup.options();
   Cache cache(options);
-  const Stats answer = stats(cache);
+  Stats answer;
+  try {
+    answer = stats(cache);
+  } catch (const Error&) {
+    if (output.format() == Format::kPrometheus) print_gauges({.partial = true}, 0, output);
+    output.flush();
+    throw;
+  }
   if (output.format() == Format::kPrometheus) {
     print_gauges(answer, options.max_size, output);
   } else if (!output.for_people()) {

@@ -9,6 +9,7 @@
 #include "facts/codec.hpp"
 #include "facts/intake.hpp"
 #include "facts/privacy.hpp"
+#include "facts/rules.hpp"
 
 namespace jobcache {
 namespace {
@@ -50,7 +51,11 @@ std::optional<std::string> outcome_only(const Options& options, Value data) {
   if (!envelope.value || !envelope.fun) return std::nullopt;
   Return summary;
   judge(envelope, summary);
-  if (!stores_outcome_only(options, data, envelope, summary)) return std::nullopt;
+  // A runner's event, unlike its return, does not say who ran it.
+  const Origin origin =
+      runs_on_master(envelope.fun.text()) ? Origin::kRunner : origin_of(data, LoadSource::kDerived);
+  if (!stores_outcome_only(options.rules, summary, envelope.user.text(), origin))
+    return std::nullopt;
   MapPacker kept;
   for (const std::string_view name : {"id", "jid", "fun", "user", "retcode", "success", "_stamp"}) {
     if (const Value value = data[name]) kept[name].value(value);

@@ -113,18 +113,6 @@ void check_id(std::string_view id, std::string_view what, const Limits& limits) 
   }
 }
 
-bool stores_outcome_only(const Options& options, Value payload, const Envelope& envelope,
-                         const Return& summary) {
-  for (const Rule& rule : options.rules) {
-    if (rule.store && accepts_outcome(rule, summary.succeeded) &&
-        selects(rule, summary.functions, envelope.user.text(),
-                origin_of(payload, LoadSource::kDerived))) {
-      return rule.store == Rule::Store::kOutcome;
-    }
-  }
-  return false;
-}
-
 void take_load(const Options& options, std::string_view jid, std::string_view load,
                const std::optional<std::vector<std::string>>& minions, Stamp stamp,
                std::vector<Fact>& facts, std::optional<LoadSource> source) {
@@ -169,7 +157,8 @@ CheckedReturn::CheckedReturn(const Options& options, std::string_view payload)
                                         " has no 'return'; it must hold the function's result"));
   }
   judge(envelope_, summary_);
-  if (stores_outcome_only(options, payload_, envelope_, summary_)) {
+  if (!options.rules.empty() && stores_outcome_only(options.rules, summary_, envelope_.user.text(),
+                                                    origin_of(payload_, LoadSource::kDerived))) {
     summary_.withheld = Withheld::kByRule;
   } else if (static_cast<int64_t>(payload.size()) > options.limits.return_size) {
     summary_.withheld = Withheld::kTooLarge;

@@ -25,10 +25,7 @@ void take_load(const Options& options, std::string_view jid, std::string_view lo
 void take_roster(const Options& options, std::string_view jid, Roster roster, Stamp stamp,
                  std::vector<Fact>& facts);
 
-// Whether a `store` rule asks for just this return's outcome, and the marker that then stands for
-// it.
-bool stores_outcome_only(const Options& options, Value payload, const Envelope& envelope,
-                         const Return& summary);
+// What stands for a return of which a `store` rule keeps just the outcome.
 inline constexpr char kWithheldByRule[] = "[jobcache: not stored: a rule keeps only the outcome]";
 
 // A well-formed return. It refers to the payload and the options, which must outlive it.

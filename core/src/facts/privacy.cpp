@@ -15,8 +15,8 @@ using Change = std::optional<std::string>;
 
 // What says which job a message is of and how it ended, and what merely holds other fields.
 constexpr std::string_view kSpared[] = {
-    "jid", "id",     "fun",    "tgt", "tgt_type", "user",     "retcode", "cmd",      "success",
-    "out", "_stamp", "return", "arg", "ret",      "fun_args", "kwargs",  "schedule", "Minions"};
+    "jid",    "id",     "fun", "tgt", "tgt_type", "user",   "cmd",      "out",
+    "_stamp", "return", "arg", "ret", "fun_args", "kwargs", "schedule", "Minions"};
 
 // Copies a value while replacing parts of it, in order. Untouched bytes are copied as they are.
 class Splice {
@@ -65,6 +65,11 @@ class Redactor {
     return edit_values(container, [&](Value key, Value value) -> Change {
       if (!key && value.is_text()) return edit_argument(value);
       const std::string_view name = key.text();
+      if (top_level) {
+        // Of several functions, these two are maps by the functions' names.
+        if (name == "retcode" || name == "success") return std::nullopt;
+        if ((name == "arg" || name == "fun_args") && value.is_text()) return edit_argument(value);
+      }
       const bool spared = top_level && std::ranges::find(kSpared, name) != std::end(kSpared);
       if (key.is_text() && !spared && !is_state_key(name) && is_secret(name)) {
         return Packer().string(kMask).take();

@@ -16,4 +16,15 @@ bool selects(const Rule& rule, std::span<const std::string> functions, std::stri
          (rule.origins.empty() || std::ranges::find(rule.origins, origin) != rule.origins.end());
 }
 
+bool stores_outcome_only(std::span<const Rule> rules, const Return& summary, std::string_view user,
+                         Origin origin) {
+  for (const Rule& rule : rules) {
+    if (rule.store && accepts_outcome(rule, summary.succeeded) &&
+        selects(rule, summary.functions, user, origin)) {
+      return rule.store == Rule::Store::kOutcome;
+    }
+  }
+  return false;
+}
+
 }  // namespace jobcache

@@ -12,7 +12,9 @@ constexpr size_t kLongestQueue = 100'000;
 // A small store is swept every round, a large one hourly.
 constexpr Duration kRestForEachFact = 100 * kMillisecond;
 constexpr Duration kLongestRest = kHour;
-constexpr Duration kRestWithFullQueue = 5 * kMinute;
+// In a flood: when the queue overflows, or so many jobs arrive old that they pay for the sweep.
+constexpr Duration kRestInFlood = 5 * kMinute;
+constexpr int64_t kFactsForEachStraggler = 100;
 
 // The soonest that anything with this load or pulse can fall due, whatever else it holds.
 Time soonest_due(const Retention& retention, const Fact& head) {
@@ -45,15 +47,19 @@ bool Aging::advance(Round& round) {
 }
 
 Time Aging::next_sweep() const {
-  return std::min(sweep_began_ + std::min(sweep_cost_ * kRestForEachFact, kLongestRest),
-                  std::max(first_forgotten_, sweep_began_ + kRestWithFullQueue));
+  const bool flooded = stragglers_ * kFactsForEachStraggler > sweep_cost_;
+  const Duration longest = flooded ? kRestInFlood : kLongestRest;
+  return std::min(sweep_began_ + std::min(sweep_cost_ * kRestForEachFact, longest),
+                  std::max(first_forgotten_, sweep_began_ + kRestInFlood));
 }
 
 void Aging::begin_sweep(Time now) {
   sweep_ = Position::oldest();
   sweep_end_ = *front_;
+  last_sweep_began_ = std::max(sweep_began_, now - kLongestRest);
   sweep_began_ = now;
   sweep_cost_ = 0;
+  stragglers_ = 0;
   queue_.clear();
   first_forgotten_ = kNever;
 }
@@ -96,11 +102,13 @@ bool Aging::walk(Round& round, Position& cursor, const Position& end) {
 // Leaves out, and queues, those that their load or pulse alone shows to be too young.
 std::vector<Place> Aging::worth_reading(Round& round, std::span<const Place> places) {
   const std::vector<Fact> heads = round.reader.facts(places, kinds(Kind::kLoad, Kind::kPulse));
+  const Duration shortest = round.retention.shortest(space_);
   std::vector<Place> chosen;
   for (const Place& place : places) {
     Time soonest = 0;
     for (const Fact& head : facts_of(heads, place.position.job)) {
       soonest = std::max(soonest, soonest_due(round.retention, head));
+      stragglers_ += head.time > last_sweep_began_ && head.time - place.position.started > shortest;
     }
     if (soonest < round.now) {
       chosen.push_back(place);
@@ -115,12 +123,12 @@ std::vector<Place> Aging::worth_reading(Round& round, std::span<const Place> pla
 // Returns the number of facts that stay.
 int64_t Aging::examine(Round& round, const Holding& holding) {
   const Retention& retention = round.retention;
-  const Verdict verdict = retention.judge(holding);
-  if (verdict.due < round.now) {
-    round.erase_expired(holding, verdict);
+  const Ruling ruling = retention.judge(holding);
+  if (ruling.due < round.now) {
+    round.erase_expired(holding, ruling);
     return 0;
   }
-  Time again = verdict.due;
+  Time again = ruling.due;
   if (space_ == Space::kJobs && retention.finished(holding) >= round.now) {
     // Its last return may come at any moment, and bring a shorter rule into force.
     again = std::min(again, later(round.now, retention.shortest(holding.record.job)));

@@ -35,7 +35,9 @@ class Aging {
   std::optional<Position> sweep_;  // While one is under way,
   Position sweep_end_;             // up to where the front stood at its beginning.
   Time sweep_began_ = 0;
+  Time last_sweep_began_ = 0;
   int64_t sweep_cost_ = 0;  // The facts that the next sweep would have to read.
+  int64_t stragglers_ = 0;  // Jobs that arrived behind the front between the last two sweeps.
   std::set<std::pair<Time, Position>> queue_;
   Time first_forgotten_ = kNever;  // The earliest time that a full queue could not hold.
 };

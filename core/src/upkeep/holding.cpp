@@ -10,7 +10,7 @@ namespace {
 // A job's size shows only once it is read, so the batch follows the last one's. The ceiling bounds
 // the surprise when huge jobs follow small ones.
 constexpr size_t kFactsInBatch = 20'000;
-constexpr size_t kLargestBatch = 32;
+constexpr size_t kMostHoldingsAtOnce = 32;
 
 bool is_damaged(const Fact& fact) { return !intact(fact, false); }
 
@@ -109,7 +109,7 @@ bool HoldingReader::for_each(std::span<const Place> places,
       }
     }
     batch_ = std::clamp<size_t>(batch.size() * kFactsInBatch / facts_read, 1,
-                                std::min(2 * batch_, kLargestBatch));
+                                std::min(2 * batch_, kMostHoldingsAtOnce));
     for (const Holding& holding : holdings) {
       if (!each(holding)) return false;
     }

@@ -59,11 +59,11 @@ Time Retention::finished(const Holding& holding) const {
   return later(record.updated, patience);
 }
 
-Verdict Retention::judge(const Holding& holding) const {
+Ruling Retention::judge(const Holding& holding) const {
   if (!holding.understood) return {};
   const JobRecord& record = holding.record;
   const auto after = [&record](Duration wait, Duration keep, size_t rule) {
-    return Verdict{.due = later(record.updated, wait), .keep = keep, .rule = rule, .wait = wait};
+    return Ruling{.due = later(record.updated, wait), .keep = keep, .rule = rule, .wait = wait};
   };
   if (holding.place.space == Space::kEvents) return after(events_, events_, 0);
 

@@ -17,7 +17,7 @@ inline constexpr Duration kGrace = 5 * kMinute;
 // A sum that stops at kNever.
 Time later(Time time, Duration wait);
 
-struct Verdict {
+struct Ruling {
   Time due = kNever;       // It goes once the clock is past this.
   Duration keep = 0;       // The retention that applies,
   size_t rule = 0;         // by this rule, counted from 1; 0 for the fallback.
@@ -30,7 +30,7 @@ class Retention {
   // Throws kInvalid if the options have problems, or if neither they nor `keep` give a fallback.
   Retention(const Options& options, std::optional<Duration> keep);
 
-  Verdict judge(const Holding& holding) const;
+  Ruling judge(const Holding& holding) const;
 
   // From when nothing more is awaited for it.
   Time finished(const Holding& holding) const;

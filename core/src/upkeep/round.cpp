@@ -22,10 +22,10 @@ Round::Round(Core& given, const ExpiryOrder& order)
       reader(given.storage),
       order_(order) {}
 
-void Round::erase_expired(const Holding& holding, const Verdict& verdict) {
+void Round::erase_expired(const Holding& holding, const Ruling& ruling) {
   // The store may know the time of a fact that it is too damaged to yield.
-  add(holding, std::max(holding.newest, now - verdict.wait),
-      verdict.rule == 0 ? "keep" : concat("rule ", verdict.rule), verdict.keep);
+  add(holding, std::max(holding.newest, now - ruling.wait),
+      ruling.rule == 0 ? "keep" : concat("rule ", ruling.rule), ruling.keep);
 }
 
 void Round::erase_for_room(const Holding& holding) { add(holding, holding.newest, "max_size", 0); }

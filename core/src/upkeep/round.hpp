@@ -25,7 +25,7 @@ class Round {
   bool has_time() const { return steady_time() < deadline_; }
 
   // Each adds to a batch, which goes when it is full and at flush().
-  void erase_expired(const Holding& holding, const Verdict& verdict);
+  void erase_expired(const Holding& holding, const Ruling& ruling);
   void erase_for_room(const Holding& holding);
 
   // Returns what was spared since the last call, for a newer write or for facts in the spool.

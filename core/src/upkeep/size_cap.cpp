@@ -9,8 +9,8 @@ namespace jobcache {
 namespace {
 
 // A pass reads every summary. This rest is about a hundred times as long as that takes.
-constexpr Duration kRestForEachFact = 300;
-constexpr Duration kLongestRest = kHour;
+constexpr Duration kCapRestForEachFact = 300;
+constexpr Duration kLongestCapRest = kHour;
 
 // How many finished jobs can give way to older ones that turn out to be unfinished.
 constexpr size_t kMostGivingWay = 10'000;
@@ -49,7 +49,7 @@ bool SizeCap::advance(Round& round) {
                size_text(options.max_size), "), because unfinished jobs are never dropped; raise ",
                "max_size or shorten abandon_after"));
   }
-  rest_until_ = round.now + std::min(pass_->facts * kRestForEachFact, kLongestRest);
+  rest_until_ = round.now + std::min(pass_->facts * kCapRestForEachFact, kLongestCapRest);
   pass_.reset();
   return true;
 }

@@ -10,7 +10,7 @@
 namespace jobcache {
 namespace {
 
-struct Progress {
+struct Chores {
   Aging jobs{Space::kJobs};
   Aging events{Space::kEvents};
   SizeCap cap;
@@ -34,7 +34,7 @@ struct Progress {
 }  // namespace
 
 struct ExpiryMemory {
-  Progress progress;
+  Chores chores;
   Time last_round = 0;
   std::map<std::string, Time> logged;
 
@@ -76,12 +76,12 @@ bool expire_some(Core& core, ExpiryMemory& memory, Time end) {
   const ExpiryOrder order;
   Round round(core, order);
   // Taken out, because after a failure its cursors may be ahead of what was erased.
-  Progress progress = std::exchange(memory.progress, {});
-  if (round.now < memory.last_round) progress = {};
+  Chores chores = std::exchange(memory.chores, {});
+  if (round.now < memory.last_round) chores = {};
   memory.last_round = round.now;
   const auto left = [end] { return std::max<Duration>(end - steady_time(), 0); };
-  const bool done = progress.advance(round, left());
-  memory.progress = std::move(progress);
+  const bool done = chores.advance(round, left());
+  memory.chores = std::move(chores);
 
   attempt(core, memory, "noting the retention policy", [&] {
     compare_policies(core, memory);
@@ -96,9 +96,9 @@ bool expire_some(Core& core, ExpiryMemory& memory, Time end) {
 ExpiryReport expire(Cache& cache, const ExpiryOrder& order) {
   constexpr Duration kStep = 10 * kSecond;
   Round round(cache.core(), order);
-  Progress progress;
+  Chores chores;
   for (bool done = false; !done;) {
-    done = progress.advance(round, kStep);
+    done = chores.advance(round, kStep);
     if (done && !order.dry_run) clear_old_notes(cache.core());
     round.allow(done ? kNever : kStep);
     round.tidy();
