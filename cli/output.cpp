@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <jobcache/error.hpp>
+#include <optional>
 
 #include "base/json.hpp"
 #include "base/text.hpp"
@@ -57,19 +58,25 @@ std::string_view escape_for(Colour colour) {
 
 // Narrows the elastic columns, the widest first, until the table fits.
 void fit(const std::vector<Column>& columns, std::vector<size_t>& widths, size_t room) {
+  const auto is_cut = [&](size_t i) {
+    return columns[i].fit == Column::kElastic || columns[i].fit == Column::kMain;
+  };
+  const auto excess = [&](size_t i) {
+    return widths[i] * (columns[i].fit == Column::kMain ? 1 : 3);
+  };
   size_t total = kGap * (columns.size() - 1);
   for (size_t i = 0; i < columns.size(); ++i) {
-    if (columns[i].fit == Column::kElastic) widths[i] = std::min(widths[i], room);
+    if (is_cut(i)) widths[i] = std::min(widths[i], room);
     total += widths[i];
   }
   for (; total > room; --total) {
-    size_t* widest = nullptr;
+    std::optional<size_t> widest;
     for (size_t i = 0; i < columns.size(); ++i) {
-      if (columns[i].fit != Column::kElastic || widths[i] <= kNarrowestCut) continue;
-      if (widest == nullptr || widths[i] > *widest) widest = &widths[i];
+      if (!is_cut(i) || widths[i] <= kNarrowestCut) continue;
+      if (!widest || excess(i) > excess(*widest)) widest = i;
     }
-    if (widest == nullptr) return;
-    --*widest;
+    if (!widest) return;
+    --widths[*widest];
   }
 }
 

@@ -24,6 +24,7 @@ struct Column {
   enum Fit {
     kWhole,    // Never cut: a jid.
     kElastic,  // Cut, with an ellipsis, so that the table fits a terminal.
+    kMain,     // Likewise, but keeps three times the width of those.
     kNumber,   // Whole, and aligned right.
   };
   std::string title;

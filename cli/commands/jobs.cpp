@@ -39,7 +39,7 @@ Exit run(const Setup& setup, const Arguments& arguments, Output& output) {
   if (!rows.empty()) {
     output.table({{"JID"},
                   {"AGE", Column::kNumber},
-                  {"FUNCTION", Column::kElastic},
+                  {"FUNCTION", Column::kMain},
                   {"TARGET", Column::kElastic},
                   {"USER", Column::kElastic},
                   {"RETURNED", Column::kNumber},

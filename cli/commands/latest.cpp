@@ -36,7 +36,7 @@ Exit run(const Setup& setup, const Arguments& arguments, Output& output) {
   } else {
     std::vector<std::vector<Cell>> rows;
     for (const Return& answer : found.returns) rows.push_back(cells_of(answer));
-    output.table({{"MINION", Column::kElastic},
+    output.table({{"MINION", Column::kMain},
                   {"RESULT"},
                   {"CHANGED", Column::kNumber},
                   {"FAILED", Column::kNumber},

@@ -6,6 +6,29 @@
 namespace jobcache::cli {
 namespace {
 
+constexpr size_t kChangesShown = 5;
+
+// Failures in full; of the changes, a few, on a line each.
+void print_states(Output& output, const std::vector<NotableState>& states) {
+  if (states.empty()) output.line({{"  no state failed or changed", Colour::kDim}});
+  std::vector<std::vector<Cell>> changes;
+  for (const NotableState& state : states) {
+    if (state.failed) {
+      print_state(output, {"failed", Colour::kRed}, state.id, state.function, state.name,
+                  state.comment);
+    } else {
+      changes.push_back({{"  changed", Colour::kYellow},
+                         {state.id},
+                         {state.function, Colour::kDim},
+                         {state.comment.substr(0, state.comment.find('\n'))}});
+    }
+  }
+  const int64_t more = std::ssize(changes) - static_cast<int64_t>(kChangesShown);
+  if (more > 1) changes.resize(kChangesShown);
+  output.table({{""}, {"", Column::kMain}, {"", Column::kMain}, {"", Column::kMain}}, changes);
+  if (more > 1) output.line({{concat("  and ", with_commas(more), " more changed"), Colour::kDim}});
+}
+
 void print_group(Output& output, const ResultGroup& group) {
   const bool succeeded = group.outcome == ResultGroup::Outcome::kSucceeded;
   const bool missing = group.outcome == ResultGroup::Outcome::kMissing;
@@ -20,12 +43,7 @@ void print_group(Output& output, const ResultGroup& group) {
   if (group.withheld != Withheld::kNo) {
     output.line({{concat("  ", withheld_text(group.withheld)), Colour::kDim}});
   } else if (group.states) {
-    if (group.states->empty()) output.line({{"  no state failed or changed", Colour::kDim}});
-    for (const NotableState& state : *group.states) {
-      print_state(output,
-                  state.failed ? Cell{"failed", Colour::kRed} : Cell{"changed", Colour::kYellow},
-                  state.id, state.function, state.name, state.comment);
-    }
+    print_states(output, *group.states);
   } else if (group.value.empty()) {
     output.line({{"  (unreadable; see 'jobcache verify')", Colour::kRed}});
   }

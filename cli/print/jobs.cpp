@@ -88,18 +88,36 @@ Colour colour_of(Verdict verdict) {
 }
 
 void print_heading(Output& output, const Job& job, std::optional<Verdict> verdict) {
-  std::vector<Column> columns = {{""}};
-  std::vector<Cell> cells = {{job.jid, Colour::kBold}};
-  const auto add = [&](std::string text, Colour colour, Column::Fit fit) {
-    columns.push_back({"", fit});
-    cells.push_back({std::move(text), colour});
+  struct Line {
+    std::vector<Column> columns;
+    std::vector<Cell> cells;
+    size_t width = 0;
+
+    void add(std::string text, Colour colour, Column::Fit fit) {
+      width += width_of(printable(text)) + (cells.empty() ? 0 : 2);
+      columns.push_back({"", fit});
+      cells.push_back({std::move(text), colour});
+    }
   };
-  if (verdict) add(std::string(name_of(*verdict)), colour_of(*verdict), Column::kWhole);
-  if (!job.functions.empty()) add(call_text(job), Colour::kNone, Column::kElastic);
-  if (!job.targets.empty()) add("on " + target_text(job), Colour::kNone, Column::kElastic);
-  if (!job.user.empty()) add("by " + job.user, Colour::kDim, Column::kElastic);
-  if (job.started > 0) add(age_text(job.started) + " ago", Colour::kDim, Column::kWhole);
-  output.table(columns, {cells});
+  const auto add_details = [&job](Line& line) {
+    if (!job.targets.empty()) line.add("on " + target_text(job), Colour::kNone, Column::kMain);
+    if (!job.user.empty()) line.add("by " + job.user, Colour::kDim, Column::kElastic);
+    if (job.started > 0) line.add(age_text(job.started) + " ago", Colour::kDim, Column::kWhole);
+  };
+  Line first;
+  first.add(job.jid, Colour::kBold, Column::kWhole);
+  if (verdict) first.add(std::string(name_of(*verdict)), colour_of(*verdict), Column::kWhole);
+  if (!job.functions.empty()) first.add(call_text(job), Colour::kNone, Column::kMain);
+
+  Line last = first;
+  add_details(last);
+  if (isatty(STDOUT_FILENO) != 0 && last.width > terminal_width(STDOUT_FILENO)) {
+    output.table(first.columns, {first.cells});
+    last = {};
+    last.add("", Colour::kNone, Column::kWhole);
+    add_details(last);
+  }
+  output.table(last.columns, {last.cells});
 }
 
 void print_names(Output& output, std::vector<Cell> lead, std::span<const std::string> names,

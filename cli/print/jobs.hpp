@@ -18,7 +18,8 @@ std::string outcome_text(bool succeeded, int64_t retcode);  // "failed, retcode 
 std::string_view withheld_text(Withheld withheld);
 Colour colour_of(Verdict verdict);
 
-// One line: the jid, the verdict if one is given, and what was run where, by whom and when.
+// The jid, the verdict if one is given, and what was run where, by whom and when: on one line, or
+// on two if the terminal is too narrow.
 void print_heading(Output& output, const Job& job, std::optional<Verdict> verdict);
 
 // Names after `lead`, wrapped beneath themselves. Past `most_lines` the rest are only counted.

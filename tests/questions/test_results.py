@@ -1,5 +1,8 @@
 """summary and show."""
 
+import contextlib
+import sqlite3
+
 import msgpack
 
 from support.stories import Master, objects, state
@@ -45,6 +48,43 @@ def test_state_runs_are_grouped_by_what_failed_or_changed_whatever_the_timings(m
         ("conf", "file.managed", "/etc/conf", "changed", "updated"),
     ]
     assert (quiet["states"], quiet["return"]) == ([], None)
+
+
+def test_state_runs_that_differ_only_by_the_minions_own_id_are_one_group(master):
+    def run(word):
+        return state(f"{word}.pem", changes={"diff": "+"}, comment=f"{word}: webbed {word}")
+
+    values = {"web": run("web"), "web2": run("web2"), "web3": run("web33")}
+    master.run("j", values | {"mail": run("mail"), "relay": run("mail")}, "state.apply")
+    assert [
+        (row["minions"], row["states"][0]["name"], row["states"][0]["comment"])
+        for row in master.cache.summary("j")
+    ] == [
+        (["mail", "relay"], "/etc/mail.pem", "mail: webbed mail"),
+        (["web", "web2"], "/etc/<minion>.pem", "<minion>: webbed <minion>"),
+        (["web3"], "/etc/web33.pem", "web33: webbed web33"),
+    ]
+
+
+def test_the_summary_table_has_every_failure_but_only_a_few_changes(master):
+    states = {}
+    for number in range(20):
+        states |= state(f"bad{number}", False) | state(f"new{number}", changes={"diff": "+"})
+    master.run("j", {"a": states}, "state.apply")
+    table = master.command("summary", "j").stdout
+    assert (table.count("  failed   bad"), table.count("  changed  new")) == (20, 5)
+    assert table.endswith("and 15 more changed\n")
+
+
+def test_only_show_summary_and_wait_returns_read_payloads(fresh_url):
+    master = Master(fresh_url("sqlite"))
+    master.run("j", {"a": state("x"), "b": state("x", False)}, "state.apply")
+    master.cache.save_minions("j", ["c"])
+    with contextlib.closing(sqlite3.connect(master.url.partition("://")[2])) as database, database:
+        database.execute("UPDATE facts SET payload = x'00'")
+    others = [["wait", "j", "--timeout=0"], ["jobs", "--minion=a"], ["stats"]]
+    for words in ALL_COMMANDS + others:
+        assert ("damaged" in master.command(*words).stderr) == (words in READERS), words
 
 
 def test_beside_a_state_run_the_other_functions_of_a_job_still_count(master):

@@ -14,15 +14,16 @@ namespace {
 // hexadecimal: the start, the jid unless it is that start's, and a checksum. A letter comes first,
 // or `salt-run` might take it for a number.
 constexpr size_t kStartDigits = 16;
-constexpr size_t kCheckDigits = 6;
+constexpr size_t kCheckHexadecimal = 6;
 
 std::string cursor_of(const Position& at) {
-  constexpr std::string_view kDigits = "0123456789abcdef";
+  constexpr std::string_view kHexadecimal = "0123456789abcdef";
   std::string cursor = hex(static_cast<uint64_t>(at.started));
   if (at.job != jid_of(at.started)) {
-    for (const unsigned char byte : at.job) cursor += {kDigits[byte >> 4], kDigits[byte & 15]};
+    for (const unsigned char byte : at.job)
+      cursor += {kHexadecimal[byte >> 4], kHexadecimal[byte & 15]};
   }
-  return concat("j", cursor, hex(hash(cursor)).substr(0, kCheckDigits));
+  return concat("j", cursor, hex(hash(cursor)).substr(0, kCheckHexadecimal));
 }
 
 uint64_t from_hex(std::string_view digits) {
@@ -33,9 +34,9 @@ uint64_t from_hex(std::string_view digits) {
 
 Position position_of(std::string_view cursor) {
   if (const std::string_view digits = cursor.substr(1);
-      digits.size() >= kStartDigits + kCheckDigits) {
+      digits.size() >= kStartDigits + kCheckHexadecimal) {
     Position at{static_cast<Time>(from_hex(digits.substr(0, kStartDigits)) & INT64_MAX), {}};
-    for (size_t i = kStartDigits; i < digits.size() - kCheckDigits; i += 2) {
+    for (size_t i = kStartDigits; i < digits.size() - kCheckHexadecimal; i += 2) {
       at.job += static_cast<char>(from_hex(digits.substr(i, 2)));
     }
     if (at.job.empty()) at.job = jid_of(at.started);

@@ -5,6 +5,7 @@
 #include "core.hpp"
 #include "facts/kinds.hpp"
 #include "questions/filter.hpp"
+#include "questions/selection.hpp"
 
 namespace jobcache {
 namespace {
@@ -14,9 +15,17 @@ constexpr size_t kGrowth = 8;
 constexpr size_t kFactsAtOnce = 100'000;
 constexpr size_t kJobsAtOnce = 2000;
 
+// Costs, in returns read job by job.
+constexpr size_t kCostOfIndexedReturn = 4;
+constexpr size_t kCostOfJob = 4;
+constexpr size_t kNegligibleCost = 5000;
+
 // Stores keep each minion's returns in order of arrival, while "latest" goes by the job's start. A
 // job starts no later than any of its returns, so once a candidate started after the oldest return
 // that was looked at, no return beyond can beat it.
+//
+// Looking deep that way for a whole fleet reads every return in the store. So before each deeper
+// look, as much is spent on walking back through just the jobs of the wanted functions.
 class Search {
  public:
   Search(Storage& storage, const LatestQuery& query) : storage_(storage), query_(query) {}
@@ -24,7 +33,7 @@ class Search {
   Latest run() {
     std::vector<std::string> open = look_at({}, kFirstLimit);
     for (size_t limit = kFirstLimit * kGrowth; !open.empty(); limit *= kGrowth) {
-      const std::vector<std::string> minions = std::exchange(open, {});
+      const std::vector<std::string> minions = walk_jobs(std::exchange(open, {}), limit);
       const size_t step = std::max<size_t>(kFactsAtOnce / limit, 1);
       for (size_t i = 0; i < minions.size(); i += step) {
         const auto some = std::span(minions).subspan(i, std::min(step, minions.size() - i));
@@ -43,6 +52,26 @@ class Search {
     std::optional<Return> best;
     Time best_start = -1;
   };
+
+  // Settles minions until the rest are cheaper to look at to a depth of `limit`, and gives those.
+  std::vector<std::string> walk_jobs(const std::vector<std::string>& minions, size_t limit) {
+    std::set<std::string> open(minions.begin(), minions.end());
+    const auto enough = [&] { return open.size() * limit * kCostOfIndexedReturn <= walk_cost_; };
+    if (enough()) return minions;
+    const JobFilter filter{.functions = query_.functions, .all = query_.all};
+    const Window window{.after = walked_to_, .enough = enough};
+    found_.partial |= for_each_job(storage_, filter, window, [&](JobRecord& record) {
+      walked_to_ = {record.job.started, record.job.jid};
+      walk_cost_ += kCostOfJob + record.returns.size();
+      for (Return& answer : record.returns) {
+        if (counts(answer, record.job) && open.erase(answer.minion) > 0) {
+          found_.returns.push_back(std::move(answer));
+        }
+      }
+    });
+    if (!enough()) return {};  // No job is left, so these never ran such a function.
+    return {open.begin(), open.end()};
+  }
 
   // Settles each minion that its newest `limit` returns suffice for, and gives the others.
   std::vector<std::string> look_at(std::span<const std::string> minions, size_t limit) {
@@ -96,8 +125,7 @@ class Search {
   }
 
   void offer(Trail& trail, Return& answer, const Job& job) const {
-    if (answer.functions.empty()) answer.functions = job.functions;
-    if (!passes(answer)) return;
+    if (!counts(answer, job)) return;
     if (trail.best &&
         std::tie(job.started, job.jid) < std::tie(trail.best_start, trail.best->jid)) {
       return;
@@ -106,14 +134,23 @@ class Search {
     trail.best_start = job.started;
   }
 
+  // A return that names no function is given its job's.
+  bool counts(Return& answer, const Job& job) const {
+    if (answer.functions.empty()) answer.functions = job.functions;
+    return passes(answer) && functions_pass(job.functions, query_.functions, query_.all);
+  }
+
   bool passes(const Return& answer) const {
     // A runner's return bears its master's name.
-    return std::ranges::none_of(answer.functions, runs_on_master) && functions_pass(answer.functions, query_.functions, query_.all);
+    return std::ranges::none_of(answer.functions, runs_on_master) &&
+           functions_pass(answer.functions, query_.functions, query_.all);
   }
 
   Storage& storage_;
   const LatestQuery& query_;
   Latest found_;
+  Position walked_to_ = Position::newest();
+  size_t walk_cost_ = kNegligibleCost;
 };
 
 }  // namespace

@@ -14,15 +14,23 @@ constexpr size_t kFirstPage = 64;
 constexpr size_t kLargestPage = 2048;
 constexpr size_t kFirstBatch = 8;
 constexpr size_t kLargestBatch = 64;
-constexpr size_t kFactsAtOnce = 20'000;
+constexpr size_t kFactsInSieve = 20'000;
+
+// The index of rosters is read whole, which pays while there are at most so many distinct ones.
+constexpr size_t kFewRosters = 8000;
+constexpr size_t kRostersSampled = 400;
 
 // Takes jobs in order and passes on the ones that match. It reads their loads first, and the rest
 // only of those whose load passes.
 class Sieve {
  public:
-  Sieve(Storage& storage, const JobFilter& filter, size_t limit,
+  Sieve(Storage& storage, const JobFilter& filter, const Window& window,
         const std::function<void(JobRecord&)>& each)
-      : storage_(storage), filter_(filter), wanted_(limit > 0 ? limit : SIZE_MAX), each_(each) {}
+      : storage_(storage),
+        filter_(filter),
+        window_(window),
+        wanted_(window.limit > 0 ? window.limit : SIZE_MAX),
+        each_(each) {}
 
   // False once enough have passed.
   bool take(std::vector<Position> jobs) {
@@ -62,20 +70,24 @@ class Sieve {
       if (wanted_ > 0 && record_passes(filter_, record)) {
         --wanted_;
         each_(record);
+        if (window_.enough && window_.enough()) wanted_ = 0;
       }
     }
-    batch_ = std::clamp<size_t>(kFactsAtOnce / largest, 1, std::min(2 * batch_, kLargestBatch));
+    batch_ = std::clamp<size_t>(kFactsInSieve / largest, 1, std::min(2 * batch_, kLargestBatch));
   }
 
   Storage& storage_;
   const JobFilter& filter_;
+  const Window& window_;
   size_t wanted_;
   const std::function<void(JobRecord&)>& each_;
   size_t batch_ = kFirstBatch;
   bool partial_ = false;
 };
 
-bool scan_all(Storage& storage, Position after, Time since, Sieve& sieve) {
+// Gives pages of jobs, newest first, until `take` returns false. Returns whether any was partial.
+bool scan_back(Storage& storage, Position after, Time since,
+               const std::function<bool(std::vector<Position>)>& take) {
   bool partial = false;
   for (size_t limit = kFirstPage;; limit = std::min(2 * limit, kLargestPage)) {
     Page page = storage.scan({.newest_first = true, .after = after, .limit = limit});
@@ -83,33 +95,90 @@ bool scan_all(Storage& storage, Position after, Time since, Sieve& sieve) {
     std::erase_if(page.jobs, [&](const Position& at) { return at.started < since; });
     const bool last = page.jobs.size() < limit;
     if (!last) after = page.jobs.back();
-    if (!sieve.take(std::move(page.jobs)) || last) return partial;
+    if (!take(std::move(page.jobs)) || last) return partial;
   }
 }
 
-// Finds the jobs of a few minions without looking at any others.
+// Finds the jobs of a few minions. The store's index tells which they answered. Which they should
+// have answered only rosters tell: those of each job in turn, or each distinct one from the index,
+// which is quicker if the same targets come again and again. The newest jobs show which it is.
 class MinionScan {
  public:
-  MinionScan(Storage& storage, const std::set<std::string>& minions) : storage_(storage) {
-    std::vector<std::string> keys(minions.begin(), minions.end());
-    std::vector<std::string> rosters;
-    for (const Fact& fact : history({.kind = Kind::kRoster, .limit = 1})) {
-      const Roster roster = roster_of(fact);
-      if (std::ranges::any_of(keys, [&](const std::string& minion) {
-            return std::ranges::binary_search(roster.minions, minion) ||
-                   std::ranges::binary_search(roster.dropped, minion);
-          })) {
-        rosters.push_back(fact.key);
-      }
-    }
+  MinionScan(Storage& storage, const std::set<std::string>& minions)
+      : storage_(storage), minions_(minions.begin(), minions.end()) {
+    std::vector<std::string> keys = minions_;
     std::erase_if(keys, [](const std::string& key) { return key.size() > JOBCACHE_MAX_NAME; });
     note_jobs(Kind::kReturn, keys);
-    note_jobs(Kind::kRoster, rosters);
+  }
+
+  bool run(const Position& after, Time since, Sieve& sieve) {
+    std::optional<Position> scanned_to;
+    size_t scanned = 0;
+    const bool partial = scan_back(storage_, after, since, [&](std::vector<Position> page) {
+      if (page.empty()) return false;
+      const Position last = page.back();
+      const bool sampling = scanned < kRostersSampled;
+      scanned += page.size();
+      drop_strangers(page);
+      if (!sieve.take(std::move(page))) return false;
+      if (sampling && scanned >= kRostersSampled && rosters_are_few()) scanned_to = last;
+      return !scanned_to;
+    });
+    if (scanned_to) {
+      std::vector<std::string> rosters;
+      for (const Fact& fact : history({.kind = Kind::kRoster, .limit = 1})) {
+        if (names_one(fact)) rosters.push_back(fact.key);
+      }
+      note_jobs(Kind::kRoster, rosters);
+      take_noted(*scanned_to, since, sieve);
+    }
+    return partial || partial_;
+  }
+
+ private:
+  struct SeenRoster {
+    bool names_one = false;
+    size_t times = 0;
+  };
+
+  bool names_one(const Fact& fact) const {
+    const Roster roster = roster_of(fact);
+    return std::ranges::any_of(minions_, [&](const std::string& minion) {
+      return std::ranges::binary_search(roster.minions, minion) ||
+             std::ranges::binary_search(roster.dropped, minion);
+    });
+  }
+
+  void drop_strangers(std::vector<Position>& page) {
+    std::vector<std::string> unanswered = jobs_of(page);
+    std::erase_if(unanswered, [this](const std::string& job) { return bounds_.contains(job); });
+    const Facts found = storage_.read({.jobs = unanswered, .kinds = kinds(Kind::kRoster)});
+    partial_ |= found.partial;
+    std::set<std::string_view> expecting;
+    for (const Fact& fact : found.facts) {
+      SeenRoster& seen = rosters_[fact.digest];
+      if (seen.times++ == 0) seen.names_one = names_one(fact);
+      if (seen.names_one) expecting.insert(fact.job);
+    }
+    std::erase_if(page, [&](const Position& at) {
+      return !bounds_.contains(at.job) && !expecting.contains(at.job);
+    });
+  }
+
+  // By Chao's estimate of how many kinds a sample has missed.
+  bool rosters_are_few() const {
+    size_t once = 0;
+    size_t twice = 0;
+    for (const auto& [digest, seen] : rosters_) {
+      once += seen.times == 1;
+      twice += seen.times == 2;
+    }
+    return rosters_.size() + once * once / (2 * (twice + 1)) <= kFewRosters;
   }
 
   // A fact's time only bounds its job's start from above, so a job is held back until no unread
   // one can have started later.
-  bool run(const Position& after, Time since, Sieve& sieve) {
+  void take_noted(const Position& after, Time since, Sieve& sieve) {
     std::vector<Position> unread;
     for (const auto& [job, bound] : bounds_) {
       if (bound >= since) unread.push_back({bound, job});
@@ -128,10 +197,8 @@ class MinionScan {
       }
       if (!sieve.take(std::move(ready))) break;
     }
-    return partial_;
   }
 
- private:
   std::vector<Fact> history(const HistoryQuery& query) {
     Facts found = storage_.history(query);
     partial_ |= found.partial;
@@ -164,7 +231,9 @@ class MinionScan {
   }
 
   Storage& storage_;
-  std::map<std::string, Time> bounds_;
+  std::vector<std::string> minions_;
+  std::map<std::string, Time> bounds_;      // By job.
+  std::map<uint64_t, SeenRoster> rosters_;  // By digest.
   bool partial_ = false;
 };
 
@@ -176,12 +245,14 @@ bool for_each_job(Storage& storage, const JobFilter& filter, const Window& windo
   if (filter.until && *filter.until < after.started) after = {*filter.until + 1, {}};
   const Time since = filter.since.value_or(0);
 
-  Sieve sieve(storage, filter, window.limit, each);
+  Sieve sieve(storage, filter, window, each);
   const bool by_minion = !filter.minions.empty() && std::ranges::none_of(filter.minions, is_glob);
   const bool partial = by_minion
                            ? MinionScan(storage, {filter.minions.begin(), filter.minions.end()})
                                  .run(after, since, sieve)
-                           : scan_all(storage, after, since, sieve);
+                           : scan_back(storage, after, since, [&sieve](std::vector<Position> page) {
+                               return sieve.take(std::move(page));
+                             });
   return partial || sieve.partial();
 }
 

@@ -10,7 +10,8 @@ namespace jobcache {
 
 struct Window {
   Position after = Position::newest();
-  size_t limit = 0;  // 0: no limit.
+  size_t limit = 0;              // 0: no limit.
+  std::function<bool()> enough;  // Asked after each job, if it is set.
 };
 
 // Gives each matching job's record, without payloads, newest first, holding only a few at a time.

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cctype>
 #include <jobcache/questions.hpp>
 #include <map>
 
@@ -27,40 +28,100 @@ uint64_t fingerprint(Value value, uint64_t seed) {
   return hash(value.bytes(), seed);
 }
 
-// Equal for the returns of one group. Without a payload, only the outcome tells them apart.
-uint64_t likeness(const Return& answer) {
+// With a placeholder wherever `minion` stands as a word of its own.
+std::string anonymous(std::string_view text, std::string_view minion) {
+  const auto is_in_word = [text](size_t at) {
+    return at < text.size() && std::isalnum(static_cast<unsigned char>(text[at])) != 0;
+  };
+  std::string out;
+  size_t done = 0;
+  for (size_t at = 0; !minion.empty() && (at = text.find(minion, at)) != std::string_view::npos;) {
+    if ((at > 0 && is_in_word(at - 1)) || is_in_word(at + minion.size())) {
+      ++at;
+      continue;
+    }
+    out.append(text.substr(done, at - done)).append("<minion>");
+    done = at += minion.size();
+  }
+  return out.append(text.substr(done));
+}
+
+// Each is equal for the returns of one group.
+struct Likeness {
+  uint64_t exact = 0;
+  uint64_t but_for_id = 0;  // State runs often have the minion's own id in a path.
+};
+
+// Without a payload, only the outcome tells returns apart.
+Likeness likeness(const Return& answer) {
   Packer outcome;
   outcome.boolean(answer.succeeded).integer(answer.retcode);
   outcome.integer(static_cast<int>(answer.withheld));
   const uint64_t seed = hash(outcome.bytes());
-  if (answer.payload.empty() || answer.withheld != Withheld::kNo) return seed;
+  if (answer.payload.empty() || answer.withheld != Withheld::kNo) return {seed, seed};
 
   const ResultParts parts(answer.payload);
-  uint64_t sum = fingerprint(Value::trusted(parts.rest), seed);
+  const uint64_t rest = fingerprint(Value::trusted(parts.rest), seed);
+  Likeness sums{rest, rest};
   for (const StateReport& state : parts.states) {
     if (state.result == StateResult::kOk) break;
-    sum += hash(state.comment(), hash(state.key, static_cast<uint64_t>(state.result)));
+    const auto result = static_cast<uint64_t>(state.result);
+    const std::string comment = state.comment();
+    sums.exact += hash(comment, hash(state.key, result));
+    sums.but_for_id +=
+        hash(anonymous(comment, answer.minion), hash(anonymous(state.key, answer.minion), result));
   }
-  return sum;
+  return sums;
 }
 
-using Members = std::vector<const Return*>;  // By minion.
+struct Members {
+  std::vector<const Return*> returns;  // By minion.
+  bool but_for_id = false;
+
+  const Return& first() const { return *returns.front(); }
+};
+
+// The largest first. Ids are overlooked only for results that no other minion has exactly: an id
+// may be a word, such as "mail", that all the results hold.
+std::vector<Members> grouped(std::span<const Return> returns,
+                             std::span<const Likeness> likenesses) {
+  std::map<uint64_t, size_t> sharing;
+  for (const Likeness& each : likenesses) ++sharing[each.exact];
+  std::vector<Members> groups;
+  std::map<std::pair<bool, uint64_t>, size_t> places;
+  for (size_t i = 0; i < returns.size(); ++i) {
+    const bool alone = sharing[likenesses[i].exact] == 1;
+    const auto [place, is_new] = places.try_emplace(
+        {alone, alone ? likenesses[i].but_for_id : likenesses[i].exact}, groups.size());
+    if (is_new) groups.emplace_back();
+    groups[place->second].returns.push_back(&returns[i]);
+    groups[place->second].but_for_id = alone && !is_new;
+  }
+  std::sort(groups.begin(), groups.end(), [](const Members& a, const Members& b) {
+    if (a.returns.size() != b.returns.size()) return a.returns.size() > b.returns.size();
+    return std::tie(a.first().succeeded, a.first().minion) <
+           std::tie(b.first().succeeded, b.first().minion);
+  });
+  return groups;
+}
 
 ResultGroup group_of(const Members& members, const Return& sample) {
   ResultGroup group{.outcome = sample.succeeded ? ResultGroup::Outcome::kSucceeded
                                                 : ResultGroup::Outcome::kFailed,
                     .retcode = sample.retcode,
                     .withheld = sample.withheld};
-  for (const Return* member : members) group.minions.push_back(member->minion);
+  for (const Return* member : members.returns) group.minions.push_back(member->minion);
   if (sample.payload.empty() || sample.withheld != Withheld::kNo) return group;
 
   ResultParts parts(sample.payload);
   group.value = std::move(parts.rest);
   if (!parts.states.empty()) group.states.emplace();
+  const std::string id = members.but_for_id ? sample.minion : "";
   for (const StateReport& state : parts.states) {
     if (state.result == StateResult::kOk) break;
-    group.states->push_back({state.id(), state.function(), state.name(),
-                             state.result == StateResult::kFailed, state.comment()});
+    group.states->push_back({anonymous(state.id(), id), state.function(),
+                             anonymous(state.name(), id), state.result == StateResult::kFailed,
+                             anonymous(state.comment(), id)});
   }
   return group;
 }
@@ -88,24 +149,18 @@ bool summary(Cache& cache, std::string_view jid,
   const std::optional<JobRecord> record = read_job(storage, jid);
   if (!record) throw unknown_job(jid);
 
-  std::vector<Members> groups;
-  std::map<uint64_t, size_t> places;
+  std::vector<Likeness> likenesses;
   bool partial = record->partial;
-  partial |= with_all(storage, record->returns, [&](size_t index, const Return& answer) {
-    const auto [place, is_new] = places.try_emplace(likeness(answer), groups.size());
-    if (is_new) groups.emplace_back();
-    groups[place->second].push_back(&record->returns[index]);
+  partial |= with_all(storage, record->returns, [&](size_t /*index*/, const Return& answer) {
+    likenesses.push_back(likeness(answer));
   });
-  std::sort(groups.begin(), groups.end(), [](const Members& a, const Members& b) {
-    if (a.size() != b.size()) return a.size() > b.size();
-    return std::tie(a[0]->succeeded, a[0]->minion) < std::tie(b[0]->succeeded, b[0]->minion);
-  });
+  const std::vector<Members> groups = grouped(record->returns, likenesses);
 
   for (std::span<const Members> rest = groups; !rest.empty();) {
     std::vector<Return> samples;  // As many as are in order of minion, which a read needs.
     for (const Members& members : rest) {
-      if (!samples.empty() && members[0]->minion < samples.back().minion) break;
-      samples.push_back(*members[0]);
+      if (!samples.empty() && members.first().minion < samples.back().minion) break;
+      samples.push_back(members.first());
     }
     partial |= with_all(storage, samples, [&](size_t index, const Return& sample) {
       each(group_of(rest[index], sample));
