@@ -27,8 +27,6 @@ Header long_header(const char* at) {
   const auto sized = [at](Type type, size_t width, size_t extra = 0) {
     return Header{type, 1 + width + extra, big_endian(at + 1, width)};
   };
-  if (lead <= 0xc1) return {Type::kNil, 1, 0};
-  if (lead <= 0xc3) return {Type::kBool, 1, lead & 1U};
   if (lead <= 0xc6) return sized(Type::kBinary, 1U << (lead - 0xc4));
   if (lead <= 0xc9) return sized(Type::kExt, 1U << (lead - 0xc7), 1);
   if (lead <= 0xcb) return sized(Type::kFloat, 4U << (lead - 0xca));
@@ -38,12 +36,18 @@ Header long_header(const char* at) {
   return sized(lead <= 0xdd ? Type::kArray : Type::kMap, 2U << (lead & 1));
 }
 
-inline Header header_at(const char* at) {
+// What a state run is made of is decided here, the most frequent first.
+[[gnu::always_inline]] inline Header header_at(const char* at) {
   const auto lead = static_cast<uint8_t>(*at);
+  if (lead >= 0xa0 && lead < 0xc0) return {Type::kString, 1, lead & 31U};
+  if (lead == 0xd9) return {Type::kString, 2, static_cast<uint8_t>(at[1])};
   if (lead < 0x80 || lead >= 0xe0) return {Type::kInt, 1, lead};
   if (lead < 0x90) return {Type::kMap, 1, lead & 15U};
   if (lead < 0xa0) return {Type::kArray, 1, lead & 15U};
-  if (lead < 0xc0) return {Type::kString, 1, lead & 31U};
+  if (lead <= 0xc1) return {Type::kNil, 1, 0};
+  if (lead <= 0xc3) return {Type::kBool, 1, lead & 1U};
+  if (lead == 0xcb) return {Type::kFloat, 9, big_endian(at + 1, 8)};
+  if (lead == 0xcc) return {Type::kInt, 2, static_cast<uint8_t>(at[1])};
   return long_header(at);
 }
 

@@ -187,8 +187,14 @@ Fact CheckedReturn::fact(Stamp stamp) const {
 }
 
 Fact CheckedReturn::derived_load(Stamp stamp) const {
-  Draft draft(payload_);
-  draft.apply(without_keys(payload_, {"return"}));
+  // The result gives way to a nil first, which saves a walk through it.
+  const std::string_view whole = payload_.bytes();
+  const std::string_view result = envelope_.value.bytes();
+  const size_t before = result.data() - whole.data();
+  const std::string hollow =
+      concat(whole.substr(0, before), "\xc0", whole.substr(before + result.size()));
+  Draft draft(Value::trusted(hollow));
+  draft.apply(without_keys(draft.value(), {"return"}));
   if (static_cast<int64_t>(draft.value().bytes().size()) > options_.limits.return_size) {
     draft.apply(without_keys(Value::trusted(with_marker(envelope_, {})), {"return"}));
   }

@@ -32,8 +32,9 @@ bool visit_states(Value value, const EachState& each) {
     Value result;
     Value changes;
     for (const auto& [name, field] : state.entries()) {
-      if (name.text() == "result") result = field;
-      if (name.text() == "changes") changes = field;
+      const std::string_view text = name.text();
+      if (text == "result") result = field;
+      if (text == "changes") changes = field;
     }
     if (!result) continue;
     any = true;

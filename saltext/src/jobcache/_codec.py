@@ -38,19 +38,17 @@ def pack(value: object) -> bytes:
     try:
         packer = _idle_packers.pop()
     except IndexError:
-        packer = msgpack.Packer(default=_packable)
+        packer = msgpack.Packer(strict_types=True)  # Faster, and enough for what a master receives.
     try:
         packed: bytes = packer.pack(value)
-    except UnicodeEncodeError:
-        return _pack_surrogates(value)
-    except (TypeError, ValueError) as error:
-        raise InvalidError(f"cannot store this value: {error}") from None
+    except (TypeError, ValueError, OverflowError):
+        return _pack_unusual(value)
     if len(packed) < _KEPT_BUFFER:  # A Packer never gives its buffer back.
         _idle_packers.append(packer)
     return packed
 
 
-def _pack_surrogates(value: object) -> bytes:
+def _pack_unusual(value: object) -> bytes:
     """Text from os.fsdecode gets its bytes back; any other lone surrogate is kept as well."""
     try:
         try:
