@@ -115,8 +115,8 @@ def _one(question: str, **arguments: Any) -> Any:
 
 def _merged(question: str, **arguments: Any) -> dict[str, Any]:
     merged: dict[str, Any] = {}
-    collecting = gc.isenabled()
-    gc.disable()  # It would walk the growing answer many times, and find nothing to free.
+    if collecting := gc.isenabled():  # If not, another thread may be about to switch it back on.
+        gc.disable()  # It would walk the growing answer many times, and find nothing to free.
     try:
         _host.cache().stream(question, merged.update, **arguments)
     finally:
