@@ -3,10 +3,13 @@
 import contextlib
 import json
 import os
+import re
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
+import msgpack
 import pytest
 from jobcache import Cache
 from support.command import clean_environment, jobcache, output_of
@@ -139,3 +142,20 @@ def test_a_wrong_option_is_named(words, message, tmp_path):
     done = jobcache("bench", f"file://{tmp_path}/jobs", *words.split())
     assert (done.returncode, done.stdout) == (2, "")
     assert message in done.stderr
+
+
+def test_the_floor_is_given_highstates_of_83_kilobytes(tmp_path):
+    output_of(BUILD / "bin/jobcache-lab", "floor", f"file://{tmp_path}", "highstate", "returns=10")
+    with open(tmp_path / "floor", "rb") as file:
+        returns = list(msgpack.Unpacker(file))
+    assert len({each["id"] for each in returns}) == 10
+    assert {len(each["return"]) for each in returns} == {300}
+    assert (tmp_path / "floor").stat().st_size / 10 == pytest.approx(83_000, rel=0.02)
+
+
+def test_a_section_of_the_suite_prints_its_figures_beside_their_goals():
+    words = (ROOT / "bench/run.py", "payloads", "--backend", "sqlite", "--scale", 0.001)
+    paths = {"PYTHONPATH": str(ROOT / "tests"), "JOBCACHE_BUILD": str(BUILD)}
+    text = output_of(sys.executable, *words, env=paths)
+    assert "### A job of 10 highstates\n\n|  | sqlite | goal |\n" in text
+    assert re.search(r"^\| `show`: memory \| .*\d MB.* \| ≤ 200 MB \|$", text, re.MULTILINE)

@@ -1,0 +1,72 @@
+"""Measures every backend, and prints the tables of docs/performance.md. Run it as ./dev bench."""
+
+from __future__ import annotations
+
+import argparse
+import signal
+import sys
+import time
+from collections.abc import Callable
+
+from suite import history, housekeeping, machine, native, soak, through_salt
+from suite.session import Session, say
+from suite.stores import BACKENDS
+
+# In this order: `large` grows the stores that `questions` filled.
+SECTIONS: dict[str, Callable[[Session], None]] = {
+    "native": native.beside_the_floor,
+    "writers": native.many_writers,
+    "salt": through_salt.beside_stock_caches,
+    "payloads": history.streaming_payloads,
+    "expiry": housekeeping.expiry,
+    "import": housekeeping.importing,
+    "soak": soak.soak,
+    "questions": history.questions,
+    "large": history.ten_times_the_size,
+}
+
+
+def parse_arguments() -> argparse.Namespace:
+    summaries = [f"  {name:10} {section.__doc__}" for name, section in SECTIONS.items()]
+    parser = argparse.ArgumentParser(
+        prog="./dev bench",
+        description="Starts the servers, measures every backend, and prints Markdown tables.",
+        epilog="\n".join(["sections:", *summaries, "", "The stores are made under TMPDIR."]),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("sections", nargs="*", metavar="SECTION", help="default: all")
+    parser.add_argument(
+        "--backend", action="append", choices=BACKENDS, help="only this one; repeatable"
+    )
+    parser.add_argument(
+        "--scale", type=float, default=1.0, help="multiplies every size and duration (default: 1)"
+    )
+    arguments = parser.parse_args()
+    for name in arguments.sections:
+        if name not in SECTIONS:
+            parser.error(f"there is no section {name!r}; choose from {', '.join(SECTIONS)}")
+    if not arguments.scale > 0:
+        parser.error("--scale must be over 0")
+    return arguments
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the servers are stopped.
+    backends = [name for name in BACKENDS if name in (arguments.backend or BACKENDS)]
+    print(machine.description(arguments.scale), flush=True)
+    with Session(backends, arguments.scale) as session:
+        for name, section in SECTIONS.items():
+            if name in (arguments.sections or SECTIONS):
+                began = time.monotonic()
+                say(f"== {name}")
+                section(session)
+                say(f"== {name} took {time.monotonic() - began:.0f} s")
+    return 1 if session.failed else 0
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,1 @@
+"""The sections of ./dev bench, and what they share."""

@@ -1,0 +1,116 @@
+"""Plays a Salt master's workers, with no daemon: in_salt.py CONFIG_FILE
+
+Runs in Salt's Python. Each line of input is a JSON list of a method of Master and its arguments,
+and is answered by a line of JSON.
+"""
+
+from __future__ import annotations
+
+import importlib
+import json
+import os
+import statistics
+import sys
+import time
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+Load = dict[str, Any]
+
+WORKERS = 2
+
+
+def salt(name: str) -> Any:
+    return importlib.import_module(f"salt.{name}")
+
+
+def seconds_of(call: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    call()
+    return time.perf_counter() - began
+
+
+def returns_in(path: str, count: int) -> list[Load]:
+    with open(path, "rb") as file:
+        unpacker = importlib.import_module("msgpack").Unpacker(file, raw=False)
+        return [next(unpacker) for _ in range(count)]
+
+
+class Master:
+    def __init__(self, config_file: str) -> None:
+        self._opts = salt("config").master_config(config_file)
+        self._minion = salt("minion").MasterMinion(self._opts, states=False, rend=False)
+        self._store_job = salt("utils.job").store_job
+
+    def _function(self, name: str) -> Any:
+        return self._minion.returners.get(f"{self._opts['master_job_cache']}.{name}")
+
+    def _store(self, loads: list[Load]) -> None:
+        for load in loads:
+            self._store_job(self._opts, load, mminion=self._minion)
+
+    def _store_in_workers(self, loads: list[Load]) -> None:
+        workers = []
+        for number in range(WORKERS):
+            workers.append(os.fork())
+            if workers[-1] == 0:
+                try:
+                    self._store(loads[number::WORKERS])
+                    os._exit(0)
+                except BaseException:
+                    traceback.print_exc()
+                    os._exit(1)
+        if any([os.waitpid(pid, 0)[1] for pid in workers]):
+            raise RuntimeError("a worker failed")
+
+    def _milliseconds(self, name: str, *arguments: object) -> float:
+        function = self._function(name)
+        return 1000 * statistics.median(seconds_of(lambda: function(*arguments)) for _ in range(3))
+
+    def fan_out(self, path: str, count: int, jobs: int) -> dict[str, Any]:
+        """Jobs that the first `count` returns in a file answer."""
+        loads, rates = returns_in(path, count), []
+        for _ in range(jobs):
+            jid = self._function("prep_jid")(nocache=False, passed_jid=None)
+            publish = {key: loads[0][key] for key in ("fun", "user")}
+            publish.update(cmd="publish", jid=jid, arg=[], tgt="*", tgt_type="glob")
+            self._function("save_load")(jid, publish, [load["id"] for load in loads])
+            for load in loads:
+                load["jid"] = jid
+            rates.append(count / seconds_of(lambda: self._store_in_workers(loads)))
+        if not self._function("get_jid"):
+            return {"rates": rates}
+        stored = self._function("get_jid")(jid)
+        if any(stored[load["id"]]["return"] != load["return"] for load in loads):
+            raise RuntimeError("a return came back changed")
+        del stored, loads[:]
+        return {"rates": rates, "get_jid": self._milliseconds("get_jid", jid)}
+
+    def schedule(self, path: str, count: int) -> dict[str, Any]:
+        """Jobs that minions started, and then the calls that look at all jobs."""
+        loads = returns_in(path, count)
+        keys = Path(self._opts["pki_dir"], "minions")
+        keys.mkdir(parents=True, exist_ok=True)
+        for load in loads:
+            load["jid"] = "req"
+            (keys / load["id"]).touch()
+        rate = count / seconds_of(lambda: self._store_in_workers(loads))
+        del loads[:]
+        # Salt's own jids can collide between two workers.
+        if len(self._function("get_jids")()) < 0.99 * count:
+            raise RuntimeError("jobs are missing from get_jids")
+        return {
+            "rate": rate,
+            "get_jids": self._milliseconds("get_jids"),
+            "last_50": self._milliseconds("get_jids_filter", 50),
+            "clean_old_jobs": self._milliseconds("clean_old_jobs"),
+        }
+
+
+if __name__ == "__main__":
+    master = Master(sys.argv[1])
+    for line in sys.stdin:
+        method, *given = json.loads(line)
+        print(json.dumps(getattr(master, method)(*given)), flush=True)
