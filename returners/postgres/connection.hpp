@@ -59,6 +59,7 @@ struct Statement {
   std::string sql;
   std::vector<std::string_view> parameters;  // Binary; `sql` casts each to its type.
   const char* prepared_as = nullptr;         // If set, this is run in place of `sql`.
+  bool large_rows = false;                   // Hold one at a time in memory, which is slower.
 };
 
 // One round trip, and one transaction.
@@ -66,7 +67,6 @@ struct Request {
   Statement statement;
   std::string preamble;  // If any, runs first; its result is ignored.
   bool prepare = false;  // In place of a preamble, make `statement.prepared_as`.
-  bool stream = false;   // Hold one row at a time in memory.
 };
 
 using RowReader = std::function<void(const Row&)>;

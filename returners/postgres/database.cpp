@@ -145,7 +145,7 @@ void Database::retrying(plugin::Call& call, const bool& too_late,
 }
 
 void Database::query(plugin::Call& call, Statement statement, const RowReader& read_row) {
-  Request request{.statement = std::move(statement), .stream = true};
+  Request request{std::move(statement)};
   bool seen_a_row = false;
   retrying(call, seen_a_row, [&](Deadline& deadline) {
     request.preamble = concat("SELECT jobcache.require_format(", format(), ")",

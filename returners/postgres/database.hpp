@@ -17,7 +17,7 @@ class Database {
   static int64_t format();
   static const char* schema();
 
-  // Streams the rows of a query. It is tried once more on a new connection if the kept one has
+  // Gives the rows of a query. It is tried once more on a new connection if the kept one has
   // gone stale and no row has been seen yet.
   void query(plugin::Call& call, Statement statement, const RowReader& read_row);
 

@@ -168,7 +168,7 @@ void exchange(PGconn* connection, const Request& request, Deadline& deadline,
     while (exchange.next()) {
     }
   }
-  if (request.stream) PQsetSingleRowMode(connection);
+  if (request.statement.large_rows) PQsetSingleRowMode(connection);
   while (const Result result = exchange.next()) {
     for (int row = 0; row < PQntuples(result.get()); ++row) read_row({result.get(), row});
   }

@@ -70,6 +70,7 @@ class Store {
                is_among(query.kinds), by_key ? " AND key = wanted_key" : "", " OFFSET 0) f"),
         {jobs.bytes()}};
     if (by_key) statement.parameters.push_back(keys.bytes());
+    statement.large_rows = query.payload_kinds != 0;
     database_.query(call, std::move(statement),
                     [&](const Row& row) { call.yield(fact_in(row, query.space)); });
   }

@@ -232,7 +232,8 @@ BEGIN
             FROM jobcache.stored_facts TABLESAMPLE SYSTEM (of_facts) REPEATABLE (0)));
 END $$;
 
--- Views for reporting tools. Unlike all of the above, these are a stable interface.
+-- Views for reporting tools. Unlike all of the above, these are a stable interface. OFFSET 0 makes
+-- a query choose its jobs first: the planner cannot tell how few of them a condition leaves.
 
 CREATE FUNCTION jobcache.as_text(bytes bytea) RETURNS text LANGUAGE sql STABLE PARALLEL SAFE
   AS $$ SELECT convert_from(coalesce(bytes, ''), 'UTF8') $$;
@@ -254,7 +255,8 @@ CREATE VIEW jobcache.returns AS
          coalesce(r.size, 0) AS size,
          jobcache.as_text(coalesce(r.master_id, r.master)) AS master,
          jobcache.as_time(r.time) AS received
-  FROM jobcache.stored_jobs j JOIN jobcache.stored_facts r ON r.job = j.id AND r.kind = 3
+  FROM jobcache.stored_jobs j,
+       LATERAL (SELECT * FROM jobcache.stored_facts WHERE job = j.id AND kind = 3 OFFSET 0) r
   WHERE j.space = 0;
 
 CREATE VIEW jobcache.jobs AS
@@ -269,5 +271,6 @@ CREATE VIEW jobcache.jobs AS
          (SELECT count(*) FROM jobcache.stored_facts WHERE job = j.id AND kind = 3) AS returned,
          (SELECT count(*) FROM jobcache.stored_facts
           WHERE job = j.id AND kind = 3 AND succeeded IS NULL) AS failed
-  FROM jobcache.stored_jobs j JOIN jobcache.stored_facts l ON l.job = j.id AND l.kind = 1
+  FROM jobcache.stored_jobs j,
+       LATERAL (SELECT * FROM jobcache.stored_facts WHERE job = j.id AND kind = 1 OFFSET 0) l
   WHERE j.space = 0;

@@ -15,10 +15,12 @@ namespace {
 using plugin::bytes;
 using plugin::view;
 
+// In order, since most stores then answer in order, which spares sorting their many facts.
 std::vector<jobcache_bytes> views_of(std::span<const std::string> texts) {
   std::vector<jobcache_bytes> views;
   views.reserve(texts.size());
   for (const std::string& text : texts) views.push_back(bytes(text));
+  std::ranges::sort(views, {}, [](jobcache_bytes text) { return view(text); });
   return views;
 }
 
