@@ -53,14 +53,16 @@ Piece Scanner::next() {
     at_ += last_size_ = frame.size;
     return {Piece::kRecord, at, frame.size, frame.record};
   }
-  if (frame.state != Frame::kBad) {
+  if (frame.state == Frame::kSound) {
     at_ = end_;
     return {Piece::kTorn, at, end_ - at};
   }
   last_size_ = 0;
   do ++at_;
   while (at_ < end_ && head_at(at_).state != Frame::kSound);
-  return {Piece::kDamage, at, at_ - at};
+  // What is torn gets cut off, so nothing is called so that has a sound frame after it.
+  const bool torn = frame.state == Frame::kShort && at_ == end_;
+  return {torn ? Piece::kTorn : Piece::kDamage, at, at_ - at};
 }
 
 }  // namespace jobcache::file

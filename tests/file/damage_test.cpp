@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "client.hpp"
+#include "run_writer.hpp"
 
 namespace jobcache::file::test {
 namespace {
@@ -160,6 +161,36 @@ TEST(FileStore, NeverTakesAFrameInsideAPayloadForARecord) {
   bytes[carrier] ^= 1;
   scratch.write(name, bytes);
   EXPECT_EQ(Client(scratch.path()).everything(), Lines{});
+}
+
+// A loss of power can leave a sector of a torn write among those that replaced it.
+TEST(FileStore, KeepsTheRecordsThatFollowAStaleHeader) {
+  const Scratch scratch;
+  Client(scratch.path()).everything();
+  const Files empty = scratch.files();
+  Client(scratch.path()).put({{std::string(500, 't'), JOBCACHE_KIND_LOAD}});
+  const auto [name, torn] = *scratch.files().begin();
+  scratch.restore(empty);
+  Client(scratch.path()).put({{"first", JOBCACHE_KIND_LOAD}});
+  Client(scratch.path()).put({{"second", JOBCACHE_KIND_LOAD}});
+  scratch.write(name,
+                scratch.files()[name].replace(0, kFrameHeaderSize, torn, 0, kFrameHeaderSize));
+  Client(scratch.path()).put({{"third", JOBCACHE_KIND_LOAD}});
+  EXPECT_EQ(Client(scratch.path()).everything(), (Lines{"second 1  0 ", "third 1  0 "}));
+}
+
+TEST_F(SmallStore, RebuildsARunWhoseEntryLeadsOutOfTheLog) {
+  const std::string name = std::ranges::find_if(files_, [](const auto& file) {
+                             return file.first.ends_with(".idx");
+                           })->first;
+  const RunName run{std::stoull(name, nullptr, 16), std::stoull(name.substr(17), nullptr, 16)};
+  RunWriter writer(run, 2);
+  writer.add(Keys().job(0, "a"), {run.from, run.from, 5});
+  writer.add(Keys().fact(0, "a", JOBCACHE_KIND_LOAD, ""), {run.from, UINT64_MAX - 100, 5});
+  scratch_.write(name, writer.finish({}));
+  Client reader(scratch_.path());
+  EXPECT_EQ(reader.everything(), kept_);
+  EXPECT_EQ(reader.warnings.size(), 1U);
 }
 
 TEST(FileStore, NoticesACutUnderAnOpenHandle) {
