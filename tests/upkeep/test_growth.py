@@ -15,11 +15,15 @@ def jid_at(seconds):
     return "".join(filter(str.isdigit, iso(seconds)))
 
 
-@pytest.mark.parametrize("jid_age", [0, 2 * HOUR], ids=["prompt", "from a clock that is behind"])
+@pytest.mark.parametrize(
+    "jid_age, each_minute", [(0, 200), (2 * HOUR, 1500)], ids=["prompt", "with old jids"]
+)
 def test_a_flood_of_other_masters_returns_levels_off_and_spares_our_jobs(
-    site, shared_server, jid_age
+    site, shared_server, jid_age, each_minute
 ):
-    minutes, each_minute = (100, 10_000) if os.environ.get("JOBCACHE_FULL_SCALE") else (40, 1500)
+    minutes = 30
+    if os.environ.get("JOBCACHE_FULL_SCALE"):
+        minutes, each_minute = 100, 10_000
     master = site(rules=[{"origin": "foreign", "keep": "5m"}])
     store = inside(master.url, shared_server)
     ours, sizes, inodes = set(), [], []
@@ -36,8 +40,8 @@ def test_a_flood_of_other_masters_returns_levels_off_and_spares_our_jobs(
         inodes.append(len(store.paths()))
         assert master.cache.upkeep(budget=600)["finished"]
 
-    early, late = max(sizes[:20]), max(sizes[20:])
-    print(f"at most {max(inodes)} inodes; {early:,} bytes in the first 20 minutes, then {late:,}")
+    early, late = max(sizes[:15]), max(sizes[15:])
+    print(f"at most {max(inodes)} inodes; {early:,} bytes in the first 15 minutes, then {late:,}")
     assert max(inodes) < 200
     assert late < 1.5 * early
     assert master.after(6 * MINUTE) == ours

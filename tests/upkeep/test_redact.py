@@ -136,17 +136,18 @@ PRIVATE = {"redact": GLOBS, "rules": [{"function": "pillar.*", "store": "outcome
 
 
 def test_a_marked_secret_is_in_no_store_spool_mirror_or_log(
-    site, url, dead_url, fresh_url, shared_server, caplog
+    site, url, dead_url, fresh_url, shared_server, tmp_path_factory, caplog
 ):
     caplog.set_level(logging.DEBUG)
-    mirror = fresh_url("file")
-    master = site(url, mirrors=[mirror, dead_url], max_return_size=50000, **PRIVATE)
+    mirror, log = fresh_url("file"), tmp_path_factory.mktemp("sink")
+    mirrors = [mirror, f"jsonl://{log}/jobs.jsonl", dead_url]
+    master = site(url, mirrors=mirrors, max_return_size=50000, **PRIVATE)
     cut_off = site(dead_url, max_return_size=50000, **PRIVATE)
     for each in (master, cut_off):
         tell_secrets(each)
         each.cache.upkeep()
     spools = [Files(each.folder / "jobcache-spool") for each in (master, cut_off)]
-    for place in [inside(url, shared_server), inside(mirror, shared_server), *spools]:
+    for place in [inside(url, shared_server), inside(mirror, shared_server), Files(log), *spools]:
         held = searchable(place)
         assert SECRET.encode() not in held
         assert MASK.encode() in held and b"compressible " * 999 in held

@@ -82,10 +82,11 @@ def test_upkeep_makes_no_store_where_none_is(site, url):
 
 
 def test_a_round_with_nothing_due_costs_the_same_however_many_jobs_are_stored(site):
+    settings = {"max_size": "4MiB", "rules": [{"function": "test.*", "keep": "5m"}]}
     with Redis() as server:
 
         def commands_of_a_round(jobs):
-            master = site(server.fresh_url(), rules=[{"function": "test.*", "keep": "5m"}])
+            master = site(server.fresh_url(), **settings)
             master.cache.save_returns(a_return(f"j{n}", "a", fun="cmd.run") for n in range(jobs))
             assert len(master.after(HOUR)) == jobs
             master.now += MINUTE
@@ -114,6 +115,19 @@ def test_a_job_that_is_written_to_while_it_is_being_erased_stays_whole(site, url
     master.cache.stream("expire", lambda row: master.answer("j256", "b"))
     assert [row["minion"] for row in master.cache.returns("j256")] == ["a", "b"]
     assert master.jids() == {"j256"}
+
+
+def test_a_job_with_writes_in_the_spool_is_left_until_they_are_drained(site):
+    with Redis(durable=True) as server:
+        master = site(server.fresh_url())
+        master.publish("j", ["a"])
+        server.daemon.kill()
+        master.now += 2 * DAY
+        master.answer("j", "a")
+        server.daemon.start()
+        assert master.cache.expire()[-1]["jobs"] == 0
+        assert master.cache.drain()["finished"] and master.after(MINUTE) == {"j"}
+        assert master.cache.status("j")[0]["state"] == "succeeded"
 
 
 def test_masters_that_differ_in_policy_are_warned_about_in_the_log_and_by_stats(site, url, caplog):

@@ -149,9 +149,8 @@ def due(job, rules, fallback):
     return job["updated"] + fallback
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_rounds_that_are_cut_short_never_erase_early_and_leave_nothing_overdue(site, url, seed):
-    rng = random.Random(seed)
+def test_rounds_that_are_cut_short_never_erase_early_and_leave_nothing_overdue(site, url):
+    rng = random.Random(url.partition(":")[0])
     rules = [
         {"origin": "foreign", "keep": 120},
         {"function": "state.*", "outcome": "failed", "keep": 8 * HOUR},

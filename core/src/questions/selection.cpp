@@ -19,6 +19,7 @@ constexpr size_t kFactsInSieve = 20'000;
 // The index of rosters is read whole, which pays while there are at most so many distinct ones.
 constexpr size_t kFewRosters = 8000;
 constexpr size_t kRostersSampled = 400;
+constexpr size_t kSmallRoster = 256;  // In bytes: quicker to read again than to look up.
 
 // Takes jobs in order and passes on the ones that match. It reads their loads first, and the rest
 // only of those whose load passes.
@@ -119,7 +120,7 @@ class MinionScan {
       const Position last = page.back();
       const bool sampling = scanned < kRostersSampled;
       scanned += page.size();
-      drop_strangers(page);
+      drop_strangers(page, sampling);
       if (!sieve.take(std::move(page))) return false;
       if (sampling && scanned >= kRostersSampled && rosters_are_few()) scanned_to = last;
       return !scanned_to;
@@ -149,14 +150,16 @@ class MinionScan {
     });
   }
 
-  void drop_strangers(std::vector<Position>& page) {
+  void drop_strangers(std::vector<Position>& page, bool sampling) {
     std::vector<std::string> unanswered = jobs_of(page);
     std::erase_if(unanswered, [this](const std::string& job) { return bounds_.contains(job); });
     const Facts found = storage_.read({.jobs = unanswered, .kinds = kinds(Kind::kRoster)});
     partial_ |= found.partial;
     std::set<std::string_view> expecting;
     for (const Fact& fact : found.facts) {
-      SeenRoster& seen = rosters_[fact.digest];
+      SeenRoster forgotten;
+      const bool remembered = sampling || fact.summary.size() > kSmallRoster;
+      SeenRoster& seen = remembered ? rosters_[fact.digest] : forgotten;
       if (seen.times++ == 0) seen.names_one = names_one(fact);
       if (seen.names_one) expecting.insert(fact.job);
     }

@@ -162,8 +162,7 @@ std::vector<std::string> notes_on(const Status& status) {
     notes.emplace_back("the job was published with nocache, so its returns are not kept");
   }
   if (status.reused) {
-    notes.emplace_back(
-        "conflict: this jid was published again with another function or other arguments");
+    notes.emplace_back("conflict: this jid was published again with another function or arguments");
   }
   if (!status.conflicting.empty()) {
     notes.emplace_back("conflict: a minion sent returns that differ; its earliest counts");

@@ -16,11 +16,7 @@ constexpr Duration kLongestCapRest = kHour;
 constexpr size_t kMostGivingWay = 10'000;
 
 // No backend packs a fact into an eighth of its size with the allowance.
-bool is_plainly_under(Core& core) {
-  int64_t bytes = 0;
-  core.storage.with_store([&bytes](Store& store) { bytes = store.describe().bytes; });
-  return bytes > 0 && bytes < core.options.max_size / 8;
-}
+constexpr int64_t kDensestPacking = 8;
 
 // What is due by age takes no room for long, and a dry run has told of it already.
 bool counts(const Round& round, const Holding& holding) {
@@ -37,8 +33,11 @@ bool SizeCap::advance(Round& round) {
   const Options& options = round.core.options;
   if (options.max_size <= 0) return true;
   if (!pass_) {
-    if (round.now <= rest_until_ || is_plainly_under(round.core)) return true;
-    pass_.emplace();
+    if (round.now <= rest_until_) return true;
+    int64_t bytes = 0;
+    round.core.storage.with_store([&bytes](Store& store) { bytes = store.describe().bytes; });
+    if (is_plainly_under(round, bytes)) return true;
+    pass_ = Pass{.backend_bytes = bytes};
   }
   if (!pass_->measured && !measure(round)) return false;
   if (pass_->newest_dropped && !drop(round)) return false;
@@ -50,8 +49,19 @@ bool SizeCap::advance(Round& round) {
                "max_size or shorten abandon_after"));
   }
   rest_until_ = round.now + std::min(pass_->facts * kCapRestForEachFact, kLongestCapRest);
+  last_ = {round.now, pass_->kept, pass_->backend_bytes};
   pass_.reset();
   return true;
+}
+
+bool SizeCap::is_plainly_under(const Round& round, int64_t backend_bytes) const {
+  const int64_t cap = round.core.options.max_size;
+  if (backend_bytes <= 0) return false;
+  if (backend_bytes < cap / kDensestPacking) return true;
+  if (!last_ || round.now > last_->time + kLongestCapRest) return false;
+  // A quarter is held back, since a store also grows into the room that erased jobs have left.
+  const int64_t growth = std::max<int64_t>(backend_bytes - last_->backend_bytes, 0);
+  return last_->size + growth * kDensestPacking < cap - cap / 4;
 }
 
 bool SizeCap::measure(Round& round) {

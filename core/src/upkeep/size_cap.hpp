@@ -18,6 +18,7 @@ class SizeCap {
 
  private:
   struct Pass {
+    int64_t backend_bytes = 0;  // At its beginning.
     Position cursor = Position::newest();
     bool measured = false;
     int64_t facts = 0;
@@ -26,10 +27,18 @@ class SizeCap {
     std::optional<Position> newest_dropped;
   };
 
+  struct Measurement {
+    Time time = 0;
+    int64_t size = 0;
+    int64_t backend_bytes = 0;
+  };
+
+  bool is_plainly_under(const Round& round, int64_t backend_bytes) const;
   bool measure(Round& round);
   bool drop(Round& round);
 
   std::optional<Pass> pass_;
+  std::optional<Measurement> last_;
   Time rest_until_ = -1;
 };
 
