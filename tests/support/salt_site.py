@@ -145,7 +145,10 @@ class Master(Node):
         shutil.copy(keys / like, keys / name)
 
     def salt(self, *words):
-        return self.json("salt", "--static", *words)
+        """What `salt` prints for a job that succeeds, by minion."""
+        words = (*self.words("salt"), "--out=json", "--out-indent=-1", *words)
+        rows = objects(output_of(*words, timeout=PATIENCE))
+        return {minion: value for row in rows for minion, value in row.items()}
 
     def runner(self, *words):
         return self.json("salt-run", *words)
