@@ -69,6 +69,7 @@ def test_the_runner_answers_as_the_command_does_and_sets_the_exit_status(master,
     for name, status in [("ping", 0), ("states", 1), ("dead", 3)]:
         done = master.run("salt-run", "--out=json", "jobcache.status", jobs[name]["jid"])
         assert (done.returncode, json.loads(done.stdout)["jobs"]) == (status, [jobs[name]])
+    assert master.runner("jobcache.status", jobs["dead"]["jid"], "ignore=dead*")["retcode"] == 0
     assert master.run("salt-run", "jobcache.show", "nojob").returncode == 4
 
 
@@ -132,8 +133,12 @@ def test_pepper_reaches_the_runner_through_salt_api_and_leaves_no_credentials(ma
     answer = pepper("--json", json.dumps([wait]))
     assert (answer["retcode"], answer["jobs"][0]["succeeded"]) == (0, ["web01", "web02"])
     assert pepper("--client=runner", "jobcache.status", f"jid={jid}") == answer
-    (job,) = pepper("--client=runner", "jobcache.jobs", "user=ops", "limit=5", "all=False")["jobs"]
-    assert job["jid"] == jid
+    (job,) = pepper("--client=runner", "jobcache.jobs", "limit=1", "all=False")["jobs"]
+    assert (job["jid"], job["user"]) == (jid, "ops")
+    by_user = {"client": "runner", "fun": "jobcache.jobs", "kwarg": {"user": "ops"}}
+    assert pepper("--json", json.dumps([by_user]))["jobs"] == [job]
+    wait["kwarg"] = {"jid": jobs["dead"]["jid"], "timeout": 0.1}
+    assert pepper("--json", json.dumps([wait]))["retcode"] == 3
 
     login = ("-a", "sharedsecret", "--username", "ops", "--password", PASSWORD)
     jids = [jid, master.finish(*login, "web01", "test.ping")["jid"]]

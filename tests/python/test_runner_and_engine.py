@@ -1,5 +1,6 @@
 """The runner and the engine module, called as Salt calls them."""
 
+import inspect
 import multiprocessing
 import time
 
@@ -47,6 +48,13 @@ def test_wait_names_who_is_missing_unless_they_are_ignored(runner):
     answer = runner.wait(UNFINISHED, timeout=0.01)
     assert (answer["retcode"], answer["jobs"][0]["missing"]) == (3, ["db01"])
     assert runner.wait(UNFINISHED, ignore="db*", timeout=60)["retcode"] == 0
+
+
+def test_no_parameter_is_keyword_only_which_salt_3006_would_drop(runner):
+    functions = [f for f in vars(runner).values() if inspect.isfunction(f)]
+    assert len(functions) >= 8 and not any(f.__code__.co_kwonlyargcount for f in functions)
+    assert runner.status(UNFINISHED, ignore="db*", __pub_user="ops")["retcode"] == 0
+    assert "'timeuot'" in runner.wait(UNFINISHED, timeuot=1)["error"]
 
 
 def test_each_listing_answers_in_plain_values(runner):

@@ -38,8 +38,10 @@ def _jid(given: Any) -> Any:
     return digits
 
 
-def _jids(first: Any, more: tuple[Any, ...]) -> list[Any]:
-    return [_jid(given) for given in (*(first if isinstance(first, list) else [first]), *more)]
+def _about(first: Any, more: tuple[Any, ...], options: dict[str, Any]) -> dict[str, Any]:
+    """The options come as ** because Salt 3006 does not see keyword-only parameters."""
+    jids = [_jid(given) for given in (*(first if isinstance(first, list) else [first]), *more)]
+    return {key: value for key, value in options.items() if key[:2] != "__"} | {"jids": jids}
 
 
 def _filters(given: dict[str, Any]) -> dict[str, Any]:
@@ -71,7 +73,7 @@ def _answer(key: str, ask: Callable[[Cache], Rows | Row]) -> _Answer:
     return answer
 
 
-def status(jid: Any, *more: Any, expect: Any = None, ignore: Any = None) -> _Answer:
+def status(jid: Any, *more: Any, **options: Any) -> _Answer:
     """
     Who succeeded, who failed and who is missing, for one job or several.
 
@@ -85,19 +87,10 @@ def status(jid: Any, *more: Any, expect: Any = None, ignore: Any = None) -> _Ans
 
         salt-run jobcache.status 20261225084607189466 ignore='lab*'
     """
-    jids = _jids(jid, more)
-    return _answer("jobs", lambda cache: cache.status(*jids, expect=expect, ignore=ignore))
+    return _answer("jobs", lambda cache: cache.ask("status", **_about(jid, more, options)))
 
 
-def wait(
-    jid: Any,
-    *more: Any,
-    timeout: Any = None,
-    grace: Any = None,
-    settle: Any = None,
-    expect: Any = None,
-    ignore: Any = None,
-) -> _Answer:
+def wait(jid: Any, *more: Any, **options: Any) -> _Answer:
     """
     Block until all expected minions have returned, then answer as ``status`` does.
 
@@ -110,13 +103,15 @@ def wait(
     settle
         End only once no minion has been added for this long.
 
+    expect, ignore
+        As in ``status``.
+
     .. code-block:: bash
 
         salt-run jobcache.wait 20261225084607189466 timeout=5m
     """
-    jids = _jids(jid, more)
-    arguments = dict(timeout=timeout, grace=grace, settle=settle, expect=expect, ignore=ignore)
-    return _answer("jobs", lambda cache: cache.wait(*jids, **arguments))
+    arguments = _about(jid, more, options)
+    return _answer("jobs", lambda cache: cache.wait(*arguments.pop("jids"), **arguments))
 
 
 def active(
