@@ -12,10 +12,10 @@ from pathlib import Path
 import jobcache
 import pytest
 import yaml
-from support import plugins
+from support import plugins, salt_site
 from support.command import output_of
 from support.paths import ROOT
-from support.stories import Master, a_return
+from support.stories import Master, a_return, objects
 
 GUIDE = (ROOT / "docs/plugins.md").read_text()
 GUIDE_SOCKET = "/tmp/try.sock"
@@ -151,3 +151,23 @@ def test_the_examples_are_installed_where_the_guide_links_to_them(installed):
     assert links
     for link in links:
         assert Path(installed / "share/doc/jobcache/docs" / link).exists()
+
+
+@salt_site.needs_salt
+def test_a_salt_master_runs_on_the_lmdb_store_with_both_sinks(installed, syslog, tmp_path):
+    sources = [plugins.copy_example(name, tmp_path) for name in ("lmdb", "syslog")]
+    settings = {
+        "jobcache.plugin_dirs": [str(plugins.build_project(each, installed)) for each in sources],
+        "jobcache.mirrors": [f"syslog://{syslog.path}", f"jsonl://{tmp_path}/jobs.jsonl"],
+        "jobcache.url": f"lmdb://{tmp_path}/jobs",
+    }
+    syslog.start()
+    with salt_site.Site() as site:
+        master = salt_site.Master(site, "master1", salt_site.salt_config(), **settings)
+        site.minions({"web1": master})
+        jid = master.finish("web1", "test.ping")["jid"]
+        assert master.runner("jobs.lookup_jid", jid) == {"web1": True}
+        assert syslog.next().endswith(f"{jid} minion=web1 function=test.ping retcode=0 succeeded")
+        rows = objects((tmp_path / "jobs.jsonl").read_text())
+        assert [row["kind"] for row in rows if row["jid"] == jid] == ["load", "return"]
+        assert (tmp_path / "jobs/data.mdb").is_file() and master.errors() == []
