@@ -1,9 +1,11 @@
 """What a master does while its store is down, and how it catches up."""
 
+import functools
 import json
 import multiprocessing
 import os
 import random
+import shutil
 import signal
 import time
 
@@ -241,9 +243,12 @@ def test_a_fact_that_the_store_rejects_is_set_aside_and_blocks_nothing(
     ping(cache, "last")
     server.daemon.start()
     if isinstance(server, Postgres):
-        server.sql(url, "ALTER TABLE jobcache.stored_facts ADD CHECK (length(payload) < 1e6)")
+        alter = "ALTER TABLE jobcache.stored_facts"
+        server.sql(url, f"{alter} ADD CONSTRAINT small CHECK (length(payload) < 1e6)")
+        relent = functools.partial(server.sql, url, f"{alter} DROP CONSTRAINT small")
     else:
         server.command("CONFIG", "SET", "proto-max-bulk-len", "1mb")
+        relent = functools.partial(server.command, "CONFIG", "SET", "proto-max-bulk-len", "512mb")
     try:
         done = command("-c", config_of(url, tmp_path), "drain", "--out", "json")
         assert done.returncode == 1 and json.loads(done.stdout)["rejected"] == 1
@@ -255,10 +260,13 @@ def test_a_fact_that_the_store_rejects_is_set_aside_and_blocks_nothing(
             cache.save_returns([a_return("live", "a"), a_return("live", "huge", noise(2 << 20))])
         assert stored(url, "live") == ["a"]
     finally:
-        server.daemon.stop()  # Redis forgets the setting.
+        relent()
     assert (backlog(cache)["facts"], backlog(cache)["rejected"]) == (0, 2)
-    aside = jobcache.Cache(f"file://{tmp_path}/jobcache-spool/store/rejected")
-    assert aside.returns("job")[0]["return"] == noise(2 << 20)
+    aside = f"file://{tmp_path}/jobcache-spool/store/rejected"
+    assert command("-c", tmp_path, "import", aside).returncode == 0
+    assert cache.returns("job", "huge")[0]["return"] == noise(2 << 20)
+    shutil.rmtree(aside.removeprefix("file://"))
+    assert backlog(cache)["rejected"] == 0
 
 
 def test_a_full_spool_refuses_and_keeps_what_it_has(redis, worker):

@@ -70,6 +70,18 @@ def test_no_return_is_lost_while_a_node_is_down(cluster, tmp_path, caplog):
     master.verify()
 
 
+def test_no_return_is_lost_when_a_replica_takes_over(tmp_path):
+    with Cluster(durable=True) as cluster:
+        replicas = [cluster.add_replica(node) for node in cluster.nodes]
+        with SteadyWriter(cluster.fresh_url() + "&replicas=1", tmp_path) as master:
+            master.advance(60)
+            cluster.nodes[0].daemon.kill()
+            master.advance(60)
+            replicas[0].command("CLUSTER", "FAILOVER", "TAKEOVER")
+            cluster.add_replica(replicas[0])
+        master.verify()
+
+
 def test_a_cluster_node_under_a_plain_url_is_refused_with_advice(cluster):
     with pytest.raises(jobcache.InvalidError, match=r"start the URL with redis\+cluster://"):
         jobcache.Cache(cluster.nodes[0].url, timeout=30).new_jid()

@@ -1,8 +1,7 @@
 """Following the primary that the sentinels name."""
 
 import pytest
-from support.daemon import wait_until
-from support.redis import Sentinel
+from support.redis import Redis, Sentinel
 from support.steady import SteadyWriter
 from support.stories import a_return
 
@@ -22,12 +21,12 @@ def test_no_return_is_lost_in_a_failover_that_leaves_the_old_primary_running(tmp
 
 
 def test_no_return_is_lost_when_the_primary_is_killed(tmp_path):
-    with Sentinel(durable=True, down_after_ms=300) as group:
+    with Sentinel(durable=True) as group:
         old = group.primary()
         with SteadyWriter(group.fresh_url() + "&replicas=1", tmp_path) as master:
             old.daemon.kill()
             master.advance()
-            wait_until(lambda: group.primary() is not old, "the sentinels to elect")
+            group.elect()
             master.advance()
             old.daemon.start()
             old.command("REPLICAOF", "127.0.0.1", group.primary().port)
@@ -44,6 +43,17 @@ def test_one_working_sentinel_is_enough(shared_server):
     finally:
         for sentinel in group.sentinels[:2]:
             sentinel.daemon.thaw()
+
+
+def test_sentinel_and_primary_take_the_same_password():
+    with Redis("requirepass secret") as primary:
+        monitor = f"sentinel monitor jobs 127.0.0.1 {primary.port} 1"
+        with Redis("requirepass secret", monitor, program="redis-sentinel") as sentinel:
+            url = f"redis+sentinel://:secret@{sentinel.address}/jobs/2"
+            assert jobcache.Cache(url, timeout=30).save_return(a_return("job", "a"))
+            assert jobcache.Cache(f"redis://:secret@{primary.address}/2", timeout=30).returns("job")
+            with pytest.raises(jobcache.UnavailableError, match="wrong password"):
+                jobcache.Cache(url.replace("secret", "guess"), timeout=30).new_jid()
 
 
 def test_a_wrong_service_or_a_server_for_a_sentinel_is_named(shared_server):

@@ -102,8 +102,8 @@ class Sentinel(_Servers):
 
     SERVICE = "jobs"
 
-    def __init__(self, durable=False, down_after_ms=30_000):
-        self._durable, self._down_after_ms = durable, down_after_ms
+    def __init__(self, durable=False):
+        self._durable = durable
 
     def _start(self):
         start = self._stack.enter_context
@@ -114,8 +114,6 @@ class Sentinel(_Servers):
         settings = [
             f"sentinel monitor {self.SERVICE} 127.0.0.1 {primary.port} 2",
             f"sentinel known-replica {self.SERVICE} 127.0.0.1 {replica.port}",
-            f"sentinel down-after-milliseconds {self.SERVICE} {self._down_after_ms}",
-            f"sentinel failover-timeout {self.SERVICE} {10 * self._down_after_ms}",
         ]
         self.sentinels = [start(Redis(*settings, program="redis-sentinel")) for _ in range(3)]
         hosts = ",".join(sentinel.address for sentinel in self.sentinels)
@@ -125,6 +123,20 @@ class Sentinel(_Servers):
         """The server that the first sentinel takes for the primary."""
         _, port = self.sentinels[0].command("SENTINEL", "GET-MASTER-ADDR-BY-NAME", self.SERVICE)
         return next(server for server in self.servers if server.port == int(port))
+
+    def elect(self):
+        """Waits until the sentinels have replaced a primary that is dead. They are impatient only
+        meanwhile, so that a busy machine starts no other failover."""
+
+        def set_patience(down_after, failover):
+            for sentinel in self.sentinels:
+                words = ["down-after-milliseconds", down_after, "failover-timeout", failover]
+                sentinel.command("SENTINEL", "SET", self.SERVICE, *words)
+
+        old = self.primary()
+        set_patience(500, 4000)
+        wait_until(lambda: self.primary() is not old, "the sentinels to elect", seconds=120)
+        set_patience(30_000, 180_000)
 
     def fail_over(self):
         """Has the replica promoted. The old primary goes on running, and is told much later."""
@@ -145,21 +157,38 @@ class Cluster(_Servers):
         self._durable = durable
 
     def _start(self):
-        self.nodes = []
-        bus_ports = []
+        self.nodes, self._members = [], []
         for index in range(3):
-            bus_ports.append(free_port())
-            settings = ["cluster-enabled yes", f"cluster-port {bus_ports[-1]}"]
-            node = self._stack.enter_context(Redis(*settings, durable=self._durable))
+            node = self._start_node()
             first, end = (16384 * i // 3 for i in (index, index + 1))
             node.command("CLUSTER", "ADDSLOTSRANGE", first, end - 1)
             node.command("CLUSTER", "SET-CONFIG-EPOCH", index + 1)
-            for other, bus_port in zip(self.nodes, bus_ports):
-                node.command("CLUSTER", "MEET", "127.0.0.1", other.port, bus_port)
+            self._introduce(node)
             self.nodes.append(node)
         for node in self.nodes:
             wait_until(lambda: b"cluster_state:ok" in node.command("CLUSTER", "INFO"), "a cluster")
         self.url = "redis+cluster://" + ",".join(node.address for node in self.nodes)
+
+    def _start_node(self):
+        bus_port = free_port()
+        settings = ["cluster-enabled yes", f"cluster-port {bus_port}"]
+        node = self._stack.enter_context(Redis(*settings, durable=self._durable))
+        self._members.append((node, bus_port))
+        return node
+
+    def _introduce(self, node):
+        for other, bus_port in self._members:
+            if other is not node:
+                node.command("CLUSTER", "MEET", "127.0.0.1", other.port, bus_port)
+
+    def add_replica(self, primary):
+        replica = self._start_node()
+        self._introduce(replica)
+        primary_id = primary.command("CLUSTER", "MYID")
+        wait_until(lambda: primary_id in replica.command("CLUSTER", "NODES"), "the nodes to meet")
+        replica.command("CLUSTER", "REPLICATE", primary_id)
+        wait_until(lambda: "state=online" in primary.info("replication").get("slave0", ""), "sync")
+        return replica
 
     @contextlib.contextmanager
     def moving(self, slot, source, target):
