@@ -47,17 +47,17 @@ class Writer {
 
   void run() {
     const int64_t end = settings_.returns ? plan_.share(number_, *settings_.returns) : INT64_MAX;
-    for (Nanoseconds now = steady_nanoseconds();
-         lane_.acknowledged < end && worker_.goes_on(now);) {
+    for (bool more = true; more && lane_.acknowledged < end;) {
       batch_.resize(std::min(settings_.batch, end - lane_.acknowledged));
       opening_ = 0;
       prepare_batch();
       const Nanoseconds began = steady_nanoseconds();
       worker_.persist([this] { target_.save(batch_); });
-      now = steady_nanoseconds();
+      const Nanoseconds now = steady_nanoseconds();
       lane_.acknowledged += std::ssize(batch_);
       lane_.writing_since = target_.now();
       worker_.record(std::ssize(batch_), opening_ + now - began);
+      more = worker_.goes_on(now);
     }
   }
 

@@ -76,7 +76,7 @@ def test_stores_are_shown_side_by_side(fresh_url):
 
 @pytest.mark.parametrize("workload", ["ping", "scheduled", "reads", "mixed"])
 def test_a_lost_write_fails_the_benchmark(workload, lossy_plugin, tmp_path):
-    words = ("--workload", workload, "--batch", 10, "--duration", "300ms", "--minions", 10)
+    words = ("--workload", workload, "--batch", 10, *BRIEF)
     done = jobcache("bench", f"lossy://{tmp_path}/jobs", "--plugin-dir", lossy_plugin, *words)
     assert done.returncode == 1
     assert "acknowledged returns were lost" in done.stderr
@@ -114,7 +114,7 @@ def test_an_interrupted_benchmark_erases_its_own_jobs_and_no_others(fresh_url):
 
 def test_the_mixed_workload_replaces_a_killed_writer(fresh_url):
     with running_bench(fresh_url("sqlite"), "mixed") as bench:
-        killed = process_named("writer-0", bench.pid)
+        killed = wait_until(lambda: process_named("writer-0", bench.pid), "a writer")
         os.kill(killed, signal.SIGKILL)
         wait_until(lambda: process_named("writer-0", bench.pid) not in (None, killed), "another")
 
@@ -122,7 +122,7 @@ def test_the_mixed_workload_replaces_a_killed_writer(fresh_url):
 def test_a_crash_is_an_error_and_is_cleaned_up(fresh_url):
     url = fresh_url("sqlite")
     with running_bench(url, "ping") as bench:
-        os.kill(process_named("writer-1", bench.pid), signal.SIGKILL)
+        os.kill(wait_until(lambda: process_named("writer-1", bench.pid), "one"), signal.SIGKILL)
         assert bench.wait(60) == 5
         assert b"writer-1 died" in bench.stderr.read()
     assert jids_in(url) == []
