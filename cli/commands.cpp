@@ -9,6 +9,8 @@ Command check_plugin_command();
 Command drain_command();
 Command events_command();
 Command expire_command();
+Command doctor_command();
+Command verify_command();
 Command export_command();
 Command import_command();
 Command jobs_command();
@@ -42,6 +44,8 @@ std::vector<Command> all_commands() {
       // Moving and checking.
       import_command(),
       export_command(),
+      verify_command(),
+      doctor_command(),
 
       // Setting up.
       salt_config_command(),

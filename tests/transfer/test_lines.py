@@ -54,7 +54,8 @@ def test_plain_returns_are_read_however_they_were_saved(store, tmp_path, form):
 
 def test_a_dash_reads_standard_input_and_the_counts_are_a_table(store):
     command = [COMMAND, "--url", store, "import", "-"]
-    done = subprocess.run(command, input=TEXT.encode(), capture_output=True, env=clean_environment())
+    options = {"input": TEXT.encode(), "capture_output": True, "env": clean_environment()}
+    done = subprocess.run(command, **options)
     assert [line.split() for line in done.stdout.decode().splitlines()] == [
         ["JOBS", "RETURNS", "EVENTS"],
         ["Imported", "1", "3", "0"],

@@ -67,14 +67,18 @@ void Importer::add_roster(std::string_view jid, Roster roster, Stamp stamp) {
   for (Fact& fact : facts) add(std::move(fact));
 }
 
+// The earliest wins, so for most returns none need be made.
+void Importer::add_derived_load(const CheckedReturn& checked, Stamp stamp) {
+  Time& first = seen(checked.jid()).first_derived;
+  if (stamp.time >= first) return;
+  first = stamp.time;
+  add(checked.derived_load(stamp));
+}
+
 void Importer::add_return(std::string_view payload, Stamp stamp, bool derive_load) {
   const CheckedReturn checked(options_, payload);
   Fact fact = checked.fact(stamp);
-  // Of derived loads the earliest wins, so for most returns none need be made.
-  if (derive_load && fact.time < seen(checked.jid()).first_derived) {
-    seen(checked.jid()).first_derived = fact.time;
-    add(checked.derived_load(stamp));
-  }
+  if (derive_load) add_derived_load(checked, stamp);
   add(std::move(fact));
   if (const auto refusal = checked.refusal()) skip("a result", *refusal);
 }

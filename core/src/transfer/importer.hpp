@@ -55,6 +55,7 @@ class Importer {
                 std::optional<Time> started = std::nullopt);
   void add_roster(std::string_view jid, Roster roster, Stamp stamp);
   void add_return(std::string_view payload, Stamp stamp, bool derive_load);
+  void add_derived_load(const CheckedReturn& checked, Stamp stamp);
 
   // What Salt's own returners wrote: without a stamp, and perhaps with the jid "req". `time` is
   // when it was written, if that is known.

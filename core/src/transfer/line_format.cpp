@@ -149,6 +149,7 @@ class ExportedLine {
     const std::string_view digits = withheld["digest"].text();
     std::from_chars(digits.data(), digits.data() + digits.size(), digest, 16);
     if (hex(digest) != digits) throw wrong("digest", "16 hexadecimal digits");
+    importer_.add_derived_load(checked, stamp);
     importer_.add(return_fact(answer, answer.payload, digest, stamp));
   }
 

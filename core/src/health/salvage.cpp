@@ -1,0 +1,110 @@
+#include "health/salvage.hpp"
+
+#include <algorithm>
+#include <climits>
+
+#include "base/json.hpp"
+#include "base/text.hpp"
+#include "base/units.hpp"
+#include "facts/codec.hpp"
+#include "health/local_files.hpp"
+#include "transfer/line_format.hpp"
+#include "transfer/walk.hpp"
+
+namespace jobcache {
+namespace {
+
+// Beside the store; for a server, beside the spool; without one, in the current folder.
+std::string salvage_folder(const Options& options) {
+  if (const auto path = local_path_of(options.url)) return parent_of(*path);
+  if (!options.spool_dir.empty()) return parent_of(options.spool_dir);
+  char here[PATH_MAX] = {};
+  if (getcwd(here, sizeof here) == nullptr) throw plugin::system_failure("find", "this folder");
+  return here;
+}
+
+// Every field as it was read.
+std::string raw_line(const Fact& fact) {
+  MapPacker line;
+  line["kind"].string("damaged");
+  line["what"].string(record_name(fact));
+  line["space"].integer(static_cast<int>(fact.space));
+  line["number"].integer(static_cast<int>(fact.kind));
+  line["job"].text(fact.job);
+  line["key"].text(fact.key);
+  line["rank"].integer(fact.rank);
+  line["master"].text(fact.master);
+  line["digest"].string(hex(fact.digest));
+  line["time"].integer(fact.time);
+  line["summary"].binary(fact.summary);
+  line["payload"].binary(fact.payload);
+  return to_json(Value::trusted(line.take()), JsonStyle::kLossless);
+}
+
+}  // namespace
+
+Salvage::Salvage(Store& store, const Options& options) : store_(store), options_(options) {
+  try {
+    const plugin::Folder folder(salvage_folder(options), options.group, true);
+    const std::string name = concat("jobcache-damaged-", jid_of(system_time()), ".jsonl");
+    path_ = folder.path_of(name);
+    file_ = folder.open(name, O_WRONLY | O_CREAT | O_EXCL);
+    fsync(folder.fd());
+  } catch (const plugin::Failure& failure) {
+    throw Error(Error::kFailed, concat("damaged records cannot be set aside: ", failure.what()));
+  }
+}
+
+void Salvage::save(std::span<const Fact> facts) {
+  const auto failure = [&] {
+    return Error(Error::kFailed, plugin::system_failure("write", path_).what());
+  };
+  const Kinds worth_saving = kinds_worth_moving(facts) & ~kinds(Kind::kPolicy);
+  for (const Fact& fact : facts) {
+    const bool sound = intact(fact, true);
+    if (sound && !plugin::has_kind(worth_saving, static_cast<uint8_t>(fact.kind))) continue;
+    const std::string line = (sound ? export_line(fact) : raw_line(fact)) + "\n";
+    for (std::string_view rest = line; !rest.empty();) {
+      const ssize_t size = write(file_.get(), rest.data(), rest.size());
+      if (size < 0 && errno != EINTR) throw failure();
+      rest.remove_prefix(std::max<ssize_t>(size, 0));
+    }
+  }
+  if (fsync(file_.get()) != 0) throw failure();
+}
+
+void Salvage::rewrite(Space space, const std::string& job, std::vector<std::string>& repairs) {
+  std::vector<Fact> facts = store_.read({space, {&job, 1}, kAllKinds, kAllKinds});
+  if (facts.empty()) return;
+  std::sort(facts.begin(), facts.end(),
+            [](const Fact& one, const Fact& other) { return one.identity() < other.identity(); });
+  save(facts);
+
+  // A job that is still being written is left for another time.
+  Erasure erasure{space, job, std::ranges::max(facts, {}, &Fact::time).time};
+  if (store_.read({space, {&job, 1}}).size() != facts.size()) return;
+  try {
+    store_.erase({&erasure, 1});
+    if (!erasure.erased) return;
+    Importer writer(options_, [&](std::span<const Fact> batch) { return store_.put(batch); }, {});
+    for (Fact& fact : facts) {
+      if (intact(fact, true)) {
+        writer.add(std::move(fact));
+      } else {
+        repairs.push_back(concat("moved ", record_name(fact), ", which is damaged, to ", path_));
+      }
+    }
+    writer.flush();
+  } catch (const WriteFailure& failure) {
+    throw cut_short(failure.error);
+  } catch (const Error& error) {
+    throw cut_short(error);
+  }
+}
+
+Error Salvage::cut_short(const Error& cause) const {
+  return {cause.code(), concat(cause.what(), ". The repair was cut short; to complete it, run ",
+                               "`jobcache import ", path_, "`")};
+}
+
+}  // namespace jobcache

@@ -1,0 +1,147 @@
+#include "health/verify.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "base/text.hpp"
+#include "facts/codec.hpp"
+#include "facts/intake.hpp"
+#include "health/salvage.hpp"
+#include "transfer/walk.hpp"
+
+namespace jobcache {
+namespace {
+
+// Checking a large index is slow even when all is well.
+constexpr Duration kVerifyPatience = kMinute;
+
+constexpr std::string_view kRunRepair = "; run `jobcache verify --repair`";
+
+// One pass over a store.
+struct Survey {
+  VerifyReport report;
+  bool backend_complains = false;
+  std::set<std::pair<Space, std::string>> damaged_jobs;
+  std::set<std::string> jobs_without_load;
+
+  void look_at_job(std::span<const Fact> heads) {
+    const auto has = [&](Kind kind) {
+      return std::ranges::any_of(heads, [kind](const Fact& fact) { return fact.kind == kind; });
+    };
+    if (heads[0].space != Space::kJobs) return;
+    report.jobs += heads.size() > 1 || !has(Kind::kClaim);
+    if (has(Kind::kLoad) || !has(Kind::kReturn)) return;
+    jobs_without_load.insert(heads[0].job);
+    report.problems.push_back(
+        concat("job ", quoted(heads[0].job), " has lost its load", kRunRepair));
+  }
+
+  void look_at(const Fact& fact) {
+    ++report.records;
+    try {
+      if (!intact(fact, true)) {
+        damaged_jobs.emplace(fact.space, fact.job);
+        report.problems.push_back(concat(record_name(fact), " fails its checksum", kRunRepair));
+      } else if (!fact.payload.empty()) {
+        payload_of(fact);
+      }
+    } catch (const Error& error) {
+      report.problems.emplace_back(error.what());
+    }
+  }
+};
+
+Survey survey(Store& store, LogLines& warnings, const std::function<void(int64_t)>& progress) {
+  Survey found;
+  std::vector<std::string>& problems = found.report.problems;
+  problems = store.examine(JOBCACHE_EXAMINE_VERIFY);
+  found.backend_complains = !problems.empty();
+  const auto choose = [&](std::span<const Fact> heads) {
+    found.look_at_job(heads);
+    progress(found.report.records);
+    return kAllKinds;
+  };
+  for (const Space space : kSpaces) {
+    try {
+      walk_facts(store, {.space = space, .choose = choose},
+                 [&](Fact& fact) { found.look_at(fact); });
+    } catch (const Error& error) {
+      if (error.code() != Error::kFailed) throw;
+      found.backend_complains = true;
+      problems.push_back(concat("not all could be read: ", error.what()));
+    }
+  }
+  // What reading ran into is news only if the examination did not see it.
+  if (!found.backend_complains && !warnings.empty()) {
+    found.backend_complains = true;
+    for (std::string& line : distinct_messages(warnings)) problems.push_back(std::move(line));
+  }
+  warnings.clear();
+  return found;
+}
+
+// As a master that never saw the publish would have it.
+bool derive_lost_load(Store& store, const Options& options, const std::string& jid) {
+  const Kinds returns = kinds(Kind::kReturn);
+  std::vector<Fact> heads = store.read({.jobs = {&jid, 1}, .kinds = returns});
+  const auto first = std::ranges::min_element(heads, {}, &Fact::time);
+  if (first == heads.end()) return false;
+  for (const Fact& fact :
+       store.read({Space::kJobs, {&jid, 1}, returns, returns, {&first->key, 1}})) {
+    if (!intact(fact, true)) continue;
+    const std::string payload = payload_of(fact);
+    const Fact load = CheckedReturn(options, payload).derived_load({fact.time, fact.master});
+    return store.put({&load, 1})[0].verdict == JOBCACHE_ADDED;
+  }
+  return false;
+}
+
+}  // namespace
+
+VerifyReport verify_store(const Options& options, bool repair,
+                          const std::function<void(int64_t)>& progress) {
+  LogLines warnings;
+  Store store(options.url, options, warnings);
+  if (!store.exists()) store.scan({});  // Says that it is missing, if that is an error.
+  store.set_timeout(std::max(options.timeout, kVerifyPatience));
+
+  Survey found = survey(store, warnings, progress);
+  if (!repair) return found.report;
+
+  // Each step may uncover work for the next.
+  std::vector<std::string> repairs;
+  const auto look_again = [&] {
+    warnings.clear();
+    found = survey(store, warnings, progress);
+  };
+  // Always asked: a backend may tidy up what is no problem, such as the remains of a torn write.
+  repairs = store.examine(JOBCACHE_EXAMINE_REPAIR);
+  if (found.backend_complains) look_again();
+  if (!found.damaged_jobs.empty()) {
+    Salvage salvage(store, options);
+    for (const auto& [space, job] : found.damaged_jobs) salvage.rewrite(space, job, repairs);
+    look_again();
+  }
+  if (!found.jobs_without_load.empty()) {
+    for (const std::string& jid : found.jobs_without_load) {
+      if (!derive_lost_load(store, options, jid)) continue;
+      repairs.push_back(concat("derived the load of job ", quoted(jid), " from its first return"));
+    }
+    look_again();
+  }
+
+  // What a backend could not mend, its repair says better than its check, which just advises one.
+  std::vector<std::string>& problems = found.report.problems;
+  for (std::string& problem : problems) {
+    const std::string cause = problem.substr(0, problem.rfind("; "));
+    const auto same = std::ranges::find_if(
+        repairs, [&](const std::string& line) { return line.starts_with(cause + "; "); });
+    if (same == repairs.end()) continue;
+    problem = std::move(*same);
+    repairs.erase(same);
+  }
+  found.report.repairs = std::move(repairs);
+  return found.report;
+}
+
+}  // namespace jobcache
