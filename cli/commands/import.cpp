@@ -71,8 +71,10 @@ Exit run_import(const Setup& setup, const Arguments& arguments, Output& output) 
   if (report.overdue.total() > 0) {
     output.note(retention_warning(report.overdue, options.keep.has_value()));
   }
+  const bool found_any = report.imported.total() + report.present.total() > 0;
+  if (!found_any && report.skipped == 0) output.note("jobcache: warning: the source holds no jobs");
   if (report.skipped == 0) return kFine;
-  return report.imported.total() + report.present.total() > 0 ? kFailure : kWrongUse;
+  return found_any ? kFailure : kWrongUse;
 }
 
 }  // namespace

@@ -72,7 +72,9 @@ def test_each_bad_line_is_reported_by_number_and_the_others_are_kept(store, tmp_
         b'{"id": "a", "return": 1}': "no 'jid'",
         b'{"id": "a", "jid": "1"}': "no 'return'",
         b'{"id": "caf\xe9", "jid": "1", "return": 1}': "not UTF-8",
-        b'{"tag": "a", "data": {}}': "_stamp",
+        b'{"id": "a", "jid": "1", "return": 1, "retcode": "1"}': "without quotes",
+        b'{"tag": "a", "data": {}}': "is missing",
+        b'{"tag": "a", "data": {"_stamp": "1/2/2024"}}': "but is '1/2/2024'",
         b'{"kind": "poem"}': "'kind' must be one of",
         b'{"kind": "nocache", "jid": "1", "time": "noon"}': "'time' must be",
         b"[" * 5000: "nested too deeply",
@@ -98,6 +100,10 @@ def test_each_bad_line_is_reported_by_number_and_the_others_are_kept(store, tmp_
 def test_a_file_of_another_kind_is_refused_with_the_cure(store, tmp_path, content, cure):
     done = jobcache("--url", store, "import", saved(tmp_path, content))
     assert done.returncode == 2 and cure in done.stderr
+
+
+def test_an_empty_input_as_a_failed_export_leaves_is_warned_of(store):
+    assert "holds no jobs" in import_into(store, "-")["stderr"]
 
 
 def test_returns_that_no_master_numbered_become_a_job_each_and_only_once(store, tmp_path):

@@ -101,7 +101,12 @@ void Importer::add_plain_return(Value message, std::optional<Time> time, bool de
 void Importer::add_plain_event(std::string_view tag, Value data, std::optional<Time> time,
                                std::string_view master) {
   if (!time) time = parse_time(data["_stamp"].text());
-  if (!time) throw Error(Error::kInvalid, "the event has no '_stamp' that says when it happened");
+  if (!time) {
+    const Value given = data["_stamp"];
+    throw Error(Error::kInvalid,
+                concat("the event's '_stamp' must be a time like 2026-12-25T08:45:01, but is ",
+                       given ? quoted(text_or_json(given)) : "missing"));
+  }
   add(event_fact(options_, tag, data, {*time, master.substr(0, JOBCACHE_MAX_NAME)}));
 }
 

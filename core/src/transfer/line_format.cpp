@@ -53,6 +53,15 @@ void describe_return(const Return& answer, uint64_t digest, MapPacker& line) {
   line["withheld"].raw(withheld.take());
 }
 
+// Salt never writes these as text, but a log shipper may, and "1" would pass for a success.
+void check_outcome_types(Value message) {
+  for (const std::string_view key : {"retcode", "success"}) {
+    if (!message[key].is_text()) continue;
+    throw Error(Error::kInvalid, concat("its '", key, "' is the text ", quoted(message[key].text()),
+                                        "; write it without quotes"));
+  }
+}
+
 // The fields of one exported line, each checked as it is asked for.
 class ExportedLine {
  public:
@@ -208,9 +217,12 @@ void import_line(std::string_view line, Importer& importer) {
   std::string bytes = from_json(line, JsonStyle::kPlain, 3 * depth + 3);
   const Value fields = Value::trusted(bytes);
   if (!fields.is(Value::Type::kMap)) {
-    throw Error(Error::kInvalid, "it is not a JSON object; each line must hold one");
+    throw Error(Error::kInvalid,
+                concat("it is not a JSON object; each line must hold one",
+                       fields.is(Value::Type::kArray) ? ", as after `jq -c '.[]'`" : ""));
   }
   if (fields["return"] || (fields["id"] && !fields["kind"])) {
+    check_outcome_types(fields);
     importer.add_plain_return(fields, std::nullopt, true);
   } else if (fields["kind"]) {
     if (bytes.find('$') != std::string::npos) {
