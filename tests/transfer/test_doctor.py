@@ -3,6 +3,7 @@
 import contextlib
 import os
 import pwd
+import re
 import sqlite3
 import tempfile
 import time
@@ -13,6 +14,7 @@ from support.command import jobcache, run
 from support.daemon import free_port
 from support.moving import export_of, master_config
 from support.paths import COMMAND
+from support.postgres import Postgres
 from support.redis import Redis
 from support.stories import Master, a_return, objects
 
@@ -113,10 +115,20 @@ def test_a_master_whose_clock_is_ahead_is_noticed(doctor, fresh_url):
     assert checkup.status == 1 and "NTP" in checkup.said("clock")
 
 
-def test_a_server_whose_clock_agrees_passes(doctor, fresh_url):
-    checkup = doctor(fresh_url("postgres"), **{"jobcache.timeout": 60})
+def test_the_clock_is_compared_with_the_servers(doctor, fresh_url):
+    url = fresh_url("postgres")
+    checkup = doctor(url, **{"jobcache.timeout": 60})
     assert "agrees with the server's" in checkup.said("clock", "ok")
     assert "write" in checkup.checks("ok") and "fsync off" in checkup.said("backend")
+
+    Postgres.sql(
+        url,
+        f"""CREATE FUNCTION public.clock_timestamp() RETURNS timestamptz
+              RETURN pg_catalog.clock_timestamp() + interval '150 minutes';
+            ALTER DATABASE {url.rpartition("/")[2]} SET search_path = public, pg_catalog""",
+    )
+    checkup = doctor(url, **{"jobcache.timeout": 60})
+    assert re.search(r"clock is 2h \d+m behind the server's.*NTP", checkup.said("clock"))
 
 
 def test_eviction_and_missing_persistence_in_redis_are_found_before_the_first_job(doctor):

@@ -2,15 +2,25 @@
 
 import json
 import os
+import re
 import subprocess
 
 import msgpack
 import pytest
 from support import replay
 from support.command import clean_environment, jobcache
-from support.daemon import wait_until
-from support.moving import assert_same, everything_in, export_of, import_into, master_config, tally
+from support.daemon import free_port, wait_until
+from support.moving import (
+    assert_same,
+    everything_in,
+    export_of,
+    import_into,
+    master_config,
+    tally,
+    unpack_local_cache,
+)
 from support.paths import COMMAND
+from support.steady import SteadyWriter
 from support.stories import NOON, Master, a_return, iso, objects, state
 
 import jobcache as library
@@ -160,3 +170,33 @@ def test_a_source_that_is_missing_or_the_store_itself_is_refused(history, fresh_
     done = jobcache("--url", fresh_url("file"), "import", f"sqlite://{tmp_path}/typo.db")
     assert done.returncode == 2 and "there is no job cache" in done.stderr
     assert not list(tmp_path.iterdir())
+
+
+def test_an_import_and_a_verify_run_beside_a_live_master(fresh_url, tmp_path):
+    store = fresh_url("file")
+    with SteadyWriter(store, tmp_path, timeout=30) as master:
+        master.advance()
+        report = import_into(store, unpack_local_cache(tmp_path / "old"))
+        assert jobcache("--url", store, "verify").returncode == 0
+        master.advance()
+    assert report["imported"] == tally(67, 82)
+    master.verify([store])
+
+
+def test_an_export_says_that_it_lacks_what_waits_in_the_spool(history, tmp_path):
+    config = master_config(tmp_path, history)
+    down = f"redis://127.0.0.1:{free_port()}"
+    with library.Cache(down, cachedir=str(config / "cache")) as cache:
+        cache.save_return(a_return("waiting", "a"))
+    done = jobcache("-c", config, "export", "--user", "nobody")
+    assert done.returncode == 1 and "jobcache drain" in done.stderr
+
+
+def test_progress_is_shown_on_a_terminal(history, fresh_url):
+    ours, theirs = os.openpty()
+    command = [COMMAND, "--url", fresh_url("file"), "import", history]
+    environment = clean_environment(TERM="xterm")
+    subprocess.run(command, stdout=subprocess.DEVNULL, stderr=theirs, env=environment, check=True)
+    os.close(theirs)
+    with open(ours, "rb", buffering=0) as terminal:
+        assert re.search(rb"Jobs: \d+ +Returns and events: \d+", terminal.read(4096))

@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import re
 import sqlite3
 from pathlib import Path
 
@@ -87,8 +88,7 @@ def test_one_changed_byte_is_found_set_aside_and_mended_from_a_backup(url, rot, 
     report = verify(url, "--repair", cwd=tmp_path)
     assert report["ok"] and verify(url)["ok"]
     assert export_of(url).splitlines() == sound
-    (repair,) = report["repairs"]
-    aside = Path(repair.split()[-1])
+    (aside,) = map(Path, re.findall(r"/\S+(?:jsonl|damaged)$", "\n".join(report["repairs"]), re.M))
     kept = aside.read_bytes()
     if aside.suffix == ".jsonl":
         (line,) = [line for line in objects(kept.decode()) if line["kind"] == "damaged"]
@@ -115,6 +115,26 @@ def test_a_move_takes_all_but_the_damaged_record_and_names_it(fresh_url, rot):
     report = import_into(fresh_url("file"), url, status=1)
     assert (report["imported"]["returns"], report["skipped"]) == (3, 1)
     assert "the return of 'b' for job 'hit'" in report["stderr"]
+
+
+def test_a_ruined_page_costs_a_move_only_the_jobs_on_it(fresh_url):
+    url = fresh_url("sqlite")
+    master = Master(url)
+    for job in range(100):
+        master.run(f"job{job}", {"a": f"value-of-{job}"})
+    master.cache.close()
+    in_sqlite(url, "PRAGMA wal_checkpoint(TRUNCATE)")
+    content = path_of(url).read_bytes()
+    size = int.from_bytes(content[16:18], "big")
+    with open(path_of(url), "r+b") as file:
+        for found in re.finditer(b"value-of-50", content):
+            file.seek(found.start() // size * size)
+            file.write(bytes(size))
+
+    assert not verify(url)["ok"]
+    report = import_into(fresh_url("file"), url, status=1)
+    assert "job 'job50' cannot be read" in report["stderr"]
+    assert 0 < report["skipped"] == 100 - report["imported"]["jobs"] < 60
 
 
 def test_a_lost_load_is_derived_from_the_first_return(fresh_url):

@@ -22,7 +22,7 @@ def test_the_documented_way_back_gives_local_cache_the_same_jobs(fresh_url, tmp_
     (config / "master.d" / "jobcache.conf").write_text(jobcache("salt-config", "-c", config).stdout)
 
     (script,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/migration.md").read_text(), re.S)
-    output_of(os.environ["SALT_PYTHON"], "-c", script, config, cwd=tmp_path)
+    output_of(os.environ["SALT_PYTHON"], "-c", script, config / "master", cwd=tmp_path)
 
     import_into(again, config / "cache")
     before, after = (replay.answers(replay.load_returner(url)) for url in (store, again))

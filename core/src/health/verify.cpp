@@ -51,10 +51,18 @@ struct Survey {
   }
 };
 
+// A backend may come upon the same damage twice.
+std::vector<std::string> examination(Store& store, jobcache_examination which) {
+  std::vector<std::string> findings = store.examine(which);
+  std::set<std::string> seen;
+  std::erase_if(findings, [&](const std::string& line) { return !seen.insert(line).second; });
+  return findings;
+}
+
 Survey survey(Store& store, LogLines& warnings, const std::function<void(int64_t)>& progress) {
   Survey found;
   std::vector<std::string>& problems = found.report.problems;
-  problems = store.examine(JOBCACHE_EXAMINE_VERIFY);
+  problems = examination(store, JOBCACHE_EXAMINE_VERIFY);
   found.backend_complains = !problems.empty();
   const auto choose = [&](std::span<const Fact> heads) {
     found.look_at_job(heads);
@@ -62,13 +70,10 @@ Survey survey(Store& store, LogLines& warnings, const std::function<void(int64_t
     return kAllKinds;
   };
   for (const Space space : kSpaces) {
-    try {
-      walk_facts(store, {.space = space, .choose = choose},
-                 [&](Fact& fact) { found.look_at(fact); });
-    } catch (const Error& error) {
-      if (error.code() != Error::kFailed) throw;
+    const auto look = [&](Fact& fact) { found.look_at(fact); };
+    for (std::string& finding : walk_facts(store, {.space = space, .choose = choose}, look)) {
       found.backend_complains = true;
-      problems.push_back(concat("not all could be read: ", error.what()));
+      problems.push_back(std::move(finding));
     }
   }
   // What reading ran into is news only if the examination did not see it.
@@ -115,7 +120,8 @@ VerifyReport verify_store(const Options& options, bool repair,
     found = survey(store, warnings, progress);
   };
   // Always asked: a backend may tidy up what is no problem, such as the remains of a torn write.
-  repairs = store.examine(JOBCACHE_EXAMINE_REPAIR);
+  repairs = examination(store, JOBCACHE_EXAMINE_REPAIR);
+  const std::set<std::string> known(found.report.problems.begin(), found.report.problems.end());
   if (found.backend_complains) look_again();
   if (!found.damaged_jobs.empty()) {
     Salvage salvage(store, options);
@@ -140,6 +146,7 @@ VerifyReport verify_store(const Options& options, bool repair,
     problem = std::move(*same);
     repairs.erase(same);
   }
+  std::erase_if(repairs, [&](const std::string& line) { return known.contains(line); });
   found.report.repairs = std::move(repairs);
   return found.report;
 }

@@ -60,8 +60,11 @@ void export_history(const Options& options, JobFilter filter,
 
   LogLines damage;
   Store store(options.url, options, damage);
-  walk_facts(store, {Space::kJobs, since, until, choose}, give);
-  if (!selective) walk_facts(store, {.space = Space::kEvents, .choose = choose_minute}, give);
+  const auto export_all = [&](const Walk& walk) {
+    for (const std::string& finding : walk_facts(store, walk, give)) skipped("damage: " + finding);
+  };
+  export_all({Space::kJobs, since, until, choose});
+  if (!selective) export_all({.space = Space::kEvents, .choose = choose_minute});
   for (const std::string& finding : distinct_messages(damage)) skipped("damage: " + finding);
 
   for (const Backlog& backlog : Storage(options).backlogs()) {

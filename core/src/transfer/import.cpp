@@ -60,10 +60,12 @@ void import_store(const std::string& url, Importer& importer) {
                        source.plugin().name == "postgres" ? ", or add --from pgjsonb" : ""));
   }
   for (const Space space : {Space::kJobs, Space::kEvents}) {
-    walk_facts(source, {.space = space, .choose = kinds_worth_moving}, [&](Fact& fact) {
-      if (!intact(fact, true)) return importer.skip(record_name(fact), "it is damaged");
-      importer.attempt([&] { return record_name(fact); }, [&] { importer.add_stored(fact); });
-    });
+    const auto unreadable =
+        walk_facts(source, {.space = space, .choose = kinds_worth_moving}, [&](Fact& fact) {
+          if (!intact(fact, true)) return importer.skip(record_name(fact), "it is damaged");
+          importer.attempt([&] { return record_name(fact); }, [&] { importer.add_stored(fact); });
+        });
+    for (const std::string& finding : unreadable) importer.skip("damage", finding);
   }
   for (const std::string& finding : distinct_messages(damage)) importer.skip("damage", finding);
 }

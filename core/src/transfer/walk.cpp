@@ -21,18 +21,23 @@ class Walker {
   Walker(Store& store, const Walk& walk, const std::function<void(Fact&)>& each)
       : store_(store), walk_(walk), each_(each) {}
 
-  void run() {
+  std::vector<std::string> run() {
     ScanQuery query{.space = walk_.space};
     if (walk_.since > 0) query.after = {walk_.since, {}};
     for (;;) {
-      std::vector<Position> page = store_.scan(query);
+      std::vector<Position> page;
+      try {
+        page = store_.scan(query);
+      } catch (const Error& error) {
+        note_unreadable("the list of jobs", error);
+      }
       std::erase_if(page, [&](const Position& job) { return job.started > walk_.until; });
       for (std::span<const Position> rest = page; !rest.empty();) {
         const auto batch = rest.first(std::min(batch_, rest.size()));
         rest = rest.subspan(batch.size());
         visit(jobs_of(batch));
       }
-      if (page.size() < query.limit) return;
+      if (page.size() < query.limit) return std::move(unreadable_);
       query.after = page.back();
     }
   }
@@ -50,12 +55,31 @@ class Walker {
     return std::ranges::equal_range(sorted, job, {}, &Fact::job);
   }
 
+  // Only what the store refuses is passed over. An outage ends the walk.
+  void note_unreadable(std::string_view what, const Error& error) {
+    if (error.code() != Error::kFailed) throw Error(error);
+    unreadable_.push_back(concat(what, " cannot be read: ", error.what()));
+  }
+
   std::vector<Fact> read(ReadQuery query) {
     std::vector<std::string> distinct(query.jobs.begin(), query.jobs.end());
     std::sort(distinct.begin(), distinct.end());
     distinct.erase(std::unique(distinct.begin(), distinct.end()), distinct.end());
     query.jobs = distinct;
-    std::vector<Fact> facts = store_.read(query);
+    std::vector<Fact> facts;
+    try {
+      facts = store_.read(query);
+    } catch (const Error& error) {
+      if (distinct.size() == 1 || error.code() != Error::kFailed) {
+        note_unreadable(concat("job ", quoted(distinct[0])), error);
+        return {};
+      }
+      // One job's damage must not cost its neighbours.
+      for (const std::string& job : distinct) {
+        query.jobs = {&job, 1};
+        std::ranges::move(read(query), std::back_inserter(facts));
+      }
+    }
     std::sort(facts.begin(), facts.end(),
               [](const Fact& one, const Fact& other) { return one.identity() < other.identity(); });
     return facts;
@@ -127,12 +151,15 @@ class Walker {
   size_t batch_ = 2;
   std::vector<std::string> small_jobs_;
   std::vector<Kinds> small_kinds_;
+  std::vector<std::string> unreadable_;
 };
 
 }  // namespace
 
-void walk_facts(Store& store, const Walk& walk, const std::function<void(Fact&)>& each) {
-  Walker(store, walk, each).run();
+std::vector<std::string> walk_facts(Store& store, const Walk& walk,
+                                    const std::function<void(Fact&)>& each) {
+  store.exists();  // Throws for a store that does not open, which is no damage to pass over.
+  return Walker(store, walk, each).run();
 }
 
 Kinds kinds_worth_moving(std::span<const Fact> job) {

@@ -17,7 +17,9 @@ struct Walk {
 };
 
 // Oldest job first, and a job's facts together, in order of identity. Damaged facts are given too.
-void walk_facts(Store& store, const Walk& walk, const std::function<void(Fact&)>& each);
+// Returns, a sentence each, what the backend could not read.
+std::vector<std::string> walk_facts(Store& store, const Walk& walk,
+                                    const std::function<void(Fact&)>& each);
 
 // The kinds that make up a job or a group of events to its readers. The others serve only the store
 // that they are in.
