@@ -200,3 +200,12 @@ def test_progress_is_shown_on_a_terminal(history, fresh_url):
     os.close(theirs)
     with open(ours, "rb", buffering=0) as terminal:
         assert re.search(rb"Jobs: \d+ +Returns and events: \d+", terminal.read(4096))
+
+
+def test_a_return_with_a_key_named_minions_gains_no_list_of_minions(fresh_url, tmp_path):
+    master = Master(fresh_url("file"))
+    master.answer("job", "a", Minions=["b"])
+    (tmp_path / "export").write_text(export_of(master.url))
+    store = fresh_url("file")
+    import_into(store, tmp_path / "export")
+    assert export_of(store) == export_of(master.url)

@@ -194,7 +194,7 @@ Fact CheckedReturn::derived_load(Stamp stamp) const {
   const std::string hollow =
       concat(whole.substr(0, before), "\xc0", whole.substr(before + result.size()));
   Draft draft(Value::trusted(hollow));
-  draft.apply(without_keys(draft.value(), {"return"}));
+  draft.apply(without_keys(draft.value(), {"return", "Minions"}));
   if (static_cast<int64_t>(draft.value().bytes().size()) > options_.limits.return_size) {
     draft.apply(without_keys(Value::trusted(with_marker(envelope_, {})), {"return"}));
   }
