@@ -25,6 +25,7 @@ Duration ample(Duration patience) { return std::max(patience, 30 * kSecond); }
 Role survey(const Options& options, Duration patience) {
   Child surveyor([&]() -> std::string {
     Subject subject(options);
+    subject.store().exists();  // A wrong URL is the user's error, not a broken promise.
     if (subject.is_sink()) return "sink";
     for (const Space space : kSpaces) {
       if (subject.store().scan({.space = space, .limit = 1}).empty()) continue;

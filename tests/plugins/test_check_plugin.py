@@ -126,6 +126,7 @@ def test_the_check_stops_at_a_store_that_cannot_be_emptied(tmp_path):
     [
         (["nosuch://"], "unknown URL scheme 'nosuch'"),
         (["file://relative"], "three slashes"),
+        (["jsonl://relative"], "three slashes"),
         (["file://{folder}/jobs", "--only", "flying"], "no promise has the words 'flying'"),
         (["file://{folder}/jobs", "--timeout", "0"], "--timeout"),
     ],
