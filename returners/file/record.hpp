@@ -63,8 +63,8 @@ struct Frame {
 
   State state = kBad;
   uint64_t head_size = kFrameHeaderSize;  // All that comes before the payload.
-  uint64_t size = 0;
-  Record record;  // Without its payload.
+  uint64_t size = 0;                      // 0 without a sound header.
+  Record record;                          // Without its payload.
 };
 
 // Parses the head of the frame at the start of `bytes`, which may be anything.

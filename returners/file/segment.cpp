@@ -58,8 +58,13 @@ Piece Scanner::next() {
     return {Piece::kTorn, at, end_ - at};
   }
   last_size_ = 0;
+  // Damage ends at a torn frame too: left in place, the next write's first bytes could complete it.
+  const auto ends_here = [&](const Frame& next) {
+    const bool has_header = next.state == Frame::kShort && next.size > 0;
+    return next.state == Frame::kSound || (has_header && frame.state == Frame::kBad);
+  };
   do ++at_;
-  while (at_ < end_ && head_at(at_).state != Frame::kSound);
+  while (at_ < end_ && !ends_here(head_at(at_)));
   // What is torn gets cut off, so nothing is called so that has a sound frame after it.
   const bool torn = frame.state == Frame::kShort && at_ == end_;
   return {torn ? Piece::kTorn : Piece::kDamage, at, at_ - at};

@@ -179,6 +179,20 @@ TEST(FileStore, KeepsTheRecordsThatFollowAStaleHeader) {
   EXPECT_EQ(Client(scratch.path()).everything(), (Lines{"second 1  0 ", "third 1  0 "}));
 }
 
+TEST(FileStore, CutsOffATornWriteThatFollowsDamage) {
+  const Scratch scratch;
+  Client(scratch.path()).put({{"first", JOBCACHE_KIND_LOAD}});
+  const size_t first_size = scratch.files().begin()->second.size();
+  Client(scratch.path()).put({{"torn", JOBCACHE_KIND_LOAD}});
+  auto [name, bytes] = *scratch.files().begin();
+  bytes[0] ^= 1;
+  bytes.pop_back();
+  scratch.write(name, bytes);
+  Client(scratch.path()).put({{"third", JOBCACHE_KIND_LOAD}});
+  EXPECT_EQ(scratch.files()[name].size(), 2 * first_size);
+  EXPECT_EQ(Client(scratch.path()).everything(), Lines{"third 1  0 "});
+}
+
 TEST_F(SmallStore, RebuildsARunWhoseEntryLeadsOutOfTheLog) {
   const std::string name = std::ranges::find_if(files_, [](const auto& file) {
                              return file.first.ends_with(".idx");
