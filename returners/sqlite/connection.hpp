@@ -21,6 +21,7 @@ class Error : public plugin::Failure {
       : Failure(status, message), code_(code) {}
 
   int code() const { return code_; }  // SQLite's extended result code.
+  bool is_lack_of_room() const { return code_ == SQLITE_FULL; }
   bool is_damage() const { return (code_ & 0xff) == SQLITE_CORRUPT; }
 
  private:

@@ -19,6 +19,8 @@ constexpr char kFileSettings[] = "PRAGMA auto_vacuum = INCREMENTAL;\nPRAGMA jour
 constexpr int kCheckpointPages = 2000;
 constexpr int64_t kLogBytes = int64_t{2} * kCheckpointPages * 4096;
 constexpr std::chrono::milliseconds kWaitForReaders{20};
+// Room that the log keeps even when it is empty, since deleting has to write too.
+constexpr off_t kLogReserve = off_t{1} << 20;
 
 std::string folder_of(const std::string& path) {
   return path.substr(0, std::max<size_t>(path.rfind('/'), 1));
@@ -135,6 +137,9 @@ void Database::connect(std::string_view options, std::chrono::milliseconds patie
   // The last to close would otherwise remove the log's files, which readers cannot make again.
   int keep = 1;
   sqlite3_file_control(sql().handle(), "main", SQLITE_FCNTL_PERSIST_WAL, &keep);
+  // Without a chunk size, SQLite ignores the hints of claim_room().
+  int chunk = 4096;
+  sqlite3_file_control(sql().handle(), "main", SQLITE_FCNTL_CHUNK_SIZE, &chunk);
   // This takes the place of SQLite's automatic checkpoints.
   sqlite3_wal_hook(
       sql().handle(),
@@ -221,10 +226,11 @@ int64_t Database::bytes() const {
   return total;
 }
 
-bool Database::is_stale() const {
+bool Database::is_stale() {
   struct stat now {};
-  return unshared_ || no_room_ || stat(settings_.path.c_str(), &now) != 0 ||
-         now.st_ino != file_.st_ino || now.st_dev != file_.st_dev;
+  if (unshared_ || no_room_ || stat(settings_.path.c_str(), &now) != 0) return true;
+  file_.st_size = now.st_size;
+  return now.st_ino != file_.st_ino || now.st_dev != file_.st_dev;
 }
 
 // The commit is already safe in the log, so a checkpoint that fails is only tried again later.
@@ -234,23 +240,41 @@ void Database::checkpoint_if_due() {
   if (log_pages_ < 2 * kCheckpointPages) {
     sqlite3_wal_checkpoint(sql().handle(), nullptr);
   } else {
-    truncate_log();  // Overlapping readers, or one huge write, have made it grow.
+    empty_log(
+        SQLITE_CHECKPOINT_TRUNCATE);  // Overlapping readers, or one huge write, have made it grow.
   }
 }
 
-void Database::truncate_log() {
+void Database::empty_log(int mode) {
   const auto patience = sql().patience();
   sql().set_patience(kWaitForReaders);
-  if (sqlite3_wal_checkpoint_v2(sql().handle(), nullptr, SQLITE_CHECKPOINT_TRUNCATE, nullptr,
-                                nullptr) == SQLITE_OK) {
+  if (sqlite3_wal_checkpoint_v2(sql().handle(), nullptr, mode, nullptr, nullptr) == SQLITE_OK) {
     log_pages_ = next_checkpoint_ = 0;
   }
   sql().set_patience(patience);
+  if (const plugin::Fd log = folder_.try_open(name_ + "-wal", O_WRONLY)) {
+    std::ignore = fallocate(log.get(), FALLOC_FL_KEEP_SIZE, 0, kLogReserve);
+  }
 }
 
 void Database::shrink_log() {
   const auto held = lock();
-  truncate_log();
+  empty_log(SQLITE_CHECKPOINT_TRUNCATE);
+}
+
+void Database::rewind_log() {
+  const auto held = lock();
+  empty_log(SQLITE_CHECKPOINT_RESTART);
+}
+
+void Database::claim_room() {
+  if (page_size_ == 0) page_size_ = sql().integer("PRAGMA page_size");
+  const int64_t needed = sql().integer("PRAGMA page_count") * page_size_;
+  if (needed <= file_.st_size) return;
+  sqlite3_int64 size = needed + std::min<int64_t>(needed / 64, kLogReserve);
+  if (sqlite3_file_control(sql().handle(), "main", SQLITE_FCNTL_SIZE_HINT, &size) != SQLITE_OK) {
+    throw sql().error(SQLITE_FULL);
+  }
 }
 
 Database::Transaction::Transaction(Database& database, Mode mode) : database_(database) {

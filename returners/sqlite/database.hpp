@@ -55,9 +55,14 @@ class Database {
   int64_t bytes() const;
 
   // Whether to open the store afresh, say because its file was removed or replaced.
-  bool is_stale() const;
+  bool is_stale();
   // Moves the log into the database and empties it, unless a reader is in the way.
   void shrink_log();
+  // Likewise, but the log keeps its room for the next writes.
+  void rewind_log();
+  // Makes the database file large enough for the open transaction. The log can then always be
+  // moved into it, and so a full disk leaves expiry the means to delete.
+  void claim_room();
 
  private:
   std::optional<struct stat> about(std::string_view suffix) const;
@@ -72,7 +77,7 @@ class Database {
   int64_t stored_format();
   void migrate();
   void checkpoint_if_due();
-  void truncate_log();
+  void empty_log(int mode);
 
   Settings settings_;
   std::string name_;
@@ -81,6 +86,7 @@ class Database {
   plugin::Fd lock_file_;
   bool unshared_ = false;         // Opened without the log's index, so blind to writers.
   std::optional<Error> no_room_;  // Why the store was opened for reading only.
+  int64_t page_size_ = 0;
   int log_pages_ = 0;
   int next_checkpoint_ = 0;
   std::optional<Connection> connection_;

@@ -16,6 +16,23 @@ constexpr size_t kMostInlineBytes = 300;
 constexpr std::chrono::milliseconds kSlice{8};
 void let_writers_in() { sqlite3_sleep(2); }
 
+// Runs `work(until)` as one transaction. On a full disk it tries ever shorter ones, until one fits
+// into the room that the log has.
+template <class Work>
+void in_a_slice(Database& database, const Work& work) {
+  for (std::chrono::microseconds slice = kSlice;; slice /= 4) {
+    try {
+      Transaction transaction(database, Transaction::kWrite);
+      work(Clock::now() + slice);
+      transaction.commit();
+      return;
+    } catch (const Error& error) {
+      if (!error.is_lack_of_room() || slice.count() == 0) throw;
+      database.rewind_log();
+    }
+  }
+}
+
 Value stored(Connection& sql, jobcache_bytes bytes) {
   if (bytes.size <= kMostInlineBytes) return view(bytes);
   sql.run("INSERT INTO blobs (bytes) VALUES (?)", {view(bytes)});
@@ -166,18 +183,19 @@ void put(Database& database, std::span<const jobcache_fact> facts,
                        receipts.subspan(first, end - first));
   }
   work_off_backlog(database.sql(), put_off);
+  database.claim_room();
   transaction.commit();
 }
 
 void erase(Database& database, std::span<jobcache_erasure> jobs) {
-  for (auto job = jobs.begin(); job != jobs.end();) {
-    if (job != jobs.begin()) let_writers_in();
-    Transaction transaction(database, Transaction::kWrite);
-    const auto until = Clock::now() + kSlice;
-    do {
-      job->erased = erase_job(database.sql(), *job);
-    } while (++job != jobs.end() && Clock::now() < until);
-    transaction.commit();
+  for (auto next = jobs.begin(); next != jobs.end();) {
+    if (next != jobs.begin()) let_writers_in();
+    in_a_slice(database, [&, first = next](Clock::time_point until) {
+      next = first;
+      do {
+        next->erased = erase_job(database.sql(), *next);
+      } while (++next != jobs.end() && Clock::now() < until);
+    });
   }
 }
 
@@ -185,19 +203,18 @@ bool tidy(Database& database) {
   Connection& sql = database.sql();
   if (!is_untidy(sql)) return false;
   let_writers_in();
-  Transaction transaction(database, Transaction::kWrite);
-  const auto until = Clock::now() + kSlice;
-  do {
-    if (has_erased(sql)) {
-      sweep(sql, until);
-    } else if (has_room_to_give(sql)) {
-      sql.run("PRAGMA incremental_vacuum(32)");
-    } else {
-      break;
-    }
-  } while (Clock::now() < until);
+  in_a_slice(database, [&](Clock::time_point until) {
+    do {
+      if (has_erased(sql)) {
+        sweep(sql, until);
+      } else if (has_room_to_give(sql)) {
+        sql.run("PRAGMA incremental_vacuum(32)");
+      } else {
+        break;
+      }
+    } while (Clock::now() < until);
+  });
   const bool more = is_untidy(sql);
-  transaction.commit();
   if (!more) database.shrink_log();  // The file gets shorter only at a checkpoint.
   return more;
 }

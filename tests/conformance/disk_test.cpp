@@ -133,7 +133,6 @@ TEST_P(Disk, AFullFilesystemIsAClearErrorAndHarmsNothingStored) {
 }
 
 TEST_P(Disk, ExpiryMakesRoomOnAFilesystemThatTheStoreHasFilled) {
-  if (is_sqlite()) GTEST_SKIP() << "SQLite needs room in its log even to delete";
   on_filesystem("size=24m", [&] {
     const std::string value = Packer().binary(noise(1, 50'000)).take();
     int written = 0;
