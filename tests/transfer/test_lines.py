@@ -77,6 +77,7 @@ def test_each_bad_line_is_reported_by_number_and_the_others_are_kept(store, tmp_
         b'{"tag": "a", "data": {"_stamp": "1/2/2024"}}': "but is '1/2/2024'",
         b'{"kind": "poem"}': "'kind' must be one of",
         b'{"kind": "nocache", "jid": "1", "time": "noon"}': "'time' must be",
+        b'{"kind": "nocache", "jid": "1", "time": "9999-12-31T23:59:59-05:00"}': "'time' must be",
         b"[" * 5000: "nested too deeply",
     }
     content = b"\r\n".join([LINES[0].encode(), b"", *bad, LINES[1].encode()])

@@ -180,7 +180,8 @@ def test_an_import_and_a_verify_run_beside_a_live_master(fresh_url, tmp_path):
         assert jobcache("--url", store, "verify").returncode == 0
         master.advance()
     assert report["imported"] == tally(67, 82)
-    master.verify()
+    assert not master.refused
+    assert library.Cache(store).stats()["returns"] == len(master.acknowledged) + 82
 
 
 def test_an_export_says_that_it_lacks_what_waits_in_the_spool(history, tmp_path):

@@ -134,7 +134,7 @@ def test_a_ruined_page_costs_a_move_only_the_jobs_on_it(fresh_url):
     assert not verify(url)["ok"]
     report = import_into(fresh_url("file"), url, status=1)
     assert "job 'job50' cannot be read" in report["stderr"]
-    assert 0 < report["skipped"] == 100 - report["imported"]["jobs"] < 60
+    assert 0 < report["stderr"].count("damage: job ") == 100 - report["imported"]["jobs"] < 60
 
 
 def test_a_lost_load_is_derived_from_the_first_return(fresh_url):

@@ -186,6 +186,7 @@ std::optional<Time> parse_time(std::string_view text) {
   if ((in.word("T") || in.word(" ")) && !(in.clock(civil) && in.zone(offset))) return std::nullopt;
   const auto time = civil.time();
   if (!time || !in.rest.empty() || *time < offset) return std::nullopt;
+  if (Civil::of(*time - offset).year > 9999) return std::nullopt;  // It could not be written again.
   return *time - offset;
 }
 
