@@ -70,6 +70,7 @@ def test_the_documented_acl_is_enough_and_reading_needs_less(redis):
     assert len(reader.cache.latest()) == 1 and reader.cache.stats()["returns"] == 1
     with pytest.raises(jobcache.UnavailableError, match="ACL SETUSER"):
         reader.answer("job", "b")
+    assert master.command("verify").returncode == 0
     master.now += 9999
     assert master.cache.expire(keep=1)[-1]["jobs"] == 1
 
