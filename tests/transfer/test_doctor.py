@@ -4,6 +4,7 @@ import contextlib
 import os
 import pwd
 import re
+import shutil
 import sqlite3
 import tempfile
 import time
@@ -13,7 +14,7 @@ import pytest
 from support.command import jobcache, run
 from support.daemon import free_port
 from support.moving import export_of, master_config
-from support.paths import COMMAND
+from support.paths import BUILD, COMMAND
 from support.postgres import Postgres
 from support.redis import Redis
 from support.stories import Master, a_return, objects
@@ -153,24 +154,46 @@ def test_a_cluster_whose_server_is_named_by_loopback_is_told_so(doctor, fresh_ur
     assert "cluster" in checkup.checks("warning") | checkup.checks("problem")
 
 
-def test_access_is_checked_for_the_user_that_the_master_runs_as(doctor):
-    is_root = os.geteuid() == 0
+@pytest.fixture
+def open_folder():
+    """One that any user may enter, with a copy of the command and the file plugin."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        url = used(f"file://{folder}/jobs")
-        checkup = doctor(url, user="nobody")
-        if not is_root:
-            assert "run this as root" in checkup.said("user", "warning")
-            return
-        assert checkup.status == 1 and "Permission denied" in checkup.said("store")
-
+        for part in ["bin/jobcache", "lib/jobcache/file.so"]:
+            (folder / part).parent.mkdir(parents=True)
+            shutil.copy(BUILD / part, folder / part)
         for path in [folder, *folder.rglob("*")]:
-            os.chown(path, pwd.getpwnam("nobody").pw_uid, -1)
-        assert "user nobody can write" in doctor(url, user="nobody").said("write", "ok")
-        for path in folder.rglob("*"):
-            path.chmod(0o500)
-        assert "Permission denied" in doctor(url, user="nobody").said("write")
-    assert "there is no user" in doctor(url, user="no-such-user").said("user")
+            path.chmod(0o755)
+        yield folder
+
+
+def test_access_is_checked_for_the_user_that_the_master_runs_as(open_folder):
+    store = open_folder / "jobs"
+    url = used(f"file://{store}")
+
+    def doctor(user="nobody"):
+        config = master_config(open_folder / "etc", url, user=user)
+        return Checkup(run(open_folder / "bin/jobcache", "-c", config, "--out", "json", "doctor"))
+
+    assert "there is no user" in doctor("no-such-user").said("user")
+    if os.geteuid() != 0:
+        assert "run this as root" in doctor("root").said("user", "warning")
+        return
+    checkup = doctor()
+    assert checkup.status == 1 and "Permission denied" in checkup.said("store")
+    assert "user nobody may not write" in checkup.said("spool")
+
+    for path in [store, *store.rglob("*")]:
+        os.chown(path, pwd.getpwnam("nobody").pw_uid, -1)
+    assert "user nobody can write" in doctor().said("write", "ok")
+    for path in store.rglob("*"):
+        path.chmod(0o400)
+    assert "Permission denied" in doctor().said("write")
+
+    (open_folder / "lib").chmod(0o700)
+    checkup = doctor()
+    assert "user nobody may not read" in checkup.said("plugin")
+    assert checkup.checks("problem") == {"plugin"}
 
 
 def test_a_disk_that_is_nearly_full_is_a_problem(tmp_path):

@@ -85,13 +85,13 @@ class Doctor {
   }
 
   Checkup run() {
-    // Loaded first, so that the other checks run even if the master's user could not load it.
+    // Found with the present rights: to a user who may not read it, it would just seem missing.
     std::optional<Plugin> plugin;
     attempt("plugin",
             [&] { plugin = load_plugin(plugin_name_for(options_.url), options_.plugin_dirs); });
     take_on_user();
-    if (plugin) {
-      check_files(*plugin);
+    if (plugin) check_files(*plugin);
+    if (plugin && may_access(plugin->path, R_OK)) {
       attempt("store", [&] { check_store(); });
       attempt("spool", [&] { check_spools(); });
     }
