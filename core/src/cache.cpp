@@ -24,41 +24,26 @@ Options completed(Options options) {
   return options;
 }
 
-// A job's load goes with its returns every time, and nearly always loses: leaving it out would be
-// wrong whenever the job has just expired. Deriving it is a fifth of the work, though. So in a
-// flurry of returns the one just stored is offered again, as it would outrank a new one anyway.
-int write_return(Core& core, std::string_view payload) {
-  constexpr Duration kFlurry = 10 * kMillisecond;
-  const Stamp stamp = core.stamp();
-  const CheckedReturn checked(core.options, payload);
-  std::unique_ptr<Fact> last(core.last_derived_load.exchange(nullptr));
-  const bool serves = last && last->job == checked.jid() && last->time < stamp.time &&
-                      stamp.time - last->time < kFlurry;
-  Fact facts[] = {serves ? std::move(*last) : checked.derived_load(stamp), checked.fact(stamp)};
-  const int verdict = core.write(facts).back().verdict;
-  if (!last) last = std::make_unique<Fact>();
-  *last = std::move(facts[0]);
-  delete core.last_derived_load.exchange(last.release());
-  if (const auto refusal = checked.refusal()) throw Error(Error::kInvalid, *refusal);
-  return verdict;
-}
-
-void write_returns(Core& core, std::span<const std::string_view> payloads) {
+// Returns the last return's verdict.
+int write_returns(Core& core, std::span<const std::string_view> payloads) {
   const Stamp stamp = core.stamp();
   std::vector<Fact> facts;
   facts.reserve(payloads.size() + 1);
   std::optional<std::string> refusal;
+  // A job's load goes with its returns every time, and nearly always loses. Remembering that it is
+  // there would be wrong whenever the job has just expired.
   std::set<std::string> has_load;
   for (const std::string_view payload : payloads) {
     const CheckedReturn checked(core.options, payload);
-    if (has_load.insert(checked.jid()).second) {
+    if (payloads.size() == 1 || has_load.insert(checked.jid()).second) {
       facts.push_back(checked.derived_load(stamp));
     }
     facts.push_back(checked.fact(stamp));
     if (!refusal) refusal = checked.refusal();
   }
-  core.write(facts);
+  const auto receipts = core.write(facts);
   if (refusal) throw Error(Error::kInvalid, *refusal);
+  return receipts.empty() ? JOBCACHE_ADDED : receipts.back().verdict;
 }
 
 }  // namespace
@@ -119,16 +104,12 @@ void Cache::save_minions(std::string_view jid, const std::vector<std::string>& m
 }
 
 bool Cache::save_return(std::string_view payload) {
-  const int verdict = write_return(*core_, payload);
+  const int verdict = write_returns(*core_, {&payload, 1});
   return verdict == JOBCACHE_ADDED || verdict == JOBCACHE_DROPPED;
 }
 
 void Cache::save_returns(std::span<const std::string_view> payloads) {
-  if (payloads.size() == 1) {
-    write_return(*core_, payloads[0]);
-  } else {
-    write_returns(*core_, payloads);
-  }
+  write_returns(*core_, payloads);
 }
 
 void Cache::save_end_time(std::string_view jid, std::string_view text) {

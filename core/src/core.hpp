@@ -14,7 +14,6 @@ struct ExpiryMemory;
 
 struct Core {
   explicit Core(Options given);
-  ~Core() { delete last_derived_load.load(); }
 
   Time now() const { return options.clock ? options.clock() : system_time(); }
   Stamp stamp() const { return {now(), options.master}; }
@@ -26,8 +25,6 @@ struct Core {
   Storage storage;
 
   std::atomic<Time> last_jid{0};
-  // Owned by whoever takes it by exchange. See write_return.
-  std::atomic<Fact*> last_derived_load{nullptr};
   // What one round of expiry leaves for the next. Taken by exchange, so that no lock is held.
   std::atomic<std::shared_ptr<ExpiryMemory>> expiry_memory;
 };
