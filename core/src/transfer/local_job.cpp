@@ -143,15 +143,15 @@ class LocalJob {
 
   void import_other(const std::string& name) {
     if (name == "jid" || name == "endtime" || name == ".load.p" || name == ".minions.p") return;
-    constexpr std::string_view kPrefix = ".minions.";
-    constexpr std::string_view kSuffix = ".p";
-    const bool is_list = name.starts_with(kPrefix) && name.ends_with(kSuffix);
+    constexpr std::string_view kListPrefix = ".minions.";
+    constexpr std::string_view kListSuffix = ".p";
+    const bool is_list = name.starts_with(kListPrefix) && name.ends_with(kListSuffix);
     if (!is_list && name != "nocache") throw Error(Error::kInvalid, kNotSalts);
     const auto file = folder_.read(name);
     if (!file) return;
     if (!is_list) return importer_.add(nocache_fact(jid_, stamp_at(file->modified)));
     const std::string syndic =
-        name.substr(kPrefix.size(), name.size() - kPrefix.size() - kSuffix.size());
+        name.substr(kListPrefix.size(), name.size() - kListPrefix.size() - kListSuffix.size());
     importer_.add_roster(jid_, {.minions = minions_in(*file), .syndic = syndic},
                          stamp_at(file->modified));
     any_taken_ = true;

@@ -52,7 +52,8 @@ class Walker {
   }
 
   static std::span<Fact> part_of(std::vector<Fact>& sorted, const std::string& job) {
-    return std::ranges::equal_range(sorted, job, {}, &Fact::job);
+    return {std::ranges::lower_bound(sorted, job, {}, &Fact::job),
+            std::ranges::upper_bound(sorted, job, {}, &Fact::job)};
   }
 
   // Only what the store refuses is passed over. An outage ends the walk.
