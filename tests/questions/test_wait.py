@@ -94,6 +94,15 @@ def test_settle_allows_for_minions_that_are_added_late(master):
     assert master.cache.wait("j", settle=0.3, on_progress=steps)[0]["succeeded"] == ["a", "b"]
 
 
+def test_a_wait_that_times_out_before_it_has_settled_is_not_green(master):
+    master.run("j", {"a": True})
+    done = master.command("wait", "j", "--settle=1h", "--timeout=50ms")
+    assert done.returncode == 3 and "before the job had settled" in done.stdout
+    assert master.cache.wait("j", settle=3600, timeout=0)[0]["state"] == "incomplete"
+    assert master.command("wait", "j", "--settle=50ms", "--timeout=1h").returncode == 0
+    assert master.command("wait", "j", "--timeout=0").returncode == 0
+
+
 def test_the_callback_has_a_turn_at_every_poll_and_can_end_the_wait(master):
     master.publish("j", ["a", "b"])
     master.answer("j", "a")

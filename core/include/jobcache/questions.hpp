@@ -45,6 +45,7 @@ struct Status {
   bool reused = false;   // The jid was published again with another function or other arguments.
   bool nocache = false;  // Its returns are not kept, so all minions stay missing.
   bool partial = false;
+  bool unsettled = false;  // A wait timed out before it had settled, so more minions may come.
   std::vector<std::string> expected;
   std::vector<std::string> succeeded;  // These two hold unexpected minions too.
   std::vector<std::string> failed;

@@ -158,6 +158,9 @@ std::vector<std::string> notes_on(const Status& status) {
   } else if (!status.expected_known) {
     notes.emplace_back("it is not known which minions should answer; name them with 'expect'");
   }
+  if (status.unsettled) {
+    notes.emplace_back("the timeout came before the job had settled, so more minions may come");
+  }
   if (status.nocache) {
     notes.emplace_back("the job was published with nocache, so its returns are not kept");
   }

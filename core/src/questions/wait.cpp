@@ -30,17 +30,25 @@ class Vigil {
       const Time now = steady_time();
       if (patience_.on_poll) patience_.on_poll(progress_);
       if (is_over(before)) return std::move(statuses_);
-      if (patience_.timeout && now - began >= *patience_.timeout) break;
+      if (patience_.timeout && now - began >= *patience_.timeout) return give_up(before);
 
       Duration rest = std::clamp(kPausePerWork * reading_took_, pause, kLongestPause);
       if (patience_.timeout) rest = std::min(rest, *patience_.timeout - (now - began));
       std::this_thread::sleep_for(std::chrono::microseconds(rest));
     }
-    if (statuses_.empty()) throw Error(Error::kUnavailable, progress_.outage);
-    return std::move(statuses_);
   }
 
  private:
+  std::vector<Status> give_up(Time polled) {
+    if (statuses_.empty()) throw Error(Error::kUnavailable, progress_.outage);
+    for (Status& status : statuses_) {
+      if (is_settled(polled) || status.verdict >= Verdict::kIncomplete) continue;
+      status.unsettled = true;
+      status.verdict = Verdict::kIncomplete;
+    }
+    return std::move(statuses_);
+  }
+
   void poll() {
     progress_.outage.clear();
     reading_took_ = 0;
@@ -115,10 +123,13 @@ class Vigil {
     progress_.expected = returned + missing;
   }
 
+  bool is_settled(Time polled) const {
+    return patience_.settle <= 0 || polled - last_change_ >= patience_.settle;
+  }
+
   // Judged by when the poll began: only then has it seen all that was written in time.
   bool is_over(Time polled) const {
-    if (!progress_.outage.empty()) return false;
-    if (patience_.settle > 0 && polled - last_change_ < patience_.settle) return false;
+    if (!progress_.outage.empty() || !is_settled(polled)) return false;
     return std::ranges::all_of(statuses_, [&](const Status& status) {
       if (status.known && status.nocache) return true;
       if (!status.expected_known) return polled - grace_began_ >= patience_.grace;
