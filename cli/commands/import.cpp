@@ -22,15 +22,18 @@ std::vector<Cell> tally_cells(std::string title, const Tally& tally) {
           {with_commas(tally.events)}};
 }
 
-std::string retention_warning(const Tally& overdue, bool retention_known) {
+std::string retention_warning(const Tally& overdue, const Options& options) {
   std::vector<std::string> parts;
   if (overdue.jobs > 0) parts.push_back(with_commas(overdue.jobs) + " of the jobs");
   if (overdue.events > 0) parts.push_back(with_commas(overdue.events) + " of the events");
   return concat("jobcache: warning: ", join(parts, " and "), " are older than ",
-                retention_known ? "the retention in force, so the master will expire them at once"
-                                : "Salt's default retention of 24 hours; a master that has it will "
-                                  "expire them at once",
-                ". To keep them, raise keep_jobs_seconds, restart the master and import again");
+                options.keep ? "the retention in force, so the master will expire them at once"
+                             : "Salt's default retention of 24 hours; a master that has it will "
+                               "expire them at once",
+                ". To keep them, raise keep_jobs_seconds",
+                overdue.jobs > 0 && !options.rules.empty() ? " and the keep of their rules" : "",
+                overdue.events > 0 && options.keep_events ? " and keep_events" : "",
+                ", restart the master and import again");
 }
 
 Exit run_import(const Setup& setup, const Arguments& arguments, Output& output) {
@@ -69,7 +72,7 @@ Exit run_import(const Setup& setup, const Arguments& arguments, Output& output) 
     output.row(row.take());
   }
   if (report.overdue.total() > 0) {
-    output.note(retention_warning(report.overdue, options.keep.has_value()));
+    output.note(retention_warning(report.overdue, options));
   }
   const bool found_any = report.imported.total() + report.present.total() > 0;
   if (!found_any && report.skipped == 0) output.note("jobcache: warning: the source holds no jobs");

@@ -194,6 +194,13 @@ def test_a_folder_copied_without_its_times_still_has_its_age(store, tmp_path, en
     assert times_of_returns(store) == {"a": f"2020-03-01T{time}Z"}
 
 
+def test_the_warning_names_the_rules_if_they_may_be_what_expires_the_jobs(store, tmp_path):
+    local_job(tmp_path / "jobs", JID, {".load.p": LOAD, "a/return.p": DONE})
+    rules = {"jobcache.rules": [{"function": "*", "keep": "5m"}]}
+    config = master_config(tmp_path / "ruled", store, keep_jobs_seconds=0, **rules)
+    assert "the keep of their rules" in import_into(config, tmp_path / "jobs")["stderr"]
+
+
 def test_it_warns_only_if_the_retention_would_expire_the_jobs_at_once(store, tmp_path):
     local_job(tmp_path / "jobs", JID, {".load.p": LOAD, "a/return.p": DONE})
     forever = master_config(tmp_path / "forever", store, keep_jobs_seconds=0)
