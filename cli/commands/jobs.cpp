@@ -11,8 +11,10 @@ namespace {
 
 std::vector<Cell> cells_of(const ListedJob& listed) {
   const Job& job = listed.job;
-  Cell returned{concat(with_commas(listed.succeeded + listed.failed), "/",
-                       listed.expected ? with_commas(*listed.expected) : "?"),
+  // Not out of the expected: a minion that nobody expected would hide a missing one.
+  const int64_t answered = listed.succeeded + listed.failed;
+  Cell returned{concat(with_commas(answered), "/",
+                       listed.expected ? with_commas(answered + listed.missing) : "?"),
                 colour_of(listed.verdict)};
   if (listed.nocache) returned = {"nocache", Colour::kDim};
   Cell failed{listed.failed > 0 ? with_commas(listed.failed) : "", Colour::kRed};

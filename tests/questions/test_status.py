@@ -22,6 +22,8 @@ SUCCESSES = {
     "empty text": {"return": "", "retcode": 0, "success": True},
     "empty map": {"return": {}, "retcode": 0, "success": True},
     "nil": {"return": None, "retcode": 0},
+    "retcode 0 as text": {"return": "x", "retcode": "0"},
+    "a retcode of False": {"return": "x", "retcode": False},
     "salt-ssh": {"fun": "test.ping", "return": True},
     "nothing but a value": {"return": "x"},
     "states": {"fun": "state.apply", "return": FINE, "retcode": 0},
@@ -37,6 +39,8 @@ FAILURES = {
     "exit 3 with output": {"return": "failing", "retcode": 3, "success": False},
     "retcode alone": {"return": "failing", "retcode": 3, "success": True},
     "success alone": {"return": "'no.such' is not available.", "success": False},
+    "a retcode as text": {"return": "failing", "retcode": "1", "success": True},
+    "a retcode of True": {"return": "failing", "retcode": True, "success": True},
     "killed by a signal": {"return": "", "retcode": -9},
     "a state, with retcode 0": {"fun": "state.apply", "return": BROKEN, "retcode": 0},
     "a state, over salt-ssh": {"fun": "state.apply", "return": BROKEN},
@@ -79,6 +83,21 @@ def test_missing_outranks_failed_which_outranks_success(master):
     master.run("k", {"a": True})
     assert verdict(master, "k")[0] == 0
     assert verdict(master, "k", "j", "k")[0] == 1
+
+
+def test_an_unexpected_minion_does_not_hide_a_missing_one_in_the_table_of_jobs(master):
+    master.publish("j", ["a", "b"])
+    master.answer("j", "a")
+    master.answer("j", "stranger")
+    assert " 2/3" in master.command("jobs").stdout
+
+
+def test_python_takes_jids_and_minions_one_by_one_or_in_lists(master):
+    master.run("j", {"a": True, "b": True})
+    master.run("k", {"a": True})
+    assert master.cache.status(["j", "k"]) == master.cache.status("j", "k")
+    assert master.cache.wait(["j"], "k") == master.cache.status("j", "k")
+    assert [row["minion"] for row in master.cache.returns("j", ["b"])] == ["b"]
 
 
 def test_a_name_that_the_master_dropped_from_a_list_is_missing(master):

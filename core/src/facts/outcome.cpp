@@ -69,6 +69,12 @@ bool failed_to_render(const Envelope& envelope, const std::vector<std::string>& 
   });
 }
 
+// A module may set its retcode to anything, such as True or a command's status as text.
+bool is_failing_code(Value code) {
+  if (code.is_text()) return !code.text().empty() && code.text() != "0";
+  return code.boolean() == true || code.number().value_or(0) != 0;
+}
+
 void note_sighting(Value job, std::vector<Sighting>& sightings) {
   const std::string_view jid = job["jid"].text();
   if (!jid.empty()) sightings.push_back({std::string(jid), job["pid"].integer().value_or(0)});
@@ -107,7 +113,7 @@ void judge(const Envelope& envelope, Return& summary) {
   bool failed = false;
   const auto weigh = [&](Value retcode, Value success) {
     for_each_part(retcode, true, [&](Value code) {
-      if (code.number().value_or(0) == 0) return;
+      if (!is_failing_code(code)) return;
       failed = true;
       if (summary.retcode == 0) summary.retcode = code.integer().value_or(1);
     });

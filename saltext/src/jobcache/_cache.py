@@ -21,6 +21,7 @@ Payload = Union[Mapping[str, Any], bytes]  # Bytes are msgpack, and are stored a
 Clock = Callable[[], float]
 Each = Callable[[Any], object]
 SomeCache = TypeVar("SomeCache", bound="Cache")
+Names = Union[str, list[str], tuple[str, ...], set[str]]
 
 
 class Rows(list[Any]):
@@ -57,6 +58,12 @@ def _ids(minions: Iterable[str]) -> tuple[bytes, int]:
     if isinstance(minions, (str, bytes)):
         raise InvalidError("minions is a list of ids, not one text")
     return sized(list(minions))
+
+
+def _flat(names: Iterable[Names]) -> list[str]:
+    """Names given one by one, or in lists."""
+    groups = (name if isinstance(name, (list, tuple, set)) else [name] for name in names)
+    return [name for group in groups for name in group]
 
 
 def _argument(value: object) -> object:
@@ -198,13 +205,13 @@ class Cache:
         row.partial = rows.partial
         return row
 
-    def status(self, *jids: str, **arguments: Any) -> Rows:
+    def status(self, *jids: Names, **arguments: Any) -> Rows:
         """For each job, known or not: who succeeded, who failed and who is missing."""
-        return self.ask("status", jids=jids, **arguments)
+        return self.ask("status", jids=_flat(jids), **arguments)
 
     def wait(
         self,
-        *jids: str,
+        *jids: Names,
         on_return: Each | None = None,
         on_progress: Each | None = None,
         **arguments: Any,
@@ -217,7 +224,9 @@ class Cache:
             if taker := takers.get(row["type"]):
                 taker(row)
 
-        rows.partial = self.stream("wait", take, jids=jids, returns=bool(on_return), **arguments)
+        rows.partial = self.stream(
+            "wait", take, jids=_flat(jids), returns=bool(on_return), **arguments
+        )
         return rows
 
     def active(self, **filters: Any) -> Rows:
@@ -236,9 +245,9 @@ class Cache:
         """A job's minions, grouped by identical result."""
         return self.ask("summary", jid=jid)
 
-    def returns(self, jid: str, *minions: str) -> Rows:
+    def returns(self, jid: str, *minions: Names) -> Rows:
         """The returns of these minions, or of all. `stream` takes a large job in little memory."""
-        return self.ask("returns", jid=jid, minions=minions)
+        return self.ask("returns", jid=jid, minions=_flat(minions))
 
     def events(self, **filters: Any) -> Rows:
         """Stored events, oldest first."""
