@@ -46,7 +46,25 @@ def test_a_missing_library_is_named(tmp_path):
 
 def test_a_file_that_is_no_library_is_named(tmp_path):
     (tmp_path / "odd.so").write_text("not a library\n" * 20)
-    assert f"{tmp_path}/odd.so: invalid ELF header" in refusal(tmp_path)
+    assert refusal(tmp_path) == (
+        f"cannot load the plugin {tmp_path}/odd.so: invalid ELF header; "
+        "install what it needs, or build it again"
+    )
+
+
+def test_a_link_to_nothing_is_named(tmp_path):
+    (tmp_path / "odd.so").symlink_to("gone.so")
+    assert f"{tmp_path}/odd.so: cannot open shared object file" in refusal(tmp_path)
+
+
+def test_a_plugin_that_no_url_can_name_is_listed_with_the_rule(tmp_path):
+    rule = "a plugin's name has only a-z, 0-9, _ and -"
+    plugins.skeleton(tmp_path / "MySink.so")
+    done = jobcache("plugins", "--plugin-dir", tmp_path)
+    assert done.returncode == 1
+    assert f"no URL can name MySink.so; rename it: {rule}" in done.stdout
+    assert rule in refusal(tmp_path, "MySink://")
+    assert "MySink" not in refusal(tmp_path, "odd://")
 
 
 def test_a_library_without_the_entry_point_is_no_plugin(tmp_path):

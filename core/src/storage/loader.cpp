@@ -1,7 +1,10 @@
 #include "storage/loader.hpp"
 
+#include <dlfcn.h>
+
 #include <algorithm>
 #include <cstring>
+#include <filesystem>
 #include <jobcache/error.hpp>
 
 #include "base/text.hpp"
@@ -9,7 +12,6 @@
 
 #define BOOST_DLL_USE_STD_FS
 #include <boost/dll/runtime_symbol_info.hpp>
-#include <boost/dll/shared_library.hpp>
 
 namespace jobcache {
 namespace {
@@ -17,6 +19,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr char kEntry[] = "jobcache_plugin_entry";
+constexpr char kNameRule[] = "a plugin's name has only a-z, 0-9, _ and -";
 constexpr std::string_view kOptionalBackends[] = {"sqlite", "postgres", "redis"};
 
 std::vector<std::string> folders(std::span<const std::string> plugin_dirs) {
@@ -31,10 +34,14 @@ bool is_plugin_name(std::string_view name) {
 }
 
 std::string path_of(std::string_view name, std::span<const std::string> plugin_dirs) {
+  if (!is_plugin_name(name)) {
+    throw Error(Error::kInvalid,
+                concat("no URL can name ", printable(name), ".so; rename it: ", kNameRule));
+  }
   for (const std::string& folder : folders(plugin_dirs)) {
     std::error_code ignored;
     const fs::path path = fs::absolute(fs::path(folder) / concat(name, ".so"), ignored);
-    if (is_plugin_name(name) && fs::exists(path, ignored)) return path;
+    if (fs::exists(fs::symlink_status(path, ignored))) return path;
   }
   const std::string searched =
       concat("there is no ", printable(name), ".so in ", join(folders(plugin_dirs), " or "));
@@ -42,31 +49,30 @@ std::string path_of(std::string_view name, std::span<const std::string> plugin_d
     throw Error(Error::kInvalid, concat("the ", name, " backend was left out of this build (",
                                         searched, "); install its library and build again"));
   }
-  throw Error(Error::kInvalid, concat("unknown URL scheme ", quoted(name), ": ", searched,
-                                      "; use one of ", join(plugin_names(plugin_dirs), ", "),
-                                      ", or add the plugin's folder to jobcache.plugin_dirs"));
+  std::vector<std::string> schemes = plugin_names(plugin_dirs);
+  std::erase_if(schemes, [](const std::string& each) { return !is_plugin_name(each); });
+  throw Error(Error::kInvalid,
+              concat("unknown URL scheme ", quoted(name), ": ", searched, "; use one of ",
+                     join(schemes, ", "), ", or add the plugin's folder to jobcache.plugin_dirs"));
 }
 
 const jobcache_plugin* table_in(const std::string& path) {
-  boost::dll::shared_library library;
-  try {
-    // Resolving every symbol now turns a crash in mid-job into this error. Never unloaded.
-    library.load(path, boost::dll::load_mode::rtld_now |
-                           static_cast<boost::dll::load_mode::type>(RTLD_NODELETE));
-  } catch (const std::exception& error) {
-    std::string_view cause = error.what();
-    constexpr std::string_view kLead = "(dlerror: ";
-    if (const size_t start = cause.find(kLead); start != std::string_view::npos) {
-      cause = cause.substr(0, cause.rfind(')')).substr(start + kLead.size());
+  // Resolving every symbol now turns a crash in mid-job into this error. Never unloaded.
+  void* library = dlopen(path.c_str(), RTLD_NOW);
+  if (library == nullptr) {
+    std::string_view cause = dlerror();  // NOLINT(concurrency-mt-unsafe): each thread has its own.
+    if (const std::string lead = path + ": "; cause.starts_with(lead)) {
+      cause.remove_prefix(lead.size());
     }
     throw Error(Error::kInvalid, concat("cannot load the plugin ", path, ": ", cause,
                                         "; install what it needs, or build it again"));
   }
-  if (!library.has(kEntry)) {
+  void* entry = dlsym(library, kEntry);
+  if (entry == nullptr) {
     throw Error(Error::kInvalid, concat(path, " is not a jobcache plugin: it does not export ",
                                         kEntry, "; use JOBCACHE_PLUGIN, or define that function"));
   }
-  return library.get<const jobcache_plugin*()>(kEntry)();
+  return reinterpret_cast<decltype(&jobcache_plugin_entry)>(entry)();
 }
 
 jobcache_plugin checked_slots(const jobcache_plugin* table, const std::string& path) {
@@ -123,7 +129,8 @@ std::string plugin_name_for(std::string_view url) {
     throw Error(Error::kInvalid,
                 concat("the URL ", jobcache::quoted(without_password(url)),
                        " does not start with a scheme; write it like file:///var/cache/jobs, "
-                       "sqlite:///var/cache/jobs.db, postgresql://host/db or redis://host"));
+                       "sqlite:///var/cache/jobs.db, postgresql://host/db or redis://host",
+                       scheme.size() == url.size() ? "" : concat(" (", kNameRule, ")")));
   }
   if (name == "postgresql") return "postgres";
   return std::string(name == "rediss" ? "redis" : name);
@@ -151,8 +158,7 @@ std::vector<std::string> plugin_names(std::span<const std::string> plugin_dirs) 
   for (const std::string& folder : folders(plugin_dirs)) {
     std::error_code unreadable;
     for (const auto& entry : fs::directory_iterator(folder, unreadable)) {
-      const std::string name = entry.path().stem();
-      if (entry.path().extension() == ".so" && is_plugin_name(name)) names.push_back(name);
+      if (entry.path().extension() == ".so") names.push_back(entry.path().stem());
     }
   }
   std::sort(names.begin(), names.end());
