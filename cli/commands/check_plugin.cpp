@@ -18,15 +18,17 @@ std::vector<conformance::Promise> chosen_promises(conformance::Role role,
                                                   const std::vector<std::string>& wanted) {
   std::vector<conformance::Promise> chosen = conformance::promises(role);
   if (wanted.empty()) return chosen;
-  std::erase_if(chosen, [&](const conformance::Promise& promise) {
-    return std::ranges::none_of(wanted, [&](const std::string& words) {
-      return sentence_of(promise).find(words) != std::string::npos;
-    });
-  });
-  if (chosen.empty()) {
-    throw Error(Error::kInvalid, concat("no promise has the words ", quoted(wanted.front()),
+  const auto has = [](const conformance::Promise& promise, const std::string& words) {
+    return sentence_of(promise).find(words) != std::string::npos;
+  };
+  for (const std::string& words : wanted) {
+    if (std::ranges::any_of(chosen, [&](const auto& each) { return has(each, words); })) continue;
+    throw Error(Error::kInvalid, concat("no promise has the words ", quoted(words),
                                         "; run without --only to see them all"));
   }
+  std::erase_if(chosen, [&](const conformance::Promise& promise) {
+    return std::ranges::none_of(wanted, [&](const auto& words) { return has(promise, words); });
+  });
   return chosen;
 }
 

@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 
 #include <csignal>
+#include <cstdio>
 #include <cstring>
 #include <jobcache/error.hpp>
 #include <new>
@@ -52,11 +53,15 @@ Child::Child(const std::function<std::string()>& body) {
   pipe_ = plugin::Fd(ends[0]);
   const plugin::Fd writing(ends[1]);
   const pid_t parent = getpid();
+  std::fflush(stdout);
   pid_ = fork();
   if (pid_ < 0) throw system_error("start a process");
   if (pid_ > 0) return;
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (getppid() != parent) _exit(1);
+  // What a plugin prints stays out of the report, and is not lost in a buffer when it crashes.
+  dup2(STDERR_FILENO, STDOUT_FILENO);
+  std::setvbuf(stdout, nullptr, _IONBF, 0);
   live(body, writing.get());
 }
 

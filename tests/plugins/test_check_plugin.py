@@ -1,5 +1,6 @@
 """`jobcache check-plugin` passes sound plugins, catches flawed ones and spares stored data."""
 
+import json
 import os
 import re
 
@@ -105,6 +106,15 @@ def test_a_plugin_that_dies_hangs_or_fails_breaks_a_promise(tmp_path, body, word
     assert breaches[UNAFFECTED].endswith(f"came:     {came}")
 
 
+def test_what_a_plugin_prints_goes_to_standard_error_even_if_it_then_crashes(tmp_path):
+    put = 'static int put() { printf("got here"); return raise(SIGTERM); }'
+    plugins.skeleton(tmp_path / "odd.so", "table.put = (void*)put", put)
+    words = ["--plugin-dir", tmp_path, "--out", "json", "--only", UNAFFECTED]
+    done = jobcache("check-plugin", "odd://", *words)
+    assert done.stderr == "got here"
+    assert json.loads(done.stdout)["promise"] == UNAFFECTED
+
+
 def test_the_check_stops_at_a_store_that_cannot_be_emptied(tmp_path):
     functions = f"""
         static int put() {{ return fclose(fopen("{tmp_path}/used", "w")); }}
@@ -128,6 +138,7 @@ def test_the_check_stops_at_a_store_that_cannot_be_emptied(tmp_path):
         (["file://relative"], "three slashes"),
         (["jsonl://relative"], "three slashes"),
         (["file://{folder}/jobs", "--only", "flying"], "no promise has the words 'flying'"),
+        (["file://{folder}/jobs", "--only", "erase", "--only", "flying"], "the words 'flying'"),
         (["file://{folder}/jobs", "--timeout", "0"], "--timeout"),
     ],
 )
