@@ -10,7 +10,7 @@
  *    memcmp does, a prefix first. Messages are NUL-terminated.
  *  - Threads and forks. One thread at a time uses a handle, and the host closes every handle before
  *    the process forks. Many processes use one store at once, and any may die at any instant.
- *  - Errors. A slot returns JOBCACHE_OK, or calls `fail` and returns another status. No exception
+ *  - Errors. A slot returns the status OK, or calls `fail` and returns another. No exception
  *    or longjmp leaves a slot. The handle stays usable: after an outage, the next call reconnects.
  *  - Time is in microseconds since 1970, UTC, and always comes from the host.
  *  - Growth. Structs that start with `struct_size` gain fields at their end; the others are final.
