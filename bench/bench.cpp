@@ -48,7 +48,7 @@ Workload workload_named(std::string_view name) {
   if (found != std::end(kNames)) return static_cast<Workload>(found - kNames);
   throw Error(
       Error::kInvalid,
-      concat("--workload takes ping, highstate, scheduled, reads or mixed, not ", quoted(name)));
+      concat("--workload takes ping, highstate, scheduled, reads or mixed, not ", in_quotes(name)));
 }
 
 std::vector<Workload> all_workloads() {

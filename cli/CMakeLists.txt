@@ -6,9 +6,7 @@ list(FILTER sources EXCLUDE REGEX "/cli/parser\\.cpp$")
 add_executable(jobcache ${sources})
 target_include_directories(jobcache PRIVATE .)
 target_include_directories(jobcache SYSTEM PRIVATE ${YAML_CPP_INCLUDE_DIR})
-target_link_libraries(jobcache PRIVATE
-  $<TARGET_NAME_IF_EXISTS:jobcache_conformance> $<TARGET_NAME_IF_EXISTS:jobcache_bench>
-  jobcache_internal)
+target_link_libraries(jobcache PRIVATE jobcache_conformance jobcache_bench jobcache_internal)
 
 # CLI11 takes far longer to optimise than a command line takes to parse. It is linked after the core,
 # or its unoptimised copies of std::string's functions would serve the whole program.

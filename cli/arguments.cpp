@@ -27,7 +27,7 @@ std::optional<int64_t> Arguments::count(std::string_view name) const {
   const auto [end, error] = std::from_chars(given->data(), last, number);
   if (error != std::errc() || end != last || number < 0) {
     throw Error(Error::kInvalid,
-                concat(name, " takes a whole number such as 50, not ", quoted(*given)));
+                concat(name, " takes a whole number such as 50, not ", in_quotes(*given)));
   }
   return number;
 }
@@ -37,8 +37,8 @@ std::optional<Duration> Arguments::duration(std::string_view name) const {
   if (!given) return std::nullopt;
   const auto parsed = parse_duration(*given);
   if (!parsed) {
-    throw Error(Error::kInvalid,
-                concat(name, " takes a duration such as 90s, 5m, 2h or 30d, not ", quoted(*given)));
+    throw Error(Error::kInvalid, concat(name, " takes a duration such as 90s, 5m, 2h or 30d, not ",
+                                        in_quotes(*given)));
   }
   return parsed;
 }

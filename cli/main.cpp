@@ -20,7 +20,7 @@ Format format_of(const CommandLine& line) {
   if (name == "prometheus" && prometheus) return Format::kPrometheus;
   throw Error(Error::kInvalid,
               concat("--out takes table, json", prometheus ? ", yaml or" : " or",
-                     prometheus ? " prometheus" : " yaml", ", not ", quoted(name)));
+                     prometheus ? " prometheus" : " yaml", ", not ", in_quotes(name)));
 }
 
 // The build asks for the man page and the completion script, which it installs.

@@ -58,7 +58,7 @@ Words take_options(const Words& words, const std::vector<Parameter>& parameters,
     }
     if (!options_ended && looks_like_option(word)) {
       const std::string name = word.substr(0, word.find('='));  // Its value may be a password.
-      refuse(concat("unknown option ", jobcache::quoted(name), suggestion(name, names)), command);
+      refuse(concat("unknown option ", in_quotes(name), suggestion(name, names)), command);
     }
     rest.push_back(word);
     if (command.empty()) options_ended = true;
@@ -77,7 +77,7 @@ void take_positionals(const Words& words, const Command& command, Arguments::Val
   if (next == words.end()) return;
   if (next->find("://") != std::string::npos)
     refuse("a store's URL goes after --url", command.name);
-  refuse(concat("unexpected argument ", jobcache::quoted(*next)), command.name);
+  refuse(concat("unexpected argument ", in_quotes(*next)), command.name);
 }
 
 Command command_called(const std::string& name) {
@@ -88,7 +88,7 @@ Command command_called(const std::string& name) {
     names.push_back(command.name);
   }
   if (name.find("://") != std::string::npos) refuse("a store's URL goes after --url", "");
-  refuse(concat("unknown command ", jobcache::quoted(name), suggestion(name, names)), "");
+  refuse(concat("unknown command ", in_quotes(name), suggestion(name, names)), "");
 }
 
 }  // namespace

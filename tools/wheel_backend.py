@@ -69,7 +69,7 @@ def _cmake(*arguments: str | Path) -> None:
 
 def _build(folder: Path, arguments: list[str]) -> None:
     generator = ["-G", "Ninja"] if shutil.which("ninja") else []
-    _cmake("-S", ROOT, "-B", folder, *generator, *arguments)
+    _cmake("-S", ROOT, "-B", folder, *generator, "-DCMAKE_UNITY_BUILD=ON", *arguments)
     jobs = os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL") or str(len(os.sched_getaffinity(0)))
     _cmake("--build", folder, "--parallel", jobs)
 

@@ -184,7 +184,7 @@ std::unique_ptr<Target> floor_target(const std::string& url) {
   if (parts.scheme == "sqlite") return std::make_unique<SqliteFloor>(parts.path);
   if (parts.scheme == "postgresql") return std::make_unique<PostgresFloor>(url);
   if (parts.scheme == "redis") return std::make_unique<RedisFloor>(parts.hosts);
-  throw Error(Error::kInvalid, concat("there is no floor for ", quoted(parts.scheme)));
+  throw Error(Error::kInvalid, concat("there is no floor for ", in_quotes(parts.scheme)));
 }
 
 }  // namespace jobcache::bench

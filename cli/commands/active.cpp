@@ -38,7 +38,7 @@ void print_active(Output& output, const ActiveJob& job) {
   print_names(output, {{"  silent       ", Colour::kYellow}}, silent);
 }
 
-Exit run(const Setup& setup, const Arguments& arguments, Output& output) {
+Exit run_active(const Setup& setup, const Arguments& arguments, Output& output) {
   const JobFilter filter = job_filter_from(arguments, system_time());
   Cache cache(setup.options());
   int64_t count = 0;
@@ -61,7 +61,7 @@ Command active_command() {
   return {"active", "List the jobs that still lack returns, with every outstanding minion",
           "jobcache active --since 1h\n"
           "jobcache active --function 'state.*' --out json",
-          std::move(parameters), run};
+          std::move(parameters), run_active};
 }
 
 }  // namespace jobcache::cli

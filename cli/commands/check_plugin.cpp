@@ -23,7 +23,7 @@ std::vector<conformance::Promise> chosen_promises(conformance::Role role,
   };
   for (const std::string& words : wanted) {
     if (std::ranges::any_of(chosen, [&](const auto& each) { return has(each, words); })) continue;
-    throw Error(Error::kInvalid, concat("no promise has the words ", quoted(words),
+    throw Error(Error::kInvalid, concat("no promise has the words ", in_quotes(words),
                                         "; run without --only to see them all"));
   }
   std::erase_if(chosen, [&](const conformance::Promise& promise) {

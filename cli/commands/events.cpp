@@ -23,7 +23,7 @@ void print_event(Output& output, const Event& event) {
   output.table({{"", Column::kElastic}}, {{data}});  // A highstate would fill many screens.
 }
 
-Exit run(const Setup& setup, const Arguments& arguments, Output& output) {
+Exit run_events(const Setup& setup, const Arguments& arguments, Output& output) {
   EventFilter filter{.tags = arguments.texts("--tag")};
   if (const auto since = arguments.text("--since")) {
     filter.since = parse_moment(*since, system_time(), "--since");
@@ -58,7 +58,7 @@ Command events_command() {
           {{"--tag", "GLOB", "Only events with such a tag", true},
            {"--since", "TIME", "From this time on: 2h, an ISO date or Salt's form"},
            {"--follow", "", "Print new events as they are stored, until interrupted"}},
-          run};
+          run_events};
 }
 
 }  // namespace jobcache::cli

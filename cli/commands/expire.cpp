@@ -46,7 +46,7 @@ ExpiryReport expire_for_people(Cache& cache, ExpiryOrder order, Output& output) 
   return report;
 }
 
-Exit run(const Setup& setup, const Arguments& arguments, Output& output) {
+Exit run_expire(const Setup& setup, const Arguments& arguments, Output& output) {
   ExpiryOrder order{
       .keep = arguments.text("--keep") == "forever" ? kForever : arguments.duration("--keep"),
       .dry_run = arguments.has("--dry-run")};
@@ -78,7 +78,7 @@ Command expire_command() {
           "jobcache --url sqlite:///srv/jobs.db expire --keep 7d",
           {{"--keep", "DURATION", "Such as 7d or forever, in place of keep_jobs_seconds"},
            {"--dry-run", "", "Show what would go and by which rule, and change nothing"}},
-          run};
+          run_expire};
 }
 
 }  // namespace jobcache::cli

@@ -39,7 +39,7 @@ std::string retention_warning(const Tally& overdue, const Options& options) {
 Exit run_import(const Setup& setup, const Arguments& arguments, Output& output) {
   const auto from = arguments.text("--from");
   if (from && from != "pgjsonb") {
-    throw Error(Error::kInvalid, concat("--from takes pgjsonb, not ", quoted(*from),
+    throw Error(Error::kInvalid, concat("--from takes pgjsonb, not ", in_quotes(*from),
                                         "; every other source is recognised without it"));
   }
   const Options options = setup.options();

@@ -25,7 +25,7 @@ std::vector<Cell> cells_of(const ListedJob& listed) {
           std::move(failed)};
 }
 
-Exit run(const Setup& setup, const Arguments& arguments, Output& output) {
+Exit run_jobs(const Setup& setup, const Arguments& arguments, Output& output) {
   JobsQuery query{.filter = job_filter_from(arguments, system_time()),
                   .cursor = arguments.text("--cursor").value_or("")};
   query.limit = arguments.count("--limit").value_or(query.limit);
@@ -64,7 +64,7 @@ Command jobs_command() {
           "jobcache jobs --function 'state.*' --failed --since 2h\n"
           "jobcache jobs --minion web01 --limit 10\n"
           "jobcache jobs --metadata ticket=CHG-1042 --out json",
-          std::move(parameters), run};
+          std::move(parameters), run_jobs};
 }
 
 }  // namespace jobcache::cli

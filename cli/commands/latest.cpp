@@ -21,7 +21,7 @@ std::vector<Cell> cells_of(const Return& run) {
           {run.jid, Colour::kDim}};
 }
 
-Exit run(const Setup& setup, const Arguments& arguments, Output& output) {
+Exit run_latest(const Setup& setup, const Arguments& arguments, Output& output) {
   const LatestQuery query{.functions = arguments.texts("--function"),
                           .all = arguments.has("--all"),
                           .failed = arguments.has("--failed"),
@@ -59,7 +59,7 @@ Command latest_command() {
            {"--failed", "", "Only minions whose latest run failed"},
            {"--older-than", "DURATION", "Only minions whose latest run ended longer ago"},
            {"--all", "", "Count Salt's probes as runs"}},
-          run};
+          run_latest};
 }
 
 }  // namespace jobcache::cli

@@ -41,12 +41,13 @@ Exit show_some(Cache& cache, const std::string& jid, const std::vector<std::stri
   });
   if (partial) return listing_exit(output, partial);
   for (const std::string& minion : absent) {
-    output.note(concat("jobcache: job ", quoted(jid), " has no return from ", quoted(minion)));
+    output.note(
+        concat("jobcache: job ", in_quotes(jid), " has no return from ", in_quotes(minion)));
   }
   return absent.empty() ? kFine : kIncomplete;
 }
 
-Exit run(const Setup& setup, const Arguments& arguments, Output& output) {
+Exit run_show(const Setup& setup, const Arguments& arguments, Output& output) {
   const std::string jid = *arguments.text("JID");
   const std::vector<std::string> minions = arguments.texts("MINION");
   Cache cache(setup.options());
@@ -62,7 +63,7 @@ Command show_command() {
       "jobcache show 20261225084420151201\n"
       "jobcache show deploy-42 web01 --out json | jq .return",
       {{"JID", "", "The job", false, true}, {"MINION", "", "Only these minions' returns", true}},
-      run};
+      run_show};
 }
 
 }  // namespace jobcache::cli

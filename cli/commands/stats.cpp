@@ -158,7 +158,7 @@ void print_gauges(const Stats& stats, int64_t max_size, Output& output) {
          [](const SpoolStats& each) { return each.rejected; });
 }
 
-Exit run(const Setup& setup, const Arguments& /*arguments*/, Output& output) {
+Exit run_stats(const Setup& setup, const Arguments& /*arguments*/, Output& output) {
   const Options options = setup.options();
   Cache cache(options);
   Stats answer;
@@ -190,7 +190,7 @@ Command stats_command() {
           .examples =
               "jobcache stats\n"
               "jobcache stats --out prometheus > jobcache.tmp; mv jobcache.tmp jobcache.prom",
-          .run = run,
+          .run = run_stats,
           .offers_prometheus = true};
 }
 

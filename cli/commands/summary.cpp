@@ -50,7 +50,7 @@ void print_group(Output& output, const ResultGroup& group) {
   output.nested(Value::trusted(group.value), 2);
 }
 
-Exit run(const Setup& setup, const Arguments& arguments, Output& output) {
+Exit run_summary(const Setup& setup, const Arguments& arguments, Output& output) {
   const std::string jid = *arguments.text("JID");
   Cache cache(setup.options());
   if (output.for_people()) print_introduction(output, cache, jid);
@@ -68,7 +68,7 @@ Command summary_command() {
           "jobcache summary 20261225084420151201\n"
           "jobcache summary deploy-42 --out json | jq '{count, return}'",
           {{"JID", "", "The job", false, true}},
-          run};
+          run_summary};
 }
 
 }  // namespace jobcache::cli

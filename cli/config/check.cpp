@@ -50,7 +50,7 @@ void check_salt(Value config, Value main_file, ConfigFindings& findings) {
   if (config["master_job_cache"].text() != "jobcache" &&
       config["ext_job_cache"].text() != "jobcache") {
     findings.problems.push_back(concat("master_job_cache is ",
-                                       quoted(text_or_json(config["master_job_cache"])),
+                                       in_quotes(text_or_json(config["master_job_cache"])),
                                        "; set it to jobcache, as 'jobcache salt-config' does"));
   }
   if (config["job_cache"].boolean() == false) {

@@ -87,7 +87,7 @@ class Reader : public YAML::EventHandler {
       if (nodes[i].merges) continue;
       const Value key = Value::trusted(nodes[i].bytes);
       if (!keys.insert(key.bytes()).second) {
-        refuse(nodes[i].mark, concat("the key ", jobcache::quoted(text_or_json(key)),
+        refuse(nodes[i].mark, concat("the key ", in_quotes(text_or_json(key)),
                                      " is there twice, which Salt refuses"));
       }
       map.keyed(key).raw(nodes[i + 1].bytes);

@@ -19,7 +19,7 @@ std::string text_of(const Position& position) {
   return concat("job ", shown(position.job), " started ", position.started);
 }
 
-Lines lines_of(const std::vector<Position>& positions) {
+Lines position_lines(const std::vector<Position>& positions) {
   Lines lines;
   for (const Position& position : positions) lines.push_back(text_of(position));
   return lines;
@@ -60,8 +60,8 @@ void Model::put_facts(const std::vector<Fact>& facts) {
   for (size_t i = 0; i < facts.size(); ++i) {
     const std::string expected = text_of(offer(facts[i]));
     if (expected == text_of(receipts[i])) continue;
-    throw Breach(contrast(concat("the receipt for ", conformance::lines_of({facts[i]}).front()),
-                          expected, text_of(receipts[i])));
+    throw Breach(contrast(concat("the receipt for ", lines_of({facts[i]}).front()), expected,
+                          text_of(receipts[i])));
   }
 }
 
@@ -94,8 +94,7 @@ void Model::expect_read(const ReadQuery& query) {
   expect_in_any_order(concat("a read of ", query.jobs.size(), " job(s) and ", query.keys.size(),
                              " key(s), kinds=0x", hex(query.kinds).substr(8), " payload_kinds=0x",
                              hex(query.payloads).substr(8)),
-                      conformance::lines_of(expected),
-                      conformance::lines_of(subject_.store().read(query)));
+                      lines_of(expected), lines_of(subject_.store().read(query)));
 }
 
 std::vector<Position> Model::expect_scan(const ScanQuery& query) {
@@ -111,7 +110,7 @@ std::vector<Position> Model::expect_scan(const ScanQuery& query) {
   expect_in_order(concat(query.newest_first ? "a descending" : "an ascending", " scan of space ",
                          static_cast<int>(query.space), " for ", query.limit, " jobs past ",
                          text_of(query.after)),
-                  lines_of(expected), lines_of(subject_.store().scan(query)));
+                  position_lines(expected), position_lines(subject_.store().scan(query)));
   return expected;
 }
 
@@ -128,7 +127,7 @@ void Model::expect_history(const HistoryQuery& query) {
   }
   std::vector<Fact> answer = subject_.store().history(query);
   for (Fact& fact : answer) fact.started = 0;
-  const Lines came = conformance::lines_of(answer);
+  const Lines came = lines_of(answer);
   const std::set<std::string> given(came.begin(), came.end());
 
   Lines expected;
@@ -137,7 +136,7 @@ void Model::expect_history(const HistoryQuery& query) {
     for (auto tie = facts.begin(); tie != facts.end();) {
       Lines absent;
       for (const auto end = facts.upper_bound(tie->first); tie != end; ++tie) {
-        const std::string line = conformance::lines_of({tie->second}).front();
+        const std::string line = lines_of({tie->second}).front();
         (given.contains(line) ? expected : absent).push_back(line);
         if (given.contains(line) && owed > 0) --owed;
       }

@@ -26,11 +26,7 @@ std::string row_of(const DrainReport& report) {
 
 bool ask(Cache& cache, std::string_view name, Value request, const RowSink& row) {
   const std::span<const Question> tables[] = {
-      salt_questions(),
-      operator_questions(),
-      upkeep_questions(),
-      event_questions(),
-      kOwnQuestions,
+      salt_questions(), operator_questions(), upkeep_questions(), event_questions(), kOwnQuestions,
   };
   std::vector<std::string_view> names;
   for (const auto table : tables) {
@@ -39,7 +35,8 @@ bool ask(Cache& cache, std::string_view name, Value request, const RowSink& row)
       names.push_back(question.name);
     }
   }
-  throw Error(Error::kInvalid, concat("unknown question ", quoted(name), suggestion(name, names)));
+  throw Error(Error::kInvalid,
+              concat("unknown question ", in_quotes(name), suggestion(name, names)));
 }
 
 }  // namespace jobcache

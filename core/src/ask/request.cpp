@@ -12,7 +12,7 @@ namespace {
 using Type = Value::Type;
 
 Error wrong(std::string_view name, Value value, std::string_view expected) {
-  return Setting{quoted(name), value}.wrong(expected);
+  return Setting{in_quotes(name), value}.wrong(expected);
 }
 
 bool is_word(Value value) { return value.is_text() || value.is(Type::kInt); }
@@ -30,7 +30,7 @@ void Request::allow_only(std::initializer_list<std::string_view> names) const {
     const std::string name = text_or_json(entry.first);
     if (std::ranges::find(names, name) != names.end()) continue;
     const std::vector<std::string> known(names.begin(), names.end());
-    throw Error(Error::kInvalid, concat("unknown argument ", quoted(name), "; this takes ",
+    throw Error(Error::kInvalid, concat("unknown argument ", in_quotes(name), "; this takes ",
                                         known.empty() ? "none" : join(known, ", ")));
   }
 }
@@ -42,7 +42,7 @@ Value Request::operator[](std::string_view name) const {
 
 std::string Request::required_text(std::string_view name) const {
   if (auto given = text(name)) return std::move(*given);
-  throw Error(Error::kInvalid, concat("the argument ", quoted(name), " is missing"));
+  throw Error(Error::kInvalid, concat("the argument ", in_quotes(name), " is missing"));
 }
 
 std::optional<std::string> Request::text(std::string_view name) const {
@@ -76,7 +76,7 @@ std::optional<Duration> Request::duration(std::string_view name) const {
 
 bool Request::flag(std::string_view name) const {
   const Value value = (*this)[name];
-  return value && Setting{quoted(name), value}.flag();
+  return value && Setting{in_quotes(name), value}.flag();
 }
 
 }  // namespace jobcache

@@ -14,7 +14,7 @@ Time parse_moment(std::string_view text, Time now, std::string_view what) {
   const bool has_unit = text.find_first_not_of("0123456789.") != std::string_view::npos;
   if (const auto age = parse_duration(text); age && has_unit) return std::max<Time>(now - *age, 0);
   throw Error(Error::kInvalid,
-              concat(what, ": ", quoted(text),
+              concat(what, ": ", in_quotes(text),
                      " is not a time; give an age such as 2h, a date such as 2026-12-25 or "
                      "2026-12-25T08:45:00Z, or Salt's form, '2026, Dec 25 08:45:01.661122'"));
 }

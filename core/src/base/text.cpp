@@ -146,7 +146,7 @@ std::string printable(std::string_view text) {
   return out;
 }
 
-std::string quoted(std::string_view text) {
+std::string in_quotes(std::string_view text) {
   constexpr size_t kShown = 80;
   return concat("'", printable(text.substr(0, kShown)), text.size() > kShown ? "...'" : "'");
 }

@@ -26,7 +26,7 @@ bool is_utf8(std::string_view text);
 std::string printable(std::string_view text);
 
 // For messages: printable, cut to a readable length, in single quotes.
-std::string quoted(std::string_view text);
+std::string in_quotes(std::string_view text);
 
 std::string hex(uint64_t number);  // 16 digits.
 

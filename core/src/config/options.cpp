@@ -14,7 +14,7 @@ namespace {
 
 using Type = Value::Type;
 
-constexpr std::string_view kPrefix = "jobcache.";
+constexpr std::string_view kSettingPrefix = "jobcache.";
 constexpr int64_t kLargestReturn = 500'000'000;  // Redis takes no more in one value.
 constexpr int64_t kDeepest = 2048;
 
@@ -97,10 +97,10 @@ std::map<std::string, Value> own_settings(Value config, std::vector<std::string>
   for (const auto& [key, value] : nested.value.entries()) settings[text_or_json(key)] = value;
   for (const auto& [key, value] : config.entries()) {
     const std::string_view name = key.text();
-    if (name.starts_with(kPrefix)) {
-      settings[std::string(name.substr(kPrefix.size()))] = value;
+    if (name.starts_with(kSettingPrefix)) {
+      settings[std::string(name.substr(kSettingPrefix.size()))] = value;
     } else if (name.starts_with("jobcache") && name != "jobcache") {
-      problems.push_back(concat("unknown option ", quoted(without_password(name)),
+      problems.push_back(concat("unknown option ", in_quotes(without_password(name)),
                                 "; jobcache's options are written like 'jobcache.url: ...'"));
     }
   }
@@ -114,10 +114,10 @@ void set_own(Options& options, const std::string& name, Value value) {
     for (const Key& known : kKeys) names.push_back(known.name);
     const std::string hint = suggestion(name, names);
     throw Error(Error::kInvalid,
-                concat("unknown option ", quoted(concat(kPrefix, without_password(name))),
+                concat("unknown option ", in_quotes(concat(kSettingPrefix, without_password(name))),
                        hint.empty() ? "; docs/configuration.md lists them" : hint));
   }
-  if (is_given(value)) key->set(options, {concat(kPrefix, name), value});
+  if (is_given(value)) key->set(options, {concat(kSettingPrefix, name), value});
 }
 
 // As in Salt, the older keep_jobs (hours) counts while keep_jobs_seconds is at its default.

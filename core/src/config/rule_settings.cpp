@@ -8,7 +8,7 @@
 namespace jobcache {
 namespace {
 
-constexpr std::string_view kKeys[] = {"function", "user", "origin", "outcome", "keep", "store"};
+constexpr std::string_view kRuleKeys[] = {"function", "user", "origin", "outcome", "keep", "store"};
 
 // An empty list would match everything, which is never what its writer meant.
 std::vector<std::string> condition(const Setting& setting) {
@@ -44,11 +44,11 @@ Rule rule_of(const Setting& given) {
   Rule rule;
   for (const auto& [key, value] : given.value.entries()) {
     const std::string name = text_or_json(key);
-    if (std::ranges::find(kKeys, name) == std::end(kKeys)) {
-      const std::string hint = suggestion(name, kKeys);
+    if (std::ranges::find(kRuleKeys, name) == std::end(kRuleKeys)) {
+      const std::string hint = suggestion(name, kRuleKeys);
       throw Error(
           Error::kInvalid,
-          concat(given.name, " has the unknown key ", quoted(name),
+          concat(given.name, " has the unknown key ", in_quotes(name),
                  hint.empty() ? "; use function, user, origin, outcome, keep, store" : hint));
     }
     set(rule, name, {concat("'", name, "' in ", given.name), value});

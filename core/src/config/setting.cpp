@@ -14,8 +14,9 @@ Error Setting::wrong(std::string_view expected) const {
   // Only a single URL can be shown safely.
   const bool may_hold_password = !value.is_text() && given.find_first_of("@=") != std::string::npos;
   const bool shown = !may_hold_password && !value.is(Value::Type::kMap);
-  return {Error::kInvalid, concat(name, " must be ", expected,
-                                  shown ? concat(", not ", quoted(without_password(given))) : "")};
+  return {Error::kInvalid,
+          concat(name, " must be ", expected,
+                 shown ? concat(", not ", in_quotes(without_password(given))) : "")};
 }
 
 std::string Setting::text() const {

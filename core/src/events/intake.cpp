@@ -71,7 +71,7 @@ Fact event_fact(const Options& options, std::string_view tag, Value data, Stamp 
     throw Error(Error::kInvalid, "an event must be a map with a `tag` (text) and `data`");
   }
   if (std::ssize(data.bytes()) > options.limits.return_size) {
-    throw Error(Error::kInvalid, concat("the event ", quoted(tag), " is over the size limit of ",
+    throw Error(Error::kInvalid, concat("the event ", in_quotes(tag), " is over the size limit of ",
                                         size_text(options.limits.return_size)));
   }
   const Time time = time_of(data, stamp.time);

@@ -88,7 +88,7 @@ std::string sealed(std::string_view bytes, const Fact& fact, uint64_t seed, bool
 }
 
 Error unreadable(const Fact& fact, std::string_view why) {
-  return {Error::kFailed, concat("a record of job ", quoted(fact.job), " ", why)};
+  return {Error::kFailed, concat("a record of job ", in_quotes(fact.job), " ", why)};
 }
 
 // The bytes that were sealed: in place if they are plain, else in `room`.

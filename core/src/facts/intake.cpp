@@ -107,7 +107,7 @@ std::string with_marker(const Envelope& envelope, const std::string& marker) {
 void check_id(std::string_view id, std::string_view what, const Limits& limits) {
   if (id.empty()) throw Error(Error::kInvalid, concat("the ", what, " is empty"));
   if (static_cast<int64_t>(id.size()) > limits.id_length) {
-    throw Error(Error::kInvalid, concat("the ", what, " ", quoted(id), " has ", id.size(),
+    throw Error(Error::kInvalid, concat("the ", what, " ", in_quotes(id), " has ", id.size(),
                                         " bytes, over the limit of ", limits.id_length,
                                         "; shorten it or raise jobcache.max_id_length"));
   }
@@ -125,7 +125,7 @@ void take_load(const Options& options, std::string_view jid, std::string_view lo
   draft.remove_secrets(options, true);
   if (static_cast<int64_t>(draft.value().bytes().size()) > options.limits.return_size) {
     throw Error(Error::kInvalid,
-                concat("the load of job ", quoted(jid), " is over the limit of ",
+                concat("the load of job ", in_quotes(jid), " is over the limit of ",
                        size_text(options.limits.return_size), "; raise jobcache.max_return_size"));
   }
   Fact fact = load_fact(jid, draft.value(), *source, stamp);
@@ -153,7 +153,7 @@ CheckedReturn::CheckedReturn(const Options& options, std::string_view payload)
   summary_.jid = id_in_return(envelope_.jid, "jid", "jid", options.limits);
   summary_.minion = id_in_return(envelope_.id, "id", "minion id", options.limits);
   if (!envelope_.value) {
-    throw Error(Error::kInvalid, concat("the return of ", quoted(summary_.minion),
+    throw Error(Error::kInvalid, concat("the return of ", in_quotes(summary_.minion),
                                         " has no 'return'; it must hold the function's result"));
   }
   judge(envelope_, summary_);
@@ -167,7 +167,7 @@ CheckedReturn::CheckedReturn(const Options& options, std::string_view payload)
 
 std::optional<std::string> CheckedReturn::refusal() const {
   if (summary_.withheld != Withheld::kTooLarge) return std::nullopt;
-  return concat("the return of ", quoted(summary_.minion), " for job ", quoted(summary_.jid),
+  return concat("the return of ", in_quotes(summary_.minion), " for job ", in_quotes(summary_.jid),
                 " has ", payload_.bytes().size(), " bytes, over the limit of ",
                 size_text(options_.limits.return_size),
                 "; only its outcome is kept. Raise jobcache.max_return_size to keep such returns");

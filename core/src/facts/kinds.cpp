@@ -200,7 +200,7 @@ Return return_of(const Fact& fact) {
 Fact end_time_fact(std::string_view jid, std::string_view text, Stamp stamp) {
   const auto end = parse_time(text);
   if (!end) {
-    throw Error(Error::kInvalid, concat("the end time ", quoted(text),
+    throw Error(Error::kInvalid, concat("the end time ", in_quotes(text),
                                         " is not like '2026, Dec 25 08:45:01.661122'"));
   }
   Fact fact = new_fact(Space::kJobs, Kind::kEndTime, jid, {}, stamp);

@@ -124,7 +124,7 @@ class Doctor {
     const passwd* user = getpwnam(wanted.c_str());
     if (user == nullptr) {
       return say("user", kProblem,
-                 concat("there is no user ", quoted(wanted), "; correct the setting 'user'"));
+                 concat("there is no user ", in_quotes(wanted), "; correct the setting 'user'"));
     }
     if (geteuid() == 0 && acting_.emplace(*user)) {
       user_ = wanted;
@@ -245,7 +245,7 @@ class Doctor {
     for (const Position& job : store.scan({Space::kJobs, true, Position::newest(), 1})) {
       if (job.started - now() <= kTolerableSkew) continue;
       say("clock", kProblem,
-          concat("job ", quoted(job.job), " starts ", duration_text(job.started - now()),
+          concat("job ", in_quotes(job.job), " starts ", duration_text(job.started - now()),
                  " from now, so its master's clock is ahead of this one", kCure));
     }
     if (result_.findings.size() > findings) return;
@@ -255,7 +255,7 @@ class Doctor {
   void check_cluster(const jobcache_about& about) {
     const std::string cluster = text_or_json(config_["cluster_id"]);
     if (cluster.empty()) return;
-    const std::string setting = concat("cluster_id is ", quoted(cluster));
+    const std::string setting = concat("cluster_id is ", in_quotes(cluster));
     if (about.local_only != 0) {
       say("cluster", kProblem,
           concat(setting, ", but only this machine can reach the store, so each master will see ",
@@ -279,7 +279,7 @@ class Doctor {
     for (const MasterPolicy& other : policies) {
       if (other.policy == policies[0].policy) continue;
       return say("retention", kWarning,
-                 concat("masters ", quoted(policies[0].master), " and ", quoted(other.master),
+                 concat("masters ", in_quotes(policies[0].master), " and ", in_quotes(other.master),
                         " keep jobs differently, and the strictest wins; `jobcache stats` shows ",
                         "each one's settings"));
     }

@@ -33,7 +33,7 @@ struct Survey {
     if (has(Kind::kLoad) || !has(Kind::kReturn)) return;
     jobs_without_load.insert(heads[0].job);
     report.problems.push_back(
-        concat("job ", quoted(heads[0].job), " has lost its load", kRunRepair));
+        concat("job ", in_quotes(heads[0].job), " has lost its load", kRunRepair));
   }
 
   void look_at(const Fact& fact) {
@@ -131,7 +131,8 @@ VerifyReport verify_store(const Options& options, bool repair,
   if (!found.jobs_without_load.empty()) {
     for (const std::string& jid : found.jobs_without_load) {
       if (!derive_lost_load(store, options, jid)) continue;
-      repairs.push_back(concat("derived the load of job ", quoted(jid), " from its first return"));
+      repairs.push_back(
+          concat("derived the load of job ", in_quotes(jid), " from its first return"));
     }
     look_again();
   }

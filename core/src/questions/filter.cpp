@@ -74,7 +74,7 @@ std::pair<std::string, std::string> metadata_condition(std::string_view text) {
   const size_t equals = text.find('=');
   const std::string key(text.substr(0, equals));
   if (key.empty()) {
-    throw Error(Error::kInvalid, concat("metadata: ", quoted(text),
+    throw Error(Error::kInvalid, concat("metadata: ", in_quotes(text),
                                         " names no key; write KEY=GLOB, such as ticket=CHG-*"));
   }
   return {key, equals == std::string_view::npos ? "*" : std::string(text.substr(equals + 1))};

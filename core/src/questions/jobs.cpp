@@ -42,7 +42,7 @@ Position position_of(std::string_view cursor) {
     if (at.job.empty()) at.job = jid_of(at.started);
     if (at.job.size() <= JOBCACHE_MAX_NAME && cursor_of(at) == cursor) return at;
   }
-  throw Error(Error::kInvalid, concat(quoted(cursor),
+  throw Error(Error::kInvalid, concat(in_quotes(cursor),
                                       " is not a cursor; give the one that came with the last job "
                                       "of the page before, or none to start at the newest"));
 }

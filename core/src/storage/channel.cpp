@@ -202,7 +202,7 @@ void Channel::deliver_or_set_aside(std::span<const Fact> facts, DrainReport& rep
     spool_->set_aside(facts[0]);
     ++report.rejected;
     log_.emplace_back(LogLevel::kError,
-                      concat(rejection.what(), ". This record of job ", quoted(facts[0].job),
+                      concat(rejection.what(), ". This record of job ", in_quotes(facts[0].job),
                              " is set aside in ", spool_->path(), "/rejected"));
   }
 }

@@ -1,7 +1,5 @@
 #include "storage/loader.hpp"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <cstring>
 #include <filesystem>
@@ -12,6 +10,7 @@
 
 #define BOOST_DLL_USE_STD_FS
 #include <boost/dll/runtime_symbol_info.hpp>
+#include <boost/dll/shared_library.hpp>
 
 namespace jobcache {
 namespace {
@@ -52,27 +51,36 @@ std::string path_of(std::string_view name, std::span<const std::string> plugin_d
   std::vector<std::string> schemes = plugin_names(plugin_dirs);
   std::erase_if(schemes, [](const std::string& each) { return !is_plugin_name(each); });
   throw Error(Error::kInvalid,
-              concat("unknown URL scheme ", quoted(name), ": ", searched, "; use one of ",
+              concat("unknown URL scheme ", in_quotes(name), ": ", searched, "; use one of ",
                      join(schemes, ", "), ", or add the plugin's folder to jobcache.plugin_dirs"));
 }
 
+// The dynamic linker's own words, which Boost puts in brackets between its own and a stale errno.
+std::string_view linker_complaint(std::string_view message, const std::string& path) {
+  constexpr std::string_view kLead = "(dlerror system message: ";
+  const size_t start = message.find(kLead);
+  if (start == std::string_view::npos) return message;
+  message = message.substr(0, message.rfind(')')).substr(start + kLead.size());
+  if (message.starts_with(path + ": ")) message.remove_prefix(path.size() + 2);
+  return message;
+}
+
 const jobcache_plugin* table_in(const std::string& path) {
-  // Resolving every symbol now turns a crash in mid-job into this error. Never unloaded.
-  void* library = dlopen(path.c_str(), RTLD_NOW);
-  if (library == nullptr) {
-    std::string_view cause = dlerror();  // NOLINT(concurrency-mt-unsafe): each thread has its own.
-    if (const std::string lead = path + ": "; cause.starts_with(lead)) {
-      cause.remove_prefix(lead.size());
-    }
-    throw Error(Error::kInvalid, concat("cannot load the plugin ", path, ": ", cause,
-                                        "; install what it needs, or build it again"));
+  boost::dll::shared_library library;
+  try {
+    // Resolving every symbol now turns a crash in mid-job into this error. Never unloaded.
+    library.load(path, boost::dll::load_mode::rtld_now |
+                           static_cast<boost::dll::load_mode::type>(RTLD_NODELETE));
+  } catch (const std::exception& error) {
+    throw Error(Error::kInvalid,
+                concat("cannot load the plugin ", path, ": ", linker_complaint(error.what(), path),
+                       "; install what it needs, or build it again"));
   }
-  void* entry = dlsym(library, kEntry);
-  if (entry == nullptr) {
+  if (!library.has(kEntry)) {
     throw Error(Error::kInvalid, concat(path, " is not a jobcache plugin: it does not export ",
                                         kEntry, "; use JOBCACHE_PLUGIN, or define that function"));
   }
-  return reinterpret_cast<decltype(&jobcache_plugin_entry)>(entry)();
+  return library.get<const jobcache_plugin*()>(kEntry)();
 }
 
 jobcache_plugin checked_slots(const jobcache_plugin* table, const std::string& path) {
@@ -127,7 +135,7 @@ std::string plugin_name_for(std::string_view url) {
   const std::string_view name = scheme.substr(0, scheme.find('+'));
   if (scheme.size() == url.size() || !is_plugin_name(name)) {
     throw Error(Error::kInvalid,
-                concat("the URL ", jobcache::quoted(without_password(url)),
+                concat("the URL ", in_quotes(without_password(url)),
                        " does not start with a scheme; write it like file:///var/cache/jobs, "
                        "sqlite:///var/cache/jobs.db, postgresql://host/db or redis://host",
                        scheme.size() == url.size() ? "" : concat(" (", kNameRule, ")")));

@@ -40,13 +40,13 @@ std::optional<JobRecord> read_job(Storage& storage, std::string_view jid, Kinds 
 
 Error unknown_job(std::string_view jid) {
   return {Error::kUnknownJob,
-          concat("there is no job ", quoted(jid),
+          concat("there is no job ", in_quotes(jid),
                  "; it may have expired or not be recorded yet. `jobcache jobs` lists the jobs")};
 }
 
 Error only_the_store_knows(std::string_view jid) {
   return {Error::kUnavailable, concat("the store is unreachable and the spool does not have job ",
-                                      quoted(jid), "; the log names the cause")};
+                                      in_quotes(jid), "; the log names the cause")};
 }
 
 bool for_each_page(Storage& storage, ScanQuery query,

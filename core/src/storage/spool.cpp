@@ -16,7 +16,7 @@ constexpr char kInUse[] = "in-use";
 // The mtimes of these two are those of the last probe by a write and by a read.
 constexpr char kOutage[] = "outage";  // Holds the cause.
 constexpr char kSilent[] = "silent";
-constexpr char kLock[] = "lock";  // Holds the drain's Progress.
+constexpr char kLock[] = "lock";  // Holds the drain's DrainProgress.
 
 // Writers share the gate; whoever concludes that something has been drained holds it alone.
 enum LockByte { kGate = 0, kDrainer = 1, kProber = 2 };
@@ -27,7 +27,7 @@ constexpr size_t kFactsABatch = 256;
 constexpr int64_t kBytesABatch = 1 << 20;
 
 // Lets another process go on where one left off, which spares a sink repeats.
-struct Progress {
+struct DrainProgress {
   uint64_t plan = 0;
   uint64_t sent = 0;
 };
@@ -225,7 +225,7 @@ void Spool::forget_drained() {
 Spool::Step Spool::drain_step(const std::function<void(std::span<const Fact>)>& deliver) {
   const auto drainer = ByteLock::attempt(lock_file(), kDrainer, ByteLock::kExclusive);
   if (!drainer) return Step::kBusy;
-  Progress progress;
+  DrainProgress progress;
   if (pread(lock_file(), &progress, sizeof progress, 0) != sizeof progress) progress = {};
   if (plan_.jobs.empty() || plan_.digest != progress.plan) plan_ = next_plan();
   if (plan_.jobs.empty()) return waiting().tidy() ? Step::kMore : Step::kEmpty;

@@ -108,7 +108,7 @@ struct Storage::Parts {
         if (intact(fact, plugin::has_kind(payloads, static_cast<uint8_t>(fact.kind)))) return false;
         log.emplace_back(LogLevel::kWarning,
                          concat(primary.store().name(), ": skipped a damaged record of job ",
-                                quoted(fact.job), "; run `jobcache verify`"));
+                                in_quotes(fact.job), "; run `jobcache verify`"));
         return true;
       });
     });

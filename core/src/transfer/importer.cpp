@@ -105,7 +105,7 @@ void Importer::add_plain_event(std::string_view tag, Value data, std::optional<T
     const Value given = data["_stamp"];
     throw Error(Error::kInvalid,
                 concat("the event's '_stamp' must be a time like 2026-12-25T08:45:01, but is ",
-                       given ? quoted(text_or_json(given)) : "missing"));
+                       given ? in_quotes(text_or_json(given)) : "missing"));
   }
   add(event_fact(options_, tag, data, {*time, master.substr(0, JOBCACHE_MAX_NAME)}));
 }
@@ -159,7 +159,7 @@ void Importer::write(std::span<const Fact> facts) {
     receipts = write_(facts);
   } catch (const Rejection& rejection) {
     if (facts.size() == 1) {
-      return skip(concat("a record of job ", quoted(facts[0].job)), rejection.what());
+      return skip(concat("a record of job ", in_quotes(facts[0].job)), rejection.what());
     }
     write(facts.first(facts.size() / 2));
     return write(facts.subspan(facts.size() / 2));
@@ -171,7 +171,7 @@ void Importer::write(std::span<const Fact> facts) {
 
 void Importer::count(const Fact& fact, const jobcache_receipt& receipt) {
   if (receipt.verdict == JOBCACHE_DROPPED) {
-    return skip(concat("the return of ", quoted(fact.key), " for job ", quoted(fact.job)),
+    return skip(concat("the return of ", in_quotes(fact.key), " for job ", in_quotes(fact.job)),
                 "the job was published with nocache, so its returns are not kept");
   }
   Tally& tally = receipt.verdict == JOBCACHE_ADDED ? imported_ : present_;

@@ -57,8 +57,9 @@ void describe_return(const Return& answer, uint64_t digest, MapPacker& line) {
 void check_outcome_types(Value message) {
   for (const std::string_view key : {"retcode", "success"}) {
     if (!message[key].is_text()) continue;
-    throw Error(Error::kInvalid, concat("its '", key, "' is the text ", quoted(message[key].text()),
-                                        "; write it without quotes"));
+    throw Error(Error::kInvalid,
+                concat("its '", key, "' is the text ", in_quotes(message[key].text()),
+                       "; write it without quotes"));
   }
 }
 
@@ -99,7 +100,8 @@ class ExportedLine {
     const auto found = std::ranges::find(known, value.text());
     if (found != known.end()) return found - known.begin();
     const std::vector<std::string> names(known.begin(), known.end());
-    throw wrong(key, concat("one of ", join(names, ", "), ", not ", quoted(text_or_json(value))));
+    throw wrong(key,
+                concat("one of ", join(names, ", "), ", not ", in_quotes(text_or_json(value))));
   }
 
   std::string_view text(std::string_view key) const {

@@ -135,7 +135,7 @@ class Pgjsonb {
       if (jid == "req") return;  // Each of its returns is a job of its own.
       const Time first = parse_time(row(2)).value_or(importer_.now());
       const Stamp stamp{std::min(time_of_jid(jid).value_or(first), first), {}};
-      const auto item = [&] { return concat("job ", quoted(jid), " in ", table); };
+      const auto item = [&] { return concat("job ", in_quotes(jid), " in ", table); };
       importer_.attempt(item, [&] { importer_.add_load(jid, parsed(row(1)), {}, stamp); });
     });
   }
@@ -148,7 +148,8 @@ class Pgjsonb {
                " LEFT JOIN (", loads, ") loads USING (jid)");
     query(sql, [&](const Row& row) {
       const auto item = [&] {
-        return concat("the return of ", quoted(row(1)), " for job ", quoted(row(0)), " in ", table);
+        return concat("the return of ", in_quotes(row(1)), " for job ", in_quotes(row(0)), " in ",
+                      table);
       };
       importer_.attempt(item, [&] {
         const std::string message = parsed(row(2));

@@ -72,7 +72,7 @@ class Walker {
       facts = store_.read(query);
     } catch (const Error& error) {
       if (distinct.size() == 1 || error.code() != Error::kFailed) {
-        note_unreadable(concat("job ", quoted(distinct[0])), error);
+        note_unreadable(concat("job ", in_quotes(distinct[0])), error);
         return {};
       }
       // One job's damage must not cost its neighbours.
@@ -170,10 +170,11 @@ Kinds kinds_worth_moving(std::span<const Fact> job) {
 }
 
 std::string record_name(const Fact& fact) {
-  if (fact.space == Space::kEvents) return concat("an event of the minute ", quoted(fact.job));
-  if (fact.space == Space::kNotes) return concat("the note ", quoted(fact.job));
-  const std::string job = concat("job ", quoted(fact.job));
-  if (fact.kind == Kind::kReturn) return concat("the return of ", quoted(fact.key), " for ", job);
+  if (fact.space == Space::kEvents) return concat("an event of the minute ", in_quotes(fact.job));
+  if (fact.space == Space::kNotes) return concat("the note ", in_quotes(fact.job));
+  const std::string job = concat("job ", in_quotes(fact.job));
+  if (fact.kind == Kind::kReturn)
+    return concat("the return of ", in_quotes(fact.key), " for ", job);
   if (fact.kind == Kind::kRoster) return "a list of the minions of " + job;
   return (fact.kind == Kind::kLoad ? "the load of " : "a record of ") + job;
 }

@@ -8,7 +8,6 @@
 #include "upkeep/size_cap.hpp"
 
 namespace jobcache {
-namespace {
 
 struct Chores {
   Aging jobs{Space::kJobs};
@@ -30,8 +29,6 @@ struct Chores {
     return done;
   }
 };
-
-}  // namespace
 
 struct ExpiryMemory {
   Chores chores;
