@@ -6,11 +6,10 @@ namespace jobcache::cli {
 Command active_command();
 Command bench_command();
 Command check_plugin_command();
+Command doctor_command();
 Command drain_command();
 Command events_command();
 Command expire_command();
-Command doctor_command();
-Command verify_command();
 Command export_command();
 Command import_command();
 Command jobs_command();
@@ -22,6 +21,7 @@ Command show_command();
 Command stats_command();
 Command status_command();
 Command summary_command();
+Command verify_command();
 Command wait_command();
 
 std::vector<Command> all_commands() {
@@ -49,7 +49,8 @@ std::vector<Command> all_commands() {
 
       // Setting up.
       salt_config_command(),
-      plugins_command(), schema_command(),
+      plugins_command(),
+      schema_command(),
 
       // Testing a backend.
       bench_command(),

@@ -23,7 +23,7 @@ BATCH = 25
 Flags = tuple[str, ...]
 
 # For files that the build does not compile, such as the examples.
-INCLUDES = ("plugins/sdk/include", "core/include", "core/src", "cli")
+INCLUDES = ("plugins/sdk/include", "core/include", "core/src", "cli", "returners/file")
 DEFAULT_FLAGS = tuple(f"-I{ROOT / folder}" for folder in INCLUDES)
 
 

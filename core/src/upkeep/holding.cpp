@@ -47,7 +47,8 @@ Holding holding_of(const Place& place, std::span<const Fact> facts) {
 }  // namespace
 
 std::span<const Fact> facts_of(std::span<const Fact> sorted, const std::string& job) {
-  return std::ranges::equal_range(sorted, job, {}, &Fact::job);
+  return {std::ranges::lower_bound(sorted, job, {}, &Fact::job),
+          std::ranges::upper_bound(sorted, job, {}, &Fact::job)};
 }
 
 std::vector<Place> HoldingReader::page(std::span<const Space> spaces, const Position& after,

@@ -88,7 +88,7 @@ class Table {
       if (backward) std::reverse(entries.begin(), entries.end());
       for (const auto& [end, value] : entries) {
         const string key = concat(text(name), end);
-        if (backward ? key >= from : key <= from) continue;
+        if (backward ? key.compare(from) >= 0 : key.compare(from) <= 0) continue;
         if (!key.starts_with(prefix) || !visit(key, value)) return;
       }
     }
