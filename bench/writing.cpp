@@ -23,8 +23,8 @@ class CacheTarget final : public Target {
   std::string new_jid() override { return cache_.new_jid(); }
 
   void publish(std::string_view jid, std::string_view load,
-               std::vector<std::string> minions) override {
-    cache_.save_load(jid, load, std::move(minions));
+               const std::vector<std::string>& minions) override {
+    cache_.save_load(jid, load, minions);
   }
 
   Time now() const override { return core_.now(); }

@@ -27,7 +27,7 @@ class Target {
   // What only a job cache does. An empty jid leaves the choice to the writer.
   virtual std::string new_jid() { return {}; }
   virtual void publish(std::string_view /*jid*/, std::string_view /*load*/,
-                       std::vector<std::string> /*minions*/) {}
+                       const std::vector<std::string>& /*minions*/) {}
   virtual Time now() const;
 };
 

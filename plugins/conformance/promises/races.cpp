@@ -81,8 +81,8 @@ void receipts_are_exact_among_racing_processes(Subject& subject) {
     Lines accounted = {"rank 0"};
     int added = 0;
     for (int racer = 0; racer < kRacers; ++racer) {
-      const int verdict = reports[racer][2 * race];
-      const int incumbent = reports[racer][2 * race + 1];
+      const int verdict = static_cast<uint8_t>(reports[racer][2 * race]);
+      const int incumbent = static_cast<uint8_t>(reports[racer][2 * race + 1]);
       added += verdict == JOBCACHE_ADDED;
       if (verdict != JOBCACHE_KEPT) entered.push_back(concat("rank ", racer));
       if (verdict == JOBCACHE_REPLACED) accounted.push_back(concat("rank ", incumbent));
