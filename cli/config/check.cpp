@@ -2,8 +2,6 @@
 
 #include <unistd.h>
 
-#include <algorithm>
-
 #include "base/json.hpp"
 #include "base/text.hpp"
 #include "config/master_config.hpp"
@@ -29,11 +27,6 @@ std::string replaced_list(std::string_view setting, std::string_view verb) {
 void check_settings(const Setup& setup, ConfigFindings& findings) {
   Options options = setup.unchecked_options();
   findings.problems = options.problems;
-  const auto& problems = findings.problems;
-  if (!options.write_problem.empty() &&
-      std::find(problems.begin(), problems.end(), options.write_problem) == problems.end()) {
-    findings.problems.push_back(options.write_problem);
-  }
   options.problems.clear();
   options.log = nullptr;
   for (const std::string& mirror : std::exchange(options.mirrors, {})) {

@@ -51,6 +51,12 @@ def used(url, **settings):
     return url
 
 
+def test_a_malformed_redact_is_reported_once_with_its_effect(doctor, fresh_url):
+    checkup = doctor(fresh_url("file"), **{"jobcache.redact": {"password": True}})
+    [line] = [line for line in checkup.said("config").splitlines() if "jobcache.redact" in line]
+    assert line.endswith("; nothing is stored until that is mended")
+
+
 @pytest.mark.parametrize("kind", ["file", "sqlite"])
 def test_a_sound_master_passes_every_check_and_its_store_is_unchanged(kind, fresh_url, tmp_path):
     url = used(fresh_url(kind))

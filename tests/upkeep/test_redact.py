@@ -163,6 +163,24 @@ def test_without_redact_the_same_search_finds_secrets_but_no_credentials(site, u
         assert absent - conflicting == credentials
 
 
+@pytest.mark.parametrize(
+    "key", ["jobcache.redcat", "jobcache.redacted", "jobcache.Redact", "jobcache_redact"]
+)
+def test_a_misspelt_redact_stops_writes_too(site, key):
+    master = site()
+    returner = load_returner(master.url, **{key: GLOBS})
+    with pytest.raises(jobcache.InvalidError, match=f"{key}.*nothing is stored"):
+        returner.returner(a_return("j", "a", {"password": SECRET}))
+    assert master.jids() == set()
+
+
+@pytest.mark.parametrize("key, value", [("retain", "7d"), ("mirors", ["file:///srv/copy"])])
+def test_another_unknown_setting_stops_no_write(site, key, value):
+    master = site()
+    assert load_returner(master.url, jobcache={key: value}).returner(a_return("j", "a"))
+    assert master.jids() == {"j"}
+
+
 def test_a_malformed_redact_stops_writes_rather_than_let_a_secret_through(site):
     master = site()
     returner = load_returner(master.url, jobcache={"redact": {"password": True}})

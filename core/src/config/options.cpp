@@ -87,8 +87,18 @@ constexpr Key kKeys[] = {
 
 bool is_given(Value value) { return value && !value.is(Type::kNil); }
 
+// A list under a misspelt `redact` would let through the same secrets as a malformed one.
+void note_problem(Options& options, std::string_view name, Value value, std::string problem) {
+  constexpr std::string_view kRedact[] = {"redact"};
+  if (name == kRedact[0] || (value.is(Type::kArray) && !suggestion(name, kRedact).empty())) {
+    problem += "; nothing is stored until that is mended";
+    options.write_problem = problem;
+  }
+  options.problems.push_back(std::move(problem));
+}
+
 // Our settings by their short names. The flat form wins over the nested one, as in Salt.
-std::map<std::string, Value> own_settings(Value config, std::vector<std::string>& problems) {
+std::map<std::string, Value> own_settings(Value config, Options& options) {
   std::map<std::string, Value> settings;
   const Setting nested{"jobcache", config["jobcache"]};
   if (is_given(nested.value) && !nested.value.is(Type::kMap)) {
@@ -100,8 +110,9 @@ std::map<std::string, Value> own_settings(Value config, std::vector<std::string>
     if (name.starts_with(kSettingPrefix)) {
       settings[std::string(name.substr(kSettingPrefix.size()))] = value;
     } else if (name.starts_with("jobcache") && name != "jobcache") {
-      problems.push_back(concat("unknown option ", in_quotes(without_password(name)),
-                                "; jobcache's options are written like 'jobcache.url: ...'"));
+      note_problem(options, name.substr(kSettingPrefix.size()), value,
+                   concat("unknown option ", in_quotes(without_password(name)),
+                          "; jobcache's options are written like 'jobcache.url: ...'"));
     }
   }
   return settings;
@@ -144,10 +155,8 @@ Options Options::from_config(std::string_view json) {
   const auto noting_problems = [&options](const auto& step) {
     try {
       step();
-      return true;
     } catch (const Error& error) {
       options.problems.emplace_back(error.what());
-      return false;
     }
   };
   if (const std::string_view cachedir = config["cachedir"].text(); cachedir.starts_with('/')) {
@@ -162,11 +171,12 @@ Options Options::from_config(std::string_view json) {
     if (is_given(setting.value)) noting_problems([&, to = flag] { *to = setting.flag(); });
   }
 
-  for (const auto& setting : own_settings(config, options.problems)) {
-    if (noting_problems([&] { set_own(options, setting.first, setting.second); })) continue;
-    if (setting.first == "url") throw Error(Error::kInvalid, options.problems.back());
-    if (setting.first == "redact") {
-      options.write_problem = options.problems.back() + "; nothing is stored until that is mended";
+  for (const auto& [name, value] : own_settings(config, options)) {
+    try {
+      set_own(options, name, value);
+    } catch (const Error& error) {
+      if (name == "url") throw;
+      note_problem(options, name, value, error.what());
     }
   }
   if (options.url.empty()) {
