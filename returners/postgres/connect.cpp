@@ -106,8 +106,17 @@ struct Attempt {
   }
 };
 
+// libpq's message without its question whether the server runs, whose place our own cure takes.
+std::string cause_of_refusal(PGconn* connection) {
+  std::string message = PQerrorMessage(connection);
+  for (size_t at = 0; (at = message.find("\n\tIs the server running", at)) != std::string::npos;) {
+    message.erase(at, message.find('\n', at + 1) - at);
+  }
+  return one_line(message);
+}
+
 Failure refusal(PGconn* connection) {
-  const std::string cause = one_line(PQerrorMessage(connection));
+  const std::string cause = cause_of_refusal(connection);
   if (cause.starts_with("invalid ") || cause.starts_with("could not match ")) {
     return {JOBCACHE_PLUGIN_INVALID, concat(cause, "; correct the URL")};
   }

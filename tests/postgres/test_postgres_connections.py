@@ -7,7 +7,7 @@ import socket
 import jobcache
 import pytest
 from support.command import output_of
-from support.daemon import wait_until
+from support.daemon import free_port, wait_until
 from support.postgres import PgBouncer, Postgres, Standby, as_user, url_of_all
 from support.relay import Relay
 from support.steady import SteadyWriter
@@ -40,6 +40,14 @@ def test_a_worker_keeps_one_connection_and_a_return_takes_one_round_trip(server,
         assert relay.round_trips - before == 61
         assert len(master.cache.status("job")[0]["succeeded"]) == 20
         assert relay.connections == 1
+
+
+def test_a_server_that_is_down_gets_one_cause_and_one_cure(tmp_path):
+    cure = "; check the server and the URL"
+    over_tcp = refusal(f"postgresql://salt@127.0.0.1:{free_port()}/jobs")
+    assert over_tcp.endswith("Connection refused" + cure)
+    by_socket = refusal("postgresql://salt@/jobs?host=" + str(tmp_path)[:80])
+    assert by_socket.endswith("No such file or directory" + cure)
 
 
 def test_a_password_may_come_from_pgpass(server, url, role, tmp_path, monkeypatch):
