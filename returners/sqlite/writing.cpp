@@ -71,8 +71,24 @@ int64_t job_for(Connection& sql, std::span<const jobcache_fact> facts) {
   return id;
 }
 
+// A return is nearly always new, so a small one is inserted without a look first.
+bool added_unseen(Connection& sql, int64_t job, const jobcache_fact& fact) {
+  if (fact.kind != JOBCACHE_KIND_RETURN) return false;
+  if (std::max(fact.summary.size, fact.payload.size) > kMostInlineBytes) return false;
+  sql.run(
+      "INSERT OR IGNORE INTO facts (job, kind, key, time, rank, digest, master, summary, payload) "
+      "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+      {job, fact.kind, view(fact.key), fact.time, fact.rank, static_cast<int64_t>(fact.digest),
+       view(fact.master), view(fact.summary), view(fact.payload)});
+  return sqlite3_changes(sql.handle()) == 1;
+}
+
 jobcache_receipt offer(Connection& sql, int64_t job, Entries& entries, const jobcache_fact& fact) {
   jobcache_receipt receipt{JOBCACHE_ADDED};
+  if (added_unseen(sql, job, fact)) {
+    entries.add(fact);
+    return receipt;
+  }
   if (Rows row = sql.query("SELECT summary, payload, rank, master, digest, time FROM facts "
                            "WHERE job = ? AND kind = ? AND key = ?",
                            {job, fact.kind, view(fact.key)});
