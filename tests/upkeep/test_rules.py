@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 import pytest
 
 from support.replay import load_returner, recorded_calls, replay
-from support.stories import NOON, a_return, state
+from support.stories import NOON, a_return, objects, state
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
 
@@ -204,6 +204,14 @@ def test_store_outcome_keeps_how_a_return_ended_and_judges_each_by_itself(site, 
     assert (status["succeeded"], status["failed"]) == (["a", "c"], ["b"])
     assert not master.cache.save_return(a_return("j", "a", fine, fun="state.apply"))
     assert master.cache.status("j")[0]["conflicting"] == []
+
+
+def test_store_outcome_keeps_no_digest_that_would_let_a_guess_be_checked(site):
+    master = site(rules=[{"function": "pillar.*", "store": "outcome"}])
+    master.run("j", {"a": "hunter2", "b": "sesame"}, "pillar.get")
+    lines = objects(master.command("export").stdout)
+    a, b = (line["withheld"] for line in lines if line["kind"] == "return")
+    assert a == b
 
 
 @pytest.mark.parametrize("origin", ["scheduled", "salt-call", "runner"])

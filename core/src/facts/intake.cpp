@@ -176,9 +176,9 @@ std::optional<std::string> CheckedReturn::refusal() const {
 Fact CheckedReturn::fact(Stamp stamp) const {
   Draft draft(payload_);
   draft.remove_secrets(options_, envelope_.has_credentials);
-  // Taken after redaction: a digest of a short secret could be guessed back.
-  const uint64_t digest = digest_of(draft.changed() ? Envelope(draft.value()) : envelope_);
   if (summary_.withheld == Withheld::kByRule) draft.apply(with_marker(envelope_, kWithheldByRule));
+  // Taken only of what may be stored: a digest of a short secret could be guessed back.
+  const uint64_t digest = digest_of(draft.changed() ? Envelope(draft.value()) : envelope_);
   if (summary_.withheld == Withheld::kTooLarge) {
     draft.apply(with_marker(envelope_, concat("[jobcache: not stored: ", payload_.bytes().size(),
                                               " bytes is over max_return_size]")));
