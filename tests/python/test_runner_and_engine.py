@@ -37,6 +37,12 @@ def test_status_gives_the_exit_status_of_the_command(runner, jids, retcode):
     assert answer["retcode"] == runner.__context__["retcode"] == retcode
 
 
+def test_show_gives_3_as_the_command_does_if_a_named_minion_has_not_returned(runner):
+    assert runner.show(UNFINISHED)["retcode"] == 0
+    assert runner.show(UNFINISHED, "web01", "web01")["retcode"] == 0
+    assert runner.show(UNFINISHED, "web01", "db01")["retcode"] == runner.__context__["retcode"] == 3
+
+
 def test_a_jid_that_yaml_made_a_number_is_found(runner, opts):
     assert runner.status(int(GOOD))["retcode"] == 0
     jobcache.Cache.from_config(opts).save_return(a_return(f"{GOOD}_77", "web01"))

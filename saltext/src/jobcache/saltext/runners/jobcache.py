@@ -26,6 +26,7 @@ __context__: dict[str, Any]
 
 _Answer = dict[str, Any]
 _JID_DIGITS = 20
+_INCOMPLETE = 3
 
 
 def _jid(given: Any) -> Any:
@@ -212,7 +213,11 @@ def show(jid: Any, minion: Any = None, *more: Any) -> _Answer:
         salt-run jobcache.show 20261225084607189466 web01
     """
     named = minion if isinstance(minion, list) else [] if minion is None else [minion]
-    return _answer("returns", lambda cache: cache.returns(_jid(jid), *named, *more))
+    named = [*named, *more]
+    answer = _answer("returns", lambda cache: cache.returns(_jid(jid), *named))
+    if answer["retcode"] == 0 and len(answer["returns"]) < len(set(map(str, named))):
+        answer["retcode"] = __context__["retcode"] = _INCOMPLETE
+    return answer
 
 
 def stats() -> _Answer:
