@@ -1,11 +1,19 @@
+// The C API. No exception crosses it.
+#include <jobcache/jobcache.h>
+
 #include <algorithm>
 #include <cstring>
+#include <jobcache/cache.hpp>
+#include <jobcache/events.hpp>
 
 #include "ask/ask.hpp"
-#include "ask/c_call.hpp"
 #include "base/json.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
+
+struct jobcache_cache {
+  jobcache::Cache cache;
+};
 
 namespace jobcache {
 namespace {
@@ -13,6 +21,17 @@ namespace {
 thread_local std::string last_error;
 
 struct Stopped {};
+
+// The items of a msgpack array. The depth limit is left to whoever takes each item.
+std::vector<std::string_view> items_of(std::string_view array, std::string_view what) {
+  const Value list = Value::checked(array, what, INT32_MAX);
+  if (!list.is(Value::Type::kArray))
+    throw Error(Error::kInvalid, concat(what, " must be an array"));
+  std::vector<std::string_view> items;
+  items.reserve(list.size());
+  for (const Value item : list.items()) items.push_back(item.bytes());
+  return items;
+}
 
 std::vector<std::string> minions_of(std::string_view array) {
   std::vector<std::string> minions;
@@ -47,8 +66,7 @@ Options options_of(const char* config, const jobcache_host* given_host) {
   return options;
 }
 
-}  // namespace
-
+// Keeps the message of the exception being handled, and gives its status.
 jobcache_status status_of_exception() noexcept {
   try {
     throw;
@@ -66,22 +84,29 @@ jobcache_status status_of_exception() noexcept {
   return JOBCACHE_FAILED;
 }
 
-std::vector<std::string_view> items_of(std::string_view array, std::string_view what) {
-  const Value list = Value::checked(array, what, INT32_MAX);
-  if (!list.is(Value::Type::kArray))
-    throw Error(Error::kInvalid, concat(what, " must be an array"));
-  std::vector<std::string_view> items;
-  items.reserve(list.size());
-  for (const Value item : list.items()) items.push_back(item.bytes());
-  return items;
+// Runs `body` on the handle's cache.
+template <class Body>
+jobcache_status c_call(jobcache_cache* handle, const Body& body) noexcept {
+  try {
+    if (handle == nullptr) throw Error(Error::kInvalid, "the cache is NULL; call jobcache_open");
+    body(handle->cache);
+    return JOBCACHE_OK;
+  } catch (...) {
+    return status_of_exception();
+  }
 }
 
+std::string_view c_text(const char* data, size_t size) {
+  return data == nullptr ? std::string_view() : std::string_view(data, size);
+}
+
+}  // namespace
 }  // namespace jobcache
 
 using jobcache::c_call;
+using jobcache::c_text;
 using jobcache::Cache;
 using jobcache::Error;
-using jobcache::given;
 using jobcache::Value;
 
 const char* jobcache_version(void) { return jobcache::version(); }
@@ -109,7 +134,7 @@ jobcache_status jobcache_new_jid(jobcache_cache* cache, char jid[JOBCACHE_JID_SI
 }
 
 jobcache_status jobcache_set_nocache(jobcache_cache* cache, const char* jid, size_t jid_size) {
-  return c_call(cache, [&](Cache& own) { own.set_nocache(given(jid, jid_size)); });
+  return c_call(cache, [&](Cache& own) { own.set_nocache(c_text(jid, jid_size)); });
 }
 
 jobcache_status jobcache_save_load(jobcache_cache* cache, const char* jid, size_t jid_size,
@@ -118,7 +143,7 @@ jobcache_status jobcache_save_load(jobcache_cache* cache, const char* jid, size_
   return c_call(cache, [&](Cache& own) {
     std::optional<std::vector<std::string>> ids;
     if (minions != nullptr) ids = jobcache::minions_of({minions, minions_size});
-    own.save_load(given(jid, jid_size), given(load, load_size), ids);
+    own.save_load(c_text(jid, jid_size), c_text(load, load_size), ids);
   });
 }
 
@@ -126,30 +151,34 @@ jobcache_status jobcache_save_minions(jobcache_cache* cache, const char* jid, si
                                       const char* minions, size_t minions_size, const char* syndic,
                                       size_t syndic_size) {
   return c_call(cache, [&](Cache& own) {
-    own.save_minions(given(jid, jid_size), jobcache::minions_of(given(minions, minions_size)),
-                     given(syndic, syndic_size));
+    own.save_minions(c_text(jid, jid_size), jobcache::minions_of(c_text(minions, minions_size)),
+                     c_text(syndic, syndic_size));
   });
 }
 
 jobcache_status jobcache_save_return(jobcache_cache* cache, const char* payload, size_t size,
                                      int* added) {
   return c_call(cache, [&](Cache& own) {
-    const bool is_new = own.save_return(given(payload, size));
+    const bool is_new = own.save_return(c_text(payload, size));
     if (added != nullptr) *added = is_new ? 1 : 0;
   });
 }
 
 jobcache_status jobcache_save_returns(jobcache_cache* cache, const char* payloads, size_t size) {
   return c_call(cache, [&](Cache& own) {
-    own.save_returns(jobcache::items_of(given(payloads, size), "the list of returns"));
+    own.save_returns(jobcache::items_of(c_text(payloads, size), "the list of returns"));
   });
 }
 
 jobcache_status jobcache_save_end_time(jobcache_cache* cache, const char* jid, size_t jid_size,
                                        const char* text) {
   return c_call(cache, [&](Cache& own) {
-    own.save_end_time(given(jid, jid_size), text != nullptr ? text : "");
+    own.save_end_time(c_text(jid, jid_size), text != nullptr ? text : "");
   });
+}
+
+jobcache_status jobcache_save_events(jobcache_cache* cache, const char* events, size_t size) {
+  return c_call(cache, [&](Cache& own) { jobcache::save_events(own, c_text(events, size)); });
 }
 
 jobcache_status jobcache_ask(jobcache_cache* cache, const char* name, jobcache_format format,
@@ -158,7 +187,7 @@ jobcache_status jobcache_ask(jobcache_cache* cache, const char* name, jobcache_f
   bool partial = false;
   const jobcache_status status = c_call(cache, [&](Cache& own) {
     const bool json = format == JOBCACHE_JSON;
-    std::string bytes(given(request, request_size));
+    std::string bytes(c_text(request, request_size));
     if (json && !bytes.empty()) bytes = jobcache::from_json(bytes);
     const Value arguments = bytes.empty() ? Value() : Value::checked(bytes, "the request");
     partial =

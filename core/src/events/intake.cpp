@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "ask/c_call.hpp"
 #include "base/hash.hpp"
 #include "base/text.hpp"
 #include "core.hpp"
@@ -139,9 +138,3 @@ void save_events(Cache& cache, std::string_view events) {
 }
 
 }  // namespace jobcache
-
-jobcache_status jobcache_save_events(jobcache_cache* cache, const char* events, size_t size) {
-  return jobcache::c_call(cache, [&](jobcache::Cache& open) {
-    jobcache::save_events(open, jobcache::given(events, size));
-  });
-}
