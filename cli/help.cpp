@@ -5,7 +5,6 @@
 
 #include "base/text.hpp"
 #include "parser.hpp"
-#include "print/terminal.hpp"
 
 namespace jobcache::cli {
 namespace {

@@ -44,10 +44,8 @@ void print_promise(Output& output, const std::string& sentence,
     output.line({{"kept    ", Colour::kGreen}, {sentence}});
   } else {
     output.line({{"BROKEN  ", Colour::kRed}, {sentence}});
-    for (std::string_view rest = *breach; !rest.empty();) {
-      const size_t end = std::min(rest.find('\n'), rest.size());
-      output.line(concat("          ", rest.substr(0, end)));
-      rest.remove_prefix(std::min(end + 1, rest.size()));
+    for (const std::string_view line : split(*breach, '\n')) {
+      output.line(concat("          ", line));
     }
   }
   output.flush();

@@ -18,7 +18,6 @@
 #include "base/packer.hpp"
 #include "base/text.hpp"
 #include "config/salt_yaml.hpp"
-#include "print/terminal.hpp"
 
 namespace jobcache::cli {
 namespace {

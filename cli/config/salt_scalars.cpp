@@ -8,8 +8,8 @@
 #include <initializer_list>
 
 #include "base/packer.hpp"
+#include "base/text.hpp"
 #include "config/salt_yaml.hpp"
-#include "print/terminal.hpp"
 
 namespace jobcache::cli {
 namespace {

@@ -12,7 +12,6 @@
 #include "base/json.hpp"
 #include "base/packer.hpp"
 #include "base/text.hpp"
-#include "print/terminal.hpp"
 
 namespace jobcache::cli {
 namespace {

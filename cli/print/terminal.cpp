@@ -58,15 +58,6 @@ std::string cut_to(std::string_view text, size_t width) {
   return concat(text.substr(0, end), "…");
 }
 
-std::vector<std::string_view> split(std::string_view text, char separator) {
-  std::vector<std::string_view> parts;
-  while (!text.empty()) {
-    parts.push_back(text.substr(0, text.find(separator)));
-    text.remove_prefix(std::min(text.size(), parts.back().size() + 1));
-  }
-  return parts;
-}
-
 char32_t code_point(std::string_view character) {
   if (character.size() == 1) return static_cast<unsigned char>(character[0]);
   char32_t code = character[0] & (0x7f >> character.size());

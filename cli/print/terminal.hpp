@@ -3,7 +3,6 @@
 
 #include <string>
 #include <string_view>
-#include <vector>
 
 namespace jobcache::cli {
 
@@ -15,9 +14,6 @@ size_t width_of(std::string_view text);
 
 // `text` if it fits in `width` columns, else its beginning and an ellipsis.
 std::string cut_to(std::string_view text, size_t width);
-
-// A separator at the very end starts no further part.
-std::vector<std::string_view> split(std::string_view text, char separator);
 
 // Of a string that is one well-formed UTF-8 character.
 char32_t code_point(std::string_view character);

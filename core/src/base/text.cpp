@@ -82,6 +82,15 @@ std::string join(std::span<const std::string> parts, std::string_view separator)
   return out;
 }
 
+std::vector<std::string_view> split(std::string_view text, char separator) {
+  std::vector<std::string_view> parts;
+  while (!text.empty()) {
+    parts.push_back(text.substr(0, text.find(separator)));
+    text.remove_prefix(std::min(text.size(), parts.back().size() + 1));
+  }
+  return parts;
+}
+
 bool glob_matches(std::string_view glob, std::string_view text) {
   // On a mismatch only the last star needs to take one more character.
   std::optional<std::pair<std::string_view, std::string_view>> retry;

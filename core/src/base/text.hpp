@@ -6,12 +6,16 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace jobcache {
 
 using plugin::concat;
 
 std::string join(std::span<const std::string> parts, std::string_view separator);
+
+// A separator at the very end starts no further part.
+std::vector<std::string_view> split(std::string_view text, char separator);
 
 // Globs as Salt has them (Python's fnmatch): * ? [a-z] [!a-z], with no escape character.
 bool glob_matches(std::string_view glob, std::string_view text);

@@ -72,11 +72,7 @@ std::vector<std::string> dropped_names(Value load, std::vector<std::string> mini
   const Value target = load["tgt"];
   std::vector<std::string> names;
   if (target.is_text()) {
-    for (std::string_view rest = target.text(); !rest.empty();) {
-      const size_t comma = std::min(rest.find(','), rest.size());
-      names.emplace_back(rest.substr(0, comma));
-      rest.remove_prefix(std::min(comma + 1, rest.size()));
-    }
+    for (const std::string_view name : split(target.text(), ',')) names.emplace_back(name);
   } else {
     names = target.texts();
   }
