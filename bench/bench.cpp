@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <jobcache/error.hpp>
 
+#include "base/sorting.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "bench/crew.hpp"
@@ -74,8 +75,7 @@ void require_empty_store(const Options& options) { Scratch(options, {}).require_
 void run(const Options& options, const Settings& settings, std::vector<Workload> workloads,
          const std::function<void(const Result&)>& each) {
   settings.check();
-  std::ranges::sort(workloads);
-  workloads.erase(std::unique(workloads.begin(), workloads.end()), workloads.end());
+  sort_distinct(workloads);
   const Scratch scratch(options, settings.progress);
   scratch.require_empty();
 

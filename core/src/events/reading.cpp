@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/sorting.hpp"
 #include "base/text.hpp"
 #include "core.hpp"
 #include "events/intake.hpp"
@@ -52,8 +53,7 @@ Groups event_groups(Storage& storage, const EventFilter& filter) {
     }
     return true;
   });
-  std::sort(groups.names.begin(), groups.names.end());
-  groups.names.erase(std::unique(groups.names.begin(), groups.names.end()), groups.names.end());
+  sort_distinct(groups.names);
   return groups;
 }
 

@@ -65,6 +65,10 @@ struct Fact {
   }
 };
 
+inline constexpr auto by_identity = [](const Fact& one, const Fact& other) {
+  return one.identity() < other.identity();
+};
+
 // A job's place in the order of starts.
 struct Position {
   Time started = 0;

@@ -76,8 +76,7 @@ void Salvage::save(std::span<const Fact> facts) {
 void Salvage::rewrite(Space space, const std::string& job, std::vector<std::string>& repairs) {
   std::vector<Fact> facts = store_.read({space, {&job, 1}, kAllKinds, kAllKinds});
   if (facts.empty()) return;
-  std::sort(facts.begin(), facts.end(),
-            [](const Fact& one, const Fact& other) { return one.identity() < other.identity(); });
+  std::sort(facts.begin(), facts.end(), by_identity);
   save(facts);
 
   // A job that is still being written is left for another time.

@@ -4,6 +4,7 @@
 #include <iterator>
 #include <set>
 
+#include "base/sorting.hpp"
 #include "base/text.hpp"
 #include "core.hpp"
 #include "facts/intake.hpp"
@@ -21,8 +22,7 @@ bool has_returned(const JobRecord& record, const std::string& minion) {
 // Those of `expect` that fall to each job: the ones that it heard from, and the ones that no job
 // knows of.
 std::vector<Names> shares_of(const std::vector<JobRecord>& records, Names expect) {
-  std::ranges::sort(expect);
-  expect.erase(std::unique(expect.begin(), expect.end()), expect.end());
+  sort_distinct(expect);
   std::vector<Names> shares(records.size());
   for (const std::string& minion : expect) {
     const bool claimed = std::ranges::any_of(records, [&](const JobRecord& record) {

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <jobcache/error.hpp>
 
+#include "base/sorting.hpp"
 #include "base/text.hpp"
 #include "storage/secret_url.hpp"
 
@@ -169,8 +170,7 @@ std::vector<std::string> plugin_names(std::span<const std::string> plugin_dirs) 
       if (entry.path().extension() == ".so") names.push_back(entry.path().stem());
     }
   }
-  std::sort(names.begin(), names.end());
-  names.erase(std::unique(names.begin(), names.end()), names.end());
+  sort_distinct(names);
   return names;
 }
 

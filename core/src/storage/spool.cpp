@@ -180,8 +180,7 @@ void Spool::set_aside(const Fact& fact) { rejected().put({&fact, 1}); }
 Spool::Plan Spool::plan_for(Space space, std::vector<std::string> jobs) {
   Plan plan{space, std::move(jobs)};
   plan.facts = waiting().read({space, plan.jobs});
-  std::sort(plan.facts.begin(), plan.facts.end(),
-            [](const Fact& left, const Fact& right) { return left.identity() < right.identity(); });
+  std::sort(plan.facts.begin(), plan.facts.end(), by_identity);
   // A summary's checksum covers all of a fact's other fields.
   for (const Fact& fact : plan.facts) plan.digest = hash(fact.summary, hash(fact.key, plan.digest));
   return plan;

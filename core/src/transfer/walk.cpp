@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/sorting.hpp"
 #include "base/text.hpp"
 #include "facts/codec.hpp"
 
@@ -64,8 +65,7 @@ class Walker {
 
   std::vector<Fact> read(ReadQuery query) {
     std::vector<std::string> distinct(query.jobs.begin(), query.jobs.end());
-    std::sort(distinct.begin(), distinct.end());
-    distinct.erase(std::unique(distinct.begin(), distinct.end()), distinct.end());
+    sort_distinct(distinct);
     query.jobs = distinct;
     std::vector<Fact> facts;
     try {
@@ -81,8 +81,7 @@ class Walker {
         std::ranges::move(read(query), std::back_inserter(facts));
       }
     }
-    std::sort(facts.begin(), facts.end(),
-              [](const Fact& one, const Fact& other) { return one.identity() < other.identity(); });
+    std::sort(facts.begin(), facts.end(), by_identity);
     return facts;
   }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/sorting.hpp"
 #include "facts/codec.hpp"
 
 namespace jobcache {
@@ -74,15 +75,13 @@ std::vector<Fact> HoldingReader::read(std::span<const Place> places, Space space
     if (place.space == space) jobs.push_back(place.position.job);
   }
   // A job whose start moved can be in a list twice.
-  std::sort(jobs.begin(), jobs.end());
-  jobs.erase(std::unique(jobs.begin(), jobs.end()), jobs.end());
+  sort_distinct(jobs);
 
   std::vector<Fact> found;
   if (jobs.empty()) return found;
   storage_.with_store(
       [&](Store& store) { found = store.read({.space = space, .jobs = jobs, .kinds = wanted}); });
-  std::sort(found.begin(), found.end(),
-            [](const Fact& a, const Fact& b) { return a.identity() < b.identity(); });
+  std::sort(found.begin(), found.end(), by_identity);
   return found;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/json.hpp"
+#include "base/sorting.hpp"
 #include "facts/codec.hpp"
 #include "facts/kinds.hpp"
 #include "upkeep/holding.hpp"
@@ -72,8 +73,7 @@ std::vector<Note> read_notes(Store& store) {
     if (page.size() < query.limit) break;
     query.after = page.back();
   }
-  std::sort(masters.begin(), masters.end());
-  masters.erase(std::unique(masters.begin(), masters.end()), masters.end());
+  sort_distinct(masters);
 
   std::vector<Note> notes;
   for (const std::string& master : masters) notes.push_back({.master = master});
