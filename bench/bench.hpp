@@ -1,4 +1,4 @@
-// Measures a store with seeded workloads. docs/performance.md describes them.
+// Measures a store with seeded workloads. docs/commands.md describes them.
 #pragma once
 
 #include <functional>

@@ -59,7 +59,6 @@ Options Setup::unchecked_options() const {
 Options Setup::options() const {
   Options options = unchecked_options();
   if (!options.problems.empty()) throw Error(Error::kInvalid, join(options.problems, "\n"));
-  if (!options.write_problem.empty()) throw Error(Error::kInvalid, options.write_problem);
   return options;
 }
 

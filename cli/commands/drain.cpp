@@ -1,4 +1,4 @@
-#include "base/packer.hpp"
+#include "ask/ask.hpp"
 #include "base/text.hpp"
 #include "command.hpp"
 
@@ -35,11 +35,7 @@ Exit drain(const Setup& setup, const Arguments& /*arguments*/, Output& output) {
     }
     if (!total.finished) output.line({{"Some still wait; see 'jobcache stats'.", Colour::kYellow}});
   } else {
-    MapPacker row;
-    row["drained"].integer(total.drained);
-    row["rejected"].integer(total.rejected);
-    row["finished"].boolean(total.finished);
-    output.row(row.take());
+    output.row(row_of(total));
   }
   if (!total.finished) return kUnreachable;
   return total.rejected > 0 ? kFailure : kFine;

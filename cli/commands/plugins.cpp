@@ -16,7 +16,7 @@ Exit list_plugins(const Setup& setup, const Arguments& /*arguments*/, Output& ou
     try {
       const Plugin plugin = load_plugin(name, folders);
       const char* kind = plugin.is_sink() ? "sink" : "store";
-      const char* description = plugin.slots.description ? plugin.slots.description : "";
+      const char* description = plugin.slots.description;
       row["kind"].text(kind);
       row["abi"].integer(plugin.slots.abi_version);
       row["description"].text(description);
