@@ -2,10 +2,10 @@
 
 import datetime
 import json
-import os
 import subprocess
 
 import jobcache
+from support.command import clean_environment
 from support.paths import COMMAND
 
 NOON = 1_767_268_800  # 2026-01-01T12:00:00Z
@@ -67,7 +67,7 @@ def run_command(*words, **environment):
         capture_output=True,
         text=True,
         timeout=120,
-        env=os.environ | {"COLUMNS": "100"} | environment,
+        env=clean_environment(COLUMNS="100") | environment,
     )
 
 
