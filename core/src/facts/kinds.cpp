@@ -5,6 +5,7 @@
 
 #include "base/hash.hpp"
 #include "base/json.hpp"
+#include "base/sorting.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "facts/codec.hpp"
@@ -51,11 +52,6 @@ struct LoadFields {
     return schedule ? Origin::kScheduled : Origin::kSaltCall;
   }
 };
-
-void sort_distinct(std::vector<std::string>& names) {
-  std::sort(names.begin(), names.end());
-  names.erase(std::unique(names.begin(), names.end()), names.end());
-}
 
 Fact marker_fact(Kind kind, std::string_view jid, std::string_view key, Stamp stamp) {
   Fact fact = new_fact(Space::kJobs, kind, jid, key, stamp);
