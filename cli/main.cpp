@@ -1,3 +1,5 @@
+#include <malloc.h>
+
 #include <csignal>
 #include <exception>
 
@@ -92,5 +94,9 @@ int run_and_report(const std::vector<std::string>& words) {
 
 int main(int argc, char** argv) {
   std::signal(SIGPIPE, SIG_IGN);  // So that a command can clean up after its reader has gone.
+  // A listing takes and frees some megabytes for each large job. Left to itself, malloc would give
+  // them back every time, and a quarter of the command's time would go into page faults.
+  mallopt(M_MMAP_THRESHOLD, 16 << 20);
+  mallopt(M_TRIM_THRESHOLD, 64 << 20);
   return jobcache::cli::run_and_report({argv + 1, argv + argc});
 }

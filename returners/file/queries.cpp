@@ -14,6 +14,7 @@ using Found = std::vector<std::pair<uint8_t, Entry>>;
 // Records this close together are fetched by one read, of at most that size.
 constexpr uint64_t kNearby = 2 << 10;
 constexpr uint64_t kLongestRead = 256 << 10;
+constexpr uint64_t kFetchAhead = 16 << 10;
 
 // Fetches records by their entries, and reports those that are damaged.
 class Fetcher {
@@ -24,6 +25,11 @@ class Fetcher {
   const Record* fetch(const Entry& entry, bool with_payload, Position ahead = 0) {
     const Segment& segment = log_.segment_at(entry.at);
     if (!window_ || &window_->segment() != &segment) window_.emplace(segment);
+    // Small jobs that are listed in order lie in order.
+    if (entry.at >= last_end_ && entry.at < last_end_ + kNearby) {
+      ahead = std::max(ahead, entry.at + kFetchAhead);
+    }
+    last_end_ = entry.extent < kNearby ? entry.at + entry.extent : 0;
     frame_ = with_payload ? window_->whole(entry.at, entry.extent, ahead)
                           : window_->head(entry.at, entry.at + entry.extent, ahead);
     if (frame_.state == Frame::kSound) return &frame_.record;
@@ -36,6 +42,7 @@ class Fetcher {
   Log& log_;
   std::optional<Window> window_;
   Frame frame_;
+  Position last_end_ = 0;
 };
 
 void find_by_keys(Index& index, const Job& job, const jobcache_read_query& query, Found& found) {

@@ -38,6 +38,7 @@ std::string settings(bool for_session, std::chrono::milliseconds timeout) {
       {"plan_cache_mode", "force_generic_plan"},
       {"enable_seqscan", "off"},
       {"enable_bitmapscan", "off"},
+      {"enable_memoize", "off"},  // It would copy every row, for a job that is asked for once.
       {"jit", "off"},
       // A put has to see what was committed while it waited for its lock.
       {"default_transaction_isolation", "read committed"},

@@ -14,7 +14,7 @@ constexpr size_t kFirstPage = 64;
 constexpr size_t kLargestPage = 2048;
 constexpr size_t kFirstBatch = 8;
 constexpr size_t kLargestBatch = 64;
-constexpr size_t kFactsInSieve = 20'000;
+constexpr size_t kFactsInSieve = 8000;
 
 // The index of rosters is read whole, which pays while there are at most so many distinct ones.
 constexpr size_t kFewRosters = 8000;
