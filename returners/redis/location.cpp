@@ -104,6 +104,7 @@ Location::Location(std::string_view text) {
   }
   user = url.user;
   password = url.password;
+  if (password.empty() && text.find(":@") == std::string_view::npos) user.swap(password);
   if (!path.empty()) database = number(path, "the database", 0, INT32_MAX);
   replicas = number(url.parameter("replicas", "0"), "replicas", 0, 100);
   prefix = url.parameter("prefix", "jobcache");

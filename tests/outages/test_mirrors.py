@@ -119,6 +119,16 @@ def test_a_mirror_that_can_never_work_fails_no_write(worker, fresh_url, logged, 
     assert [spool["facts"] for spool in cache.stats()["spools"]] == [0, 4]
 
 
+def test_an_item_that_is_no_url_does_not_stop_the_other_mirrors(tmp_path, fresh_url, logged):
+    mirror = fresh_url("file")
+    opts = {"cachedir": str(tmp_path), "jobcache.mirrors": ["/var/log/jobs.jsonl", mirror]}
+    with jobcache.Cache.from_config(opts, lenient=True) as cache:
+        run_a_job(cache)
+    assert len(picture(mirror)[1]) == 2
+    (line,) = logged()
+    assert "jobcache.mirrors" in line and "a list of URLs" in line
+
+
 def test_a_mirror_with_a_full_spool_misses_writes_and_says_so_once(worker, fresh_url, logged):
     mirrors = ["nosuch://x", fresh_url("file")]
     cache = worker(fresh_url("file"), mirrors=mirrors, spool_max_size=1)

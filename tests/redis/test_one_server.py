@@ -81,6 +81,13 @@ def test_a_password_is_asked_for_and_may_be_percent_encoded():
             jids(redis.url)
         store_a_job(f"redis://:p%40ss%2Fw%25rd@{redis.address}")
         assert jids(f"redis://default:p%40ss%2Fw%25rd@{redis.address}") == ["job"]
+        assert jids(f"redis://p%40ss%2Fw%25rd@{redis.address}") == ["job"]
+
+
+def test_a_user_may_have_no_password():
+    with Redis("requirepass other", "user salt on nopass ~* +@all") as redis:
+        store_a_job(f"redis://salt:@{redis.address}")
+        assert jids(f"redis://other@{redis.address}") == ["job"]
 
 
 def test_tls_is_refused_before_anything_is_sent(redis, tmp_path):

@@ -32,18 +32,21 @@ void set_group(Options& options, const Setting& setting) {
   options.group = setting.text();
 }
 
+// The sound items of these two lists stay in force: one slip must not stop every mirror.
 void set_plugin_dirs(Options& options, const Setting& setting) {
-  for (std::string& folder : setting.texts()) {
-    if (!folder.starts_with('/')) throw setting.wrong("a list of absolute paths");
-    options.plugin_dirs.push_back(std::move(folder));
+  options.plugin_dirs = setting.texts();
+  const auto is_relative = [](const std::string& folder) { return !folder.starts_with('/'); };
+  if (std::erase_if(options.plugin_dirs, is_relative) > 0) {
+    throw setting.wrong("a list of absolute paths");
   }
 }
 
 void set_mirrors(Options& options, const Setting& setting) {
-  for (std::string& url : setting.texts()) {
-    if (url.find("://") == std::string::npos) throw setting.wrong("a list of URLs");
-    options.mirrors.push_back(std::move(url));
-  }
+  options.mirrors = setting.texts();
+  const auto is_no_url = [](const std::string& url) {
+    return url.find("://") == std::string::npos;
+  };
+  if (std::erase_if(options.mirrors, is_no_url) > 0) throw setting.wrong("a list of URLs");
 }
 
 void set_return_size(Options& options, const Setting& setting) {

@@ -12,6 +12,7 @@ constexpr std::string_view kHidden = "***";
 // Slices of `url`, in order and apart.
 std::vector<std::string_view> passwords_in(std::string_view url) {
   std::vector<std::string_view> found;
+  const bool lone_word_is_secret = url.starts_with("redis");  // As redis-cli reads word@host.
   const size_t scheme_end = url.find("://");
   if (scheme_end != kNone) url.remove_prefix(scheme_end + 3);
   constexpr std::string_view kParameter = "password=";
@@ -19,8 +20,9 @@ std::vector<std::string_view> passwords_in(std::string_view url) {
   const size_t colon = url.find(':');
   size_t at = url.substr(0, url.find(kParameter, url.find('?'))).rfind('@');
   if (at == kNone && colon < url.find('/') && url.find('@') < url.find('/')) at = url.find('@');
-  if (at != kNone && colon < at && !url.starts_with('/')) {
-    found.push_back(url.substr(colon + 1, at - colon - 1));
+  if (at != kNone && (colon < at || lone_word_is_secret) && !url.starts_with('/')) {
+    const size_t start = colon < at ? colon + 1 : 0;
+    found.push_back(url.substr(start, at - start));
     url.remove_prefix(at);
   }
   for (size_t start = 0; (start = url.find(kParameter)) != kNone;) {
