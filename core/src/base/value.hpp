@@ -36,7 +36,15 @@ class Value {
   std::optional<int64_t> integer() const;            // Nothing above INT64_MAX either,
   std::optional<uint64_t> unsigned_integer() const;  // nor here below 0.
   std::optional<double> number() const;              // An integer or a float.
-  std::string_view text() const;                     // Of a string, binary or extension.
+
+  // A listing reads millions of these, nearly all absent or of one byte.
+  int64_t integer_or(int64_t fallback) const {
+    if (bytes_.empty()) return fallback;
+    const auto lead = static_cast<uint8_t>(bytes_[0]);
+    return lead < 0x80 ? lead : integer().value_or(fallback);
+  }
+
+  std::string_view text() const;  // Of a string, binary or extension.
   int ext_type() const;
   size_t size() const;  // Of an array or a map.
 

@@ -148,8 +148,8 @@ std::string payload_of(const Fact& fact) {
 
 Summary::Summary(const Fact& fact) {
   for (const auto& [key, value] : Value::trusted(opened(fact.summary, fact, expanded_)).entries()) {
-    const uint64_t field = key.unsigned_integer().value_or(kFields);
-    if (field < kFields) fields_[field] = value;
+    const int64_t field = key.integer_or(-1);
+    if (field >= 0 && field < kFields) fields_[field] = value;
   }
 }
 

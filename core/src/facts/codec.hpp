@@ -36,7 +36,7 @@ class Summary {
   Summary& operator=(const Summary&) = delete;
 
   Value operator[](int field) const { return fields_[field]; }
-  int64_t integer(int field) const { return fields_[field].integer().value_or(0); }
+  int64_t integer(int field) const { return fields_[field].integer_or(0); }
   bool lies_in_fact() const { return expanded_.empty(); }  // Then its values outlive it.
 
  private:
