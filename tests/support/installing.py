@@ -33,8 +33,8 @@ def assert_stores_and_reads(python, command, url, inside, env=None):
 
 
 def make_environment(folder, python=sys.executable):
-    """Gives the python of a new virtual environment, which has only a borrowed msgpack."""
-    output_of(python, "-m", "venv", "--without-pip", folder)
+    """Gives the python of a new virtual environment, which has only pip and a borrowed msgpack."""
+    output_of(python, "-m", "venv", folder)
     (packages,) = folder.glob("lib/python*/site-packages")
     source = Path(msgpack.__file__).parent
     for path in [source, *source.parent.glob("msgpack-*-info")]:
@@ -43,7 +43,7 @@ def make_environment(folder, python=sys.executable):
 
 
 def pip_install(python, what):
-    output_of(sys.executable, *PIP, "--python", python, "install", "--no-index", what, cwd="/")
+    output_of(python, *PIP, "install", "--no-index", what, cwd="/")
 
 
 def build_consumer(folder, *arguments):
