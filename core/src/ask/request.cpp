@@ -63,7 +63,7 @@ std::vector<std::string> Request::texts(std::string_view name) const {
 std::optional<int64_t> Request::count(std::string_view name) const {
   const Value value = (*this)[name];
   if (!value) return std::nullopt;
-  if (value.integer().value_or(-1) < 0) throw wrong(name, value, "a whole number, 0 or more");
+  if (value.integer_or(-1) < 0) throw wrong(name, value, "a whole number, 0 or more");
   return value.integer();
 }
 

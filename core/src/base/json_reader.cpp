@@ -50,7 +50,7 @@ std::string untagged(std::string_view tag, Value value) {
   }
   if (tag == "$ext") {
     const auto [type, bytes] = pair(value);
-    const int64_t code = type.integer().value_or(INT64_MAX);
+    const int64_t code = type.integer_or(INT64_MAX);
     if (code < INT8_MIN || code > INT8_MAX) throw malformed();
     out.ext(static_cast<int>(code), decoded(bytes));
   }

@@ -101,7 +101,7 @@ std::optional<int64_t> Value::integer() const {
 }
 
 std::optional<uint64_t> Value::unsigned_integer() const {
-  if (!is(Type::kInt) || integer().value_or(0) < 0) return std::nullopt;
+  if (!is(Type::kInt) || integer_or(0) < 0) return std::nullopt;
   return header_of(bytes_).number;
 }
 

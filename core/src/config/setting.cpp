@@ -56,7 +56,7 @@ size_t Setting::choice(std::initializer_list<std::string_view> words) const {
 }
 
 int64_t Setting::integer(int64_t least, int64_t most) const {
-  const int64_t number = value.integer().value_or(least - 1);
+  const int64_t number = value.integer_or(least - 1);
   if (number < least || number > most) throw wrong(concat("a number from ", least, " to ", most));
   return number;
 }

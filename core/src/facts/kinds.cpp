@@ -188,7 +188,7 @@ Return return_of(const Fact& fact) {
              .stored_size = summary.integer(kStoredSizeField),
              .payload = payload_of(fact)};
   for (const auto& [jid, pid] : summary[kSightingsField].entries()) {
-    out.sightings.push_back({std::string(jid.text()), pid.integer().value_or(0)});
+    out.sightings.push_back({std::string(jid.text()), pid.integer_or(0)});
   }
   return out;
 }

@@ -77,7 +77,7 @@ bool is_failing_code(Value code) {
 
 void note_sighting(Value job, std::vector<Sighting>& sightings) {
   const std::string_view jid = job["jid"].text();
-  if (!jid.empty()) sightings.push_back({std::string(jid), job["pid"].integer().value_or(0)});
+  if (!jid.empty()) sightings.push_back({std::string(jid), job["pid"].integer_or(0)});
 }
 
 }  // namespace
@@ -115,7 +115,7 @@ void judge(const Envelope& envelope, Return& summary) {
     for_each_part(retcode, true, [&](Value code) {
       if (!is_failing_code(code)) return;
       failed = true;
-      if (summary.retcode == 0) summary.retcode = code.integer().value_or(1);
+      if (summary.retcode == 0) summary.retcode = code.integer_or(1);
     });
     for_each_part(success, true, [&](Value flag) { failed = failed || flag.boolean() == false; });
   };

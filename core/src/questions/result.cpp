@@ -81,7 +81,7 @@ ResultParts::ResultParts(std::string_view payload) {
   const Envelope envelope(Value::trusted(payload));
   std::vector<std::pair<int64_t, StateReport>> numbered;
   for_each_state(envelope, [&](std::string_view key, Value fields, StateResult result) {
-    numbered.push_back({fields["__run_num__"].integer().value_or(0), {result, key, fields}});
+    numbered.push_back({fields["__run_num__"].integer_or(0), {result, key, fields}});
   });
   std::sort(numbered.begin(), numbered.end(), [](const auto& a, const auto& b) {
     return std::tie(b.second.result, a.first, a.second.key) <

@@ -150,7 +150,7 @@ class ExportedLine {
 
     const CheckedReturn checked(importer_.options(), payload.bytes());
     Return answer = return_of(checked.fact(stamp));
-    const auto number = [&](std::string_view key) { return withheld[key].integer().value_or(0); };
+    const auto number = [&](std::string_view key) { return withheld[key].integer_or(0); };
     answer.withheld =
         static_cast<Withheld>(1 + choice(withheld["reason"], "reason", kWithheldNames));
     answer.succeeded = line_["succeeded"].boolean().value_or(answer.succeeded);
