@@ -35,9 +35,9 @@ constexpr StateKind kStateKinds[] = {
 };
 
 // Standard engines cost too much to seed once a return.
-class Dice {
+class Random {
  public:
-  explicit Dice(uint64_t seed) : state_(seed) {}
+  explicit Random(uint64_t seed) : state_(seed) {}
 
   int64_t below(int64_t bound) {
     state_ = state_ * 6364136223846793005U + 1442695040888963407U;
@@ -113,13 +113,13 @@ Fleet::Fleet(int64_t size) {
 }
 
 std::vector<Fleet::State> Fleet::states_of(std::string_view role) {
-  Dice dice(hash(role));
+  Random random(hash(role));
   std::vector<State> states;
   std::string formula;
   for (int number = 0; number < kStates; ++number) {
-    if (number % kStatesInFormula == 0) formula = dice.word();
-    const StateKind& kind = kStateKinds[dice.below(std::ssize(kStateKinds))];
-    const std::string part = dice.word();
+    if (number % kStatesInFormula == 0) formula = random.word();
+    const StateKind& kind = kStateKinds[random.below(std::ssize(kStateKinds))];
+    const std::string part = random.word();
     const std::string name = concat(kind.folder, formula, *kind.folder ? "/" : "-", part);
     const std::string id = concat(formula, "-", part, "-", kind.module);
     Packer out;
@@ -150,20 +150,20 @@ std::string Fleet::load(JobKind kind, std::string_view jid) {
 }
 
 void Fleet::append_states(std::string_view jid, int64_t minion, std::string& out) const {
-  Dice dice(hash(jid, minion));
-  int64_t clock = dice.below(80'000) * 1'000'000;
+  Random random(hash(jid, minion));
+  int64_t clock = random.below(80'000) * 1'000'000;
   out += Packer().map(kStates).bytes();
   for (const State& state : roles_[minion % roles_.size()]) {
     out += state.up_to_changes;
-    if (dice.below(kOneChangeIn) == 0) {
-      const std::string before = dice.word();
+    if (random.below(kOneChangeIn) == 0) {
+      const std::string before = random.word();
       const std::string diff =
-          concat("@@ -7 +7 @@\n-", before, "\n+", dice.word(), " ", minions_[minion], "\n");
+          concat("@@ -7 +7 @@\n-", before, "\n+", random.word(), " ", minions_[minion], "\n");
       out += Packer().map(1).string("diff").string(diff).bytes();
     } else {
       out += '\x80';
     }
-    const int64_t took = 200 + dice.below(int64_t{1000} << dice.below(8));
+    const int64_t took = 200 + random.below(int64_t{1000} << random.below(8));
     append_time_of_day(out += state.up_to_start_time, clock += took);
     append_short_text(out, "duration");
     append_float(out, static_cast<double>(took) / 1000);

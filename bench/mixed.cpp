@@ -79,11 +79,11 @@ std::vector<Result> measure_mixed(const Options& options, const Settings& settin
   tasks.push_back({"reader", [&](Worker& worker) { keep_reading(options, worker); }});
   tasks.push_back({"expiry", [&](Worker& worker) { keep_expiring(options, plan, keep, worker); }});
 
-  Crew crew(std::move(tasks), settings.duration, true);
-  run_timed(crew, Workload::kMixed, settings);
-  std::vector<Result> results = {crew.result("write", 0, plan.writers()),
-                                 crew.result("read", plan.writers(), 1),
-                                 crew.result("expire", plan.writers() + 1, 1)};
+  WorkerPool pool(std::move(tasks), settings.duration, true);
+  run_timed(pool, Workload::kMixed, settings);
+  std::vector<Result> results = {pool.result("write", 0, plan.writers()),
+                                 pool.result("read", plan.writers(), 1),
+                                 pool.result("expire", plan.writers() + 1, 1)};
   results[0].lost = read_back(options, plan, settings);
   return results;
 }

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "bench/bench.hpp"
-#include "bench/crew.hpp"
 #include "bench/fleet.hpp"
+#include "bench/pool.hpp"
 
 namespace jobcache::bench {
 

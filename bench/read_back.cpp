@@ -78,7 +78,8 @@ int64_t read_back(const Options& options, const Plan& plan, const Settings& sett
       }
     }
   };
-  Crew(std::vector<Crew::Task>(std::min(plan.writers(), kMostCheckers), {"read-back", check}))
+  WorkerPool(
+      std::vector<WorkerPool::Task>(std::min(plan.writers(), kMostCheckers), {"read-back", check}))
       .run([&] {
         settings.progress("reading back", sum_of(&Lane::read_back), sum_of(&Lane::acknowledged));
       });

@@ -43,9 +43,9 @@ constexpr Question kQuestions[] = {
 Result fill(const Options& options, Settings settings, const Plan& plan, int64_t returns) {
   settings.batch = kFillingBatch;
   settings.returns = returns;
-  Crew crew(writer_tasks(plan, settings, [&] { return cache_target(options); }));
-  crew.run([&] { settings.progress("filling", crew.count(), returns); });
-  Result result = crew.result("fill", 0, plan.writers());
+  WorkerPool pool(writer_tasks(plan, settings, [&] { return cache_target(options); }));
+  pool.run([&] { settings.progress("filling", pool.count(), returns); });
+  Result result = pool.result("fill", 0, plan.writers());
   result.lost = read_back(options, plan, settings);
   return result;
 }
@@ -64,9 +64,9 @@ Result measure_question(const Options& options, Settings settings, const Plan& p
     } while (worker.goes_on());
   };
   settings.duration /= std::ssize(kQuestions);
-  Crew crew({{"reader", ask}}, settings.duration);
-  run_timed(crew, Workload::kReads, settings);
-  return crew.result(question.name, 0, 1);
+  WorkerPool pool({{"reader", ask}}, settings.duration);
+  run_timed(pool, Workload::kReads, settings);
+  return pool.result(question.name, 0, 1);
 }
 
 }  // namespace

@@ -4,11 +4,11 @@
 #include <jobcache/url.hpp>
 #include <set>
 
+#include "base/secret_url.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
-#include "bench/crew.hpp"
 #include "bench/fleet.hpp"
-#include "storage/secret_url.hpp"
+#include "bench/pool.hpp"
 #include "storage/store.hpp"
 
 namespace jobcache::bench {
@@ -16,12 +16,13 @@ namespace {
 
 constexpr size_t kJobsInErasure = 250;
 
-Crew crew_with_store(const Options& options, const std::function<void(Store&, Worker&)>& use) {
-  return Crew({{"caretaker", [&options, use](Worker& worker) {
-                  LogLines lines;
-                  Store store(options.url, options, lines);
-                  use(store, worker);
-                }}});
+WorkerPool pool_with_store(const Options& options,
+                           const std::function<void(Store&, Worker&)>& use) {
+  return WorkerPool({{"housekeeping", [&options, use](Worker& worker) {
+                        LogLines lines;
+                        Store store(options.url, options, lines);
+                        use(store, worker);
+                      }}});
 }
 
 // Of a store whose URL is a path: a folder, or a file beside which SQLite or its like keeps others.
@@ -82,7 +83,7 @@ Scratch::Scratch(const Options& given, Progress progress)
 std::string Scratch::name() const { return without_password(options_.url); }
 
 void Scratch::require_empty() const {
-  crew_with_store(options_, [](Store& store, Worker&) {
+  pool_with_store(options_, [](Store& store, Worker&) {
     if (store.plugin().is_sink()) {
       throw Error(
           Error::kInvalid,
@@ -99,15 +100,15 @@ void Scratch::require_empty() const {
 
 Footprint Scratch::footprint() const {
   const Shared<int64_t> bytes;
-  crew_with_store(options_, [&](Store& store, Worker&) {
+  pool_with_store(options_, [&](Store& store, Worker&) {
     if (store.exists()) bytes[0] = store.describe().bytes;
   }).run([] {});
   return {bytes[0] > 0 ? std::optional(bytes[0]) : std::nullopt, inodes_at(options_.url)};
 }
 
 void Scratch::clear() const {
-  Crew crew = crew_with_store(options_, erase_own);
-  crew.run([&] { progress_("cleaning up, jobs", crew.count(), 0); });
+  WorkerPool pool = pool_with_store(options_, erase_own);
+  pool.run([&] { progress_("cleaning up, jobs", pool.count(), 0); });
 }
 
 void Scratch::clear_or_warn() const {

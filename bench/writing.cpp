@@ -117,9 +117,9 @@ std::unique_ptr<Target> cache_target(const Options& options) {
   return std::make_unique<CacheTarget>(options);
 }
 
-std::vector<Crew::Task> writer_tasks(const Plan& plan, const Settings& settings,
-                                     const TargetMaker& make_target) {
-  std::vector<Crew::Task> tasks;
+std::vector<WorkerPool::Task> writer_tasks(const Plan& plan, const Settings& settings,
+                                           const TargetMaker& make_target) {
+  std::vector<WorkerPool::Task> tasks;
   for (int64_t number = 0; number < plan.writers(); ++number) {
     tasks.push_back({concat("writer-", number), [&, number, make_target](Worker& worker) {
                        std::unique_ptr<Target> target;
@@ -131,18 +131,18 @@ std::vector<Crew::Task> writer_tasks(const Plan& plan, const Settings& settings,
   return tasks;
 }
 
-void run_timed(Crew& crew, Workload workload, const Settings& settings) {
+void run_timed(WorkerPool& pool, Workload workload, const Settings& settings) {
   const std::string label = concat(name_of(workload), ", ms");
-  crew.run([&] {
-    const Duration passed = std::min(crew.elapsed(), settings.duration);
+  pool.run([&] {
+    const Duration passed = std::min(pool.elapsed(), settings.duration);
     settings.progress(label, passed / kMillisecond, settings.duration / kMillisecond);
   });
 }
 
 Result write(const Plan& plan, const Settings& settings, const TargetMaker& make_target) {
-  Crew crew(writer_tasks(plan, settings, make_target), settings.duration);
-  run_timed(crew, plan.workload(), settings);
-  return crew.result("write", 0, plan.writers());
+  WorkerPool pool(writer_tasks(plan, settings, make_target), settings.duration);
+  run_timed(pool, plan.workload(), settings);
+  return pool.result("write", 0, plan.writers());
 }
 
 }  // namespace jobcache::bench

@@ -36,11 +36,11 @@ using TargetMaker = std::function<std::unique_ptr<Target>()>;
 std::unique_ptr<Target> cache_target(const Options& options);
 
 // A task for each of the plan's writers. One that is started again goes on where it was.
-std::vector<Crew::Task> writer_tasks(const Plan& plan, const Settings& settings,
-                                     const TargetMaker& make_target);
+std::vector<WorkerPool::Task> writer_tasks(const Plan& plan, const Settings& settings,
+                                           const TargetMaker& make_target);
 
-// Runs a crew, showing how much of the duration has passed.
-void run_timed(Crew& crew, Workload workload, const Settings& settings);
+// Runs a pool, showing how much of the duration has passed.
+void run_timed(WorkerPool& pool, Workload workload, const Settings& settings);
 
 Result write(const Plan& plan, const Settings& settings, const TargetMaker& make_target);
 

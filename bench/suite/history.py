@@ -5,7 +5,7 @@ from __future__ import annotations
 import statistics
 from dataclasses import dataclass
 
-from .programs import FOR_EVER_MS, cold_milliseconds, cost_of, fill, lab, newest_job, probe
+from .programs import FOR_EVER_MS, cold_milliseconds, cost_of, fill, measure, newest_job, probe
 from .session import Session
 from .stores import Store
 from .tables import Figure, megabytes, milliseconds, per_second, percent, print_table, times
@@ -84,7 +84,8 @@ def _single_writes(session: Session, history: History) -> tuple[float, int]:
     minions = session.scaled(MINIONS)
     returns = minions * {"file": 20, "sqlite": 6}.get(history.store.backend, 2)
     rows = [
-        lab("write", history.store.url, "ping", minions=minions, returns=returns, ms=FOR_EVER_MS)
+        url = history.store.url
+        measure("write", url, "ping", minions=minions, returns=returns, ms=FOR_EVER_MS)
         for _ in range(3)
     ]
     history.returns += 3 * returns
@@ -94,7 +95,7 @@ def _single_writes(session: Session, history: History) -> tuple[float, int]:
 
 def _large(session: Session, backend: str) -> list[Figure]:
     with session.fresh(backend) as empty:
-        idle = lab("write", empty.url, "ping", returns=0)["idle_memory"]
+        idle = measure("write", empty.url, "ping", returns=0)["idle_memory"]
     in_memory = backend == "redis"
     small = _history(session, backend, 1 if in_memory else 10)
     before, _ = _single_writes(session, small)

@@ -10,7 +10,8 @@ import time
 from pathlib import Path
 
 from .history import MINIONS, add_eras
-from .programs import COMMAND, FOR_EVER_MS, cost_of, fill, lab, lab_words, output_of, probe, started
+from .programs import COMMAND, FOR_EVER_MS, cost_of, fill, measure, output_of, probe, started
+from .programs import workload_words
 from .session import Session
 from .tables import Figure, megabytes, milliseconds, print_table, seconds, times
 
@@ -33,9 +34,9 @@ def _expiry(session: Session, backend: str) -> list[Figure]:
             fill(store.url, workload, minions, returns, age=2 * DAY)
         store.settle()
         first, later = probe("idle_upkeep", store.url, 30 * DAY)
-        alone = lab("write", store.url, "ping", writers=1, ms=session.scaled(2000, 50))
+        alone = measure("write", store.url, "ping", writers=1, ms=session.scaled(2000, 50))
 
-        words = lab_words("write", store.url, "ping", writers=1, ms=FOR_EVER_MS)
+        words = workload_words("write", store.url, "ping", writers=1, ms=FOR_EVER_MS)
         with started(*words, stdout=subprocess.PIPE) as writer:
             time.sleep(0.5)
             elapsed = probe("upkeep_until_done", store.url, DAY)

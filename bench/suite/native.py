@@ -5,7 +5,7 @@ from __future__ import annotations
 import statistics
 from dataclasses import dataclass
 
-from .programs import BATCH, Row, lab
+from .programs import BATCH, Row, measure
 from .session import Session
 from .tables import Figure, megabytes, milliseconds, per_second, percent, print_table
 
@@ -33,7 +33,8 @@ def _once(session: Session, backend: str, verb: str, case: Case, ms: int) -> Row
     with session.fresh(backend) as store:
         store.settle()
         limits = {"ms": session.scaled(ms, 50), "returns": case.most_returns}
-        return lab(verb, store.url, case.workload, writers=case.writers, batch=case.batch, **limits)
+        shape = {"writers": case.writers, "batch": case.batch}
+        return measure(verb, store.url, case.workload, **shape, **limits)
 
 
 def _median(rows: list[Row], key: str) -> float:

@@ -17,7 +17,7 @@ from typing import Any
 from .stores import support
 
 COMMAND: Path = support("paths").COMMAND
-LAB = COMMAND.with_name("jobcache-lab")
+WORKLOAD = COMMAND.with_name("jobcache-workload")
 BATCH = 250
 FOR_EVER_MS = 86_400_000
 
@@ -38,19 +38,19 @@ def output_of(*words: object) -> str:
     return subprocess.check_output([str(word) for word in words], text=True)
 
 
-def lab_words(verb: str, url: str, workload: str, **numbers: int) -> list[object]:
-    return [LAB, verb, url, workload, *(f"{name}={value}" for name, value in numbers.items())]
+def workload_words(verb: str, url: str, workload: str, **numbers: int) -> list[object]:
+    return [WORKLOAD, verb, url, workload, *(f"{name}={value}" for name, value in numbers.items())]
 
 
-def lab(verb: str, url: str, workload: str, **numbers: int) -> Row:
-    """bench/lab/main.cpp has the verbs and the numbers."""
-    return dict(json.loads(output_of(*lab_words(verb, url, workload, **numbers))))
+def measure(verb: str, url: str, workload: str, **numbers: int) -> Row:
+    """bench/workload/main.cpp has the verbs and the numbers."""
+    return dict(json.loads(output_of(*workload_words(verb, url, workload, **numbers))))
 
 
 def fill(url: str, workload: str, minions: int, returns: int, age: int = 0) -> Row:
     batch = 10 if workload == "highstate" else BATCH
     size = {"minions": minions, "returns": returns, "batch": batch, "ms": FOR_EVER_MS}
-    return lab("write", url, workload, age=age, **size)
+    return measure("write", url, workload, age=age, **size)
 
 
 def newest_job(url: str, function: str) -> str:

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from .programs import COMMAND, FOR_EVER_MS, lab, output_of, started
+from .programs import COMMAND, FOR_EVER_MS, measure, output_of, started
 from .session import Session, say
 from .stores import BACKENDS, Store, support
 from .tables import (
@@ -173,7 +173,7 @@ def beside_stock_caches(session: Session) -> None:
             returns = session.scaled(count, 100)
             minions = min(returns, 1000) if workload == "scheduled" else returns
             size = {"minions": minions, "returns": returns, "writers": 1, "ms": FOR_EVER_MS}
-            lab("floor", f"file://{samples}/{workload}", workload, **size)
+            measure("floor", f"file://{samples}/{workload}", workload, **size)
         found = session.each(lambda cache: _measure(session, cache, Path(samples)), caches)
     ours = [backend for backend in session.backends if backend in found]
     print_table("Through Salt", {backend: found[backend] for backend in ours})

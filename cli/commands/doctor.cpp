@@ -11,8 +11,8 @@
 namespace jobcache::cli {
 namespace {
 
-Checkup whole_checkup(const Setup& setup) {
-  Checkup checkup;
+DoctorReport whole_checkup(const Setup& setup) {
+  DoctorReport report;
   std::optional<Options> options;
   std::string config;
   try {
@@ -21,12 +21,12 @@ Checkup whole_checkup(const Setup& setup) {
   } catch (const Error&) {
     options.reset();  // check_config says why.
   }
-  if (options) checkup = examine_master(std::move(*options), Value::trusted(config));
+  if (options) report = examine_master(std::move(*options), Value::trusted(config));
 
   std::vector<Diagnosis> first;
   const ConfigFindings found = check_config(setup);
   for (const std::string& problem : found.problems) {
-    if (std::ranges::count(checkup.findings, problem, &Diagnosis::message) > 0) continue;
+    if (std::ranges::count(report.findings, problem, &Diagnosis::message) > 0) continue;
     first.push_back({"config", Diagnosis::kProblem, problem});
   }
   for (const auto& warning : found.warnings)
@@ -37,16 +37,16 @@ Checkup whole_checkup(const Setup& setup) {
                          ? "Salt will use jobcache as its job cache"
                          : "only a URL is given; -c checks a master's as well"});
   }
-  checkup.findings.insert(checkup.findings.begin(), first.begin(), first.end());
-  return checkup;
+  report.findings.insert(report.findings.begin(), first.begin(), first.end());
+  return report;
 }
 
 Exit run_doctor(const Setup& setup, const Arguments& /*arguments*/, Output& output) {
   const Cell statuses[] = {
       {"ok", Colour::kGreen}, {"warning", Colour::kYellow}, {"problem", Colour::kRed}};
-  const Checkup checkup = whole_checkup(setup);
+  const DoctorReport report = whole_checkup(setup);
   std::vector<std::vector<Cell>> rows;
-  for (const Diagnosis& finding : checkup.findings) {
+  for (const Diagnosis& finding : report.findings) {
     const Cell& status = statuses[finding.status];
     if (output.for_people()) {
       rows.push_back({status, {finding.check}, {finding.message}});
@@ -59,9 +59,9 @@ Exit run_doctor(const Setup& setup, const Arguments& /*arguments*/, Output& outp
     output.row(row.take());
   }
   if (output.for_people()) output.table({{}, {}, {}}, rows);
-  if (checkup.unreachable) return kUnreachable;
+  if (report.unreachable) return kUnreachable;
   const auto problems =
-      std::ranges::count(checkup.findings, Diagnosis::kProblem, &Diagnosis::status);
+      std::ranges::count(report.findings, Diagnosis::kProblem, &Diagnosis::status);
   return problems > 0 ? kFailure : kFine;
 }
 

@@ -1,6 +1,6 @@
-#include "ask/ask.hpp"
 #include "base/text.hpp"
 #include "command.hpp"
+#include "request/request.hpp"
 
 namespace jobcache::cli {
 namespace {

@@ -7,22 +7,22 @@
 namespace jobcache::cli {
 namespace {
 
-std::string tally_row(const Tally& tally) {
+std::string tally_row(const ImportCounts& counts) {
   MapPacker row;
-  row["jobs"].integer(tally.jobs);
-  row["returns"].integer(tally.returns);
-  row["events"].integer(tally.events);
+  row["jobs"].integer(counts.jobs);
+  row["returns"].integer(counts.returns);
+  row["events"].integer(counts.events);
   return row.take();
 }
 
-std::vector<Cell> tally_cells(std::string title, const Tally& tally) {
+std::vector<Cell> tally_cells(std::string title, const ImportCounts& counts) {
   return {{std::move(title)},
-          {with_commas(tally.jobs)},
-          {with_commas(tally.returns)},
-          {with_commas(tally.events)}};
+          {with_commas(counts.jobs)},
+          {with_commas(counts.returns)},
+          {with_commas(counts.events)}};
 }
 
-std::string retention_warning(const Tally& overdue, const Options& options) {
+std::string retention_warning(const ImportCounts& overdue, const Options& options) {
   std::vector<std::string> parts;
   if (overdue.jobs > 0) parts.push_back(with_commas(overdue.jobs) + " of the jobs");
   if (overdue.events > 0) parts.push_back(with_commas(overdue.events) + " of the events");
@@ -49,7 +49,7 @@ Exit run_import(const Setup& setup, const Arguments& arguments, Output& output) 
        .pgjsonb = from.has_value(),
        .skipped = [&](const std::string& what) { output.note("jobcache: skipped " + what); },
        .progress =
-           [&](const Tally& done) {
+           [&](const ImportCounts& done) {
              output.progress(concat("Jobs: ", with_commas(done.jobs), "  Returns and events:"),
                              done.returns + done.events, 0);
            }});

@@ -1,11 +1,11 @@
 #include <unistd.h>
 
 #include "base/packer.hpp"
+#include "base/secret_url.hpp"
 #include "base/text.hpp"
 #include "command.hpp"
 #include "config/check.hpp"
 #include "print/yaml.hpp"
-#include "storage/secret_url.hpp"
 
 namespace jobcache::cli {
 namespace {

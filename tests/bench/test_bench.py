@@ -145,7 +145,8 @@ def test_a_wrong_option_is_named(words, message, tmp_path):
 
 
 def test_the_floor_is_given_highstates_of_83_kilobytes(tmp_path):
-    output_of(BUILD / "bin/jobcache-lab", "floor", f"file://{tmp_path}", "highstate", "returns=10")
+    program = BUILD / "bin/jobcache-workload"
+    output_of(program, "floor", f"file://{tmp_path}", "highstate", "returns=10")
     with open(tmp_path / "floor", "rb") as file:
         returns = list(msgpack.Unpacker(file))
     assert len({each["id"] for each in returns}) == 10

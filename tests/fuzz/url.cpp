@@ -3,8 +3,8 @@
 #include <jobcache/url.hpp>
 
 #include "../../returners/redis/location.hpp"
+#include "base/secret_url.hpp"
 #include "require.hpp"
-#include "storage/secret_url.hpp"
 
 namespace jobcache {
 namespace {

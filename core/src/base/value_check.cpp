@@ -10,7 +10,7 @@ namespace jobcache {
 namespace {
 
 // Builds nothing, so a header that promises billions of elements costs no memory.
-struct DepthWatch : msgpack::null_visitor {
+struct DepthLimit : msgpack::null_visitor {
   int64_t room = 0;
   const char* fault = nullptr;
 
@@ -27,7 +27,7 @@ struct DepthWatch : msgpack::null_visitor {
 }  // namespace
 
 Value Value::checked(std::string_view bytes, std::string_view what, int64_t max_depth) {
-  DepthWatch watch;
+  DepthLimit watch;
   watch.room = max_depth;
   size_t offset = 0;
   bool parsed = false;

@@ -4,10 +4,10 @@
 #include <map>
 
 #include "base/json.hpp"
+#include "base/secret_url.hpp"
+#include "base/store_url.hpp"
 #include "base/text.hpp"
 #include "config/setting.hpp"
-#include "storage/loader.hpp"
-#include "storage/secret_url.hpp"
 
 namespace jobcache {
 namespace {

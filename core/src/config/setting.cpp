@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "base/json.hpp"
+#include "base/secret_url.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
-#include "storage/secret_url.hpp"
 
 namespace jobcache {
 

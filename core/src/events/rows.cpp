@@ -3,10 +3,10 @@
 #include <chrono>
 #include <thread>
 
-#include "ask/ask.hpp"
 #include "base/moment.hpp"
 #include "base/packer.hpp"
 #include "core.hpp"
+#include "request/request.hpp"
 
 namespace jobcache {
 namespace {

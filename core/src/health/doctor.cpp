@@ -13,11 +13,11 @@
 #include <system_error>
 
 #include "base/json.hpp"
+#include "base/secret_url.hpp"
 #include "base/text.hpp"
 #include "core.hpp"
 #include "facts/codec.hpp"
 #include "health/local_files.hpp"
-#include "storage/secret_url.hpp"
 #include "upkeep/policy_notes.hpp"
 
 namespace jobcache {
@@ -84,7 +84,7 @@ class Doctor {
     options_.log = nullptr;
   }
 
-  Checkup run() {
+  DoctorReport run() {
     // Found with the present rights: to a user who may not read it, it would just seem missing.
     std::optional<Plugin> plugin;
     attempt("plugin",
@@ -334,12 +334,12 @@ class Doctor {
   Value config_;
   std::string user_;
   std::optional<ActingAs> acting_;
-  Checkup result_;
+  DoctorReport result_;
 };
 
 }  // namespace
 
-Checkup examine_master(Options options, Value config) {
+DoctorReport examine_master(Options options, Value config) {
   return Doctor(std::move(options), config).run();
 }
 

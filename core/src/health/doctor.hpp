@@ -17,7 +17,7 @@ struct Diagnosis {
   std::string message;  // Unless it is fine, with the cure.
 };
 
-struct Checkup {
+struct DoctorReport {
   std::vector<Diagnosis> findings;
   bool unreachable = false;
 };
@@ -25,6 +25,6 @@ struct Checkup {
 // `config` is the master's configuration, or absent. Under root it acts as the master's user for a
 // while, so no other thread may run. It writes a note to the store and erases it again; that
 // creates a server's store if there is none, but never one on a disk.
-Checkup examine_master(Options options, Value config);
+DoctorReport examine_master(Options options, Value config);
 
 }  // namespace jobcache

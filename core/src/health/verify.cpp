@@ -6,7 +6,7 @@
 #include "base/text.hpp"
 #include "facts/codec.hpp"
 #include "facts/intake.hpp"
-#include "health/salvage.hpp"
+#include "health/quarantine.hpp"
 #include "transfer/walk.hpp"
 
 namespace jobcache {
@@ -18,7 +18,7 @@ constexpr Duration kVerifyPatience = kMinute;
 constexpr std::string_view kRunRepair = "; run `jobcache verify --repair`";
 
 // One pass over a store.
-struct Survey {
+struct VerifyPass {
   VerifyReport report;
   bool backend_complains = false;
   std::set<std::pair<Space, std::string>> damaged_jobs;
@@ -59,8 +59,9 @@ std::vector<std::string> examination(Store& store, jobcache_examination which) {
   return findings;
 }
 
-Survey survey(Store& store, LogLines& warnings, const std::function<void(int64_t)>& progress) {
-  Survey found;
+VerifyPass verify_pass(Store& store, LogLines& warnings,
+                       const std::function<void(int64_t)>& progress) {
+  VerifyPass found;
   std::vector<std::string>& problems = found.report.problems;
   problems = examination(store, JOBCACHE_EXAMINE_VERIFY);
   found.backend_complains = !problems.empty();
@@ -110,22 +111,22 @@ VerifyReport verify_store(const Options& options, bool repair,
   if (!store.exists()) store.scan({});  // Says that it is missing, if that is an error.
   store.set_timeout(std::max(options.timeout, kVerifyPatience));
 
-  Survey found = survey(store, warnings, progress);
+  VerifyPass found = verify_pass(store, warnings, progress);
   if (!repair) return found.report;
 
   // Each step may uncover work for the next.
   std::vector<std::string> repairs;
   const auto look_again = [&] {
     warnings.clear();
-    found = survey(store, warnings, progress);
+    found = verify_pass(store, warnings, progress);
   };
   // Always asked: a backend may tidy up what is no problem, such as the remains of a torn write.
   repairs = examination(store, JOBCACHE_EXAMINE_REPAIR);
   const std::set<std::string> known(found.report.problems.begin(), found.report.problems.end());
   if (found.backend_complains) look_again();
   if (!found.damaged_jobs.empty()) {
-    Salvage salvage(store, options);
-    for (const auto& [space, job] : found.damaged_jobs) salvage.rewrite(space, job, repairs);
+    Quarantine quarantine(store, options);
+    for (const auto& [space, job] : found.damaged_jobs) quarantine.rewrite(space, job, repairs);
     look_again();
   }
   if (!found.jobs_without_load.empty()) {

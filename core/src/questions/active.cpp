@@ -13,13 +13,13 @@ namespace {
 constexpr Duration kClockSkew = 5 * kMinute;
 
 // What the minions told Salt's probes about some jobs.
-class Testimony {
+class ProbeAnswers {
  public:
-  explicit Testimony(std::vector<ActiveJob>& jobs) {
+  explicit ProbeAnswers(std::vector<ActiveJob>& jobs) {
     for (ActiveJob& job : jobs) jobs_[job.job.jid] = &job;
   }
 
-  void hear(const JobRecord& probe) {
+  void add(const JobRecord& probe) {
     const bool lists_all = probe.job.functions == std::vector{std::string(kListRunning)};
     std::string asked_about;
     if (probe.job.functions == std::vector{std::string(kFindJob)}) {
@@ -36,7 +36,7 @@ class Testimony {
 
   // A minion that answered a probe without naming the job, and has not named it since, is not
   // running it.
-  void conclude(const Job& job, Outstanding& minion) const {
+  void set_state(const Job& job, Outstanding& minion) const {
     Time asked = -1;
     if (const auto at = listed_all_.find(minion.minion); at != listed_all_.end()) {
       asked = at->second;
@@ -94,13 +94,13 @@ bool active(Cache& cache, const JobFilter& filter,
   });
   if (jobs.empty()) return partial;
 
-  Testimony testimony(jobs);
+  ProbeAnswers answers(jobs);
   const JobFilter probes{.functions = {std::string(kFindJob), std::string(kListRunning)},
                          .since = jobs.back().job.started - kClockSkew,
                          .all = true};
-  partial |= for_each_job(storage, probes, {}, [&](JobRecord& probe) { testimony.hear(probe); });
+  partial |= for_each_job(storage, probes, {}, [&](JobRecord& probe) { answers.add(probe); });
   for (ActiveJob& job : jobs) {
-    for (Outstanding& minion : job.outstanding) testimony.conclude(job.job, minion);
+    for (Outstanding& minion : job.outstanding) answers.set_state(job.job, minion);
     each(job);
   }
   return partial;

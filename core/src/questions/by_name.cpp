@@ -1,11 +1,11 @@
 // The operator's questions as jobcache_ask offers them.
-#include "ask/ask.hpp"
 #include "base/json.hpp"
 #include "base/moment.hpp"
 #include "base/text.hpp"
 #include "core.hpp"
 #include "questions/filter.hpp"
 #include "questions/rows.hpp"
+#include "request/request.hpp"
 
 namespace jobcache {
 namespace {

@@ -26,9 +26,9 @@ constexpr size_t kNegligibleCost = 5000;
 //
 // Looking deep that way for a whole fleet reads every return in the store. So before each deeper
 // look, as much is spent on walking back through just the jobs of the wanted functions.
-class Search {
+class LatestSearch {
  public:
-  Search(Storage& storage, const LatestQuery& query) : storage_(storage), query_(query) {}
+  LatestSearch(Storage& storage, const LatestQuery& query) : storage_(storage), query_(query) {}
 
   Latest run() {
     std::vector<std::string> open = look_at({}, kFirstLimit);
@@ -45,7 +45,7 @@ class Search {
   }
 
  private:
-  struct Trail {
+  struct MinionReturns {
     std::span<const Fact> unread;  // Newest first.
     bool whole = false;
     Time oldest = 0;
@@ -77,38 +77,38 @@ class Search {
   std::vector<std::string> look_at(std::span<const std::string> minions, size_t limit) {
     const Facts history = storage_.history({.keys = minions, .limit = limit});
     found_.partial |= history.partial;
-    std::map<std::string_view, Trail> trails;
+    std::map<std::string_view, MinionReturns> by_minion;
     for (std::span<const Fact> rest = history.facts; !rest.empty();) {
       size_t count = 1;
       while (count < rest.size() && rest[count].key == rest.front().key) ++count;
-      trails[rest.front().key] = {rest.first(count), count < limit, rest[count - 1].time};
+      by_minion[rest.front().key] = {rest.first(count), count < limit, rest[count - 1].time};
       rest = rest.subspan(count);
     }
     // Nearly always the first candidate rules out the rest, whose loads then need no reading.
-    weigh(trails, 1);
-    weigh(trails, SIZE_MAX);
+    compare(by_minion, 1);
+    compare(by_minion, SIZE_MAX);
 
     std::vector<std::string> open;
-    for (auto& [minion, trail] : trails) {
-      if (!trail.whole && trail.best_start <= trail.oldest) {
+    for (auto& [minion, own] : by_minion) {
+      if (!own.whole && own.best_start <= own.oldest) {
         open.emplace_back(minion);
-      } else if (trail.best) {
-        found_.returns.push_back(std::move(*trail.best));
+      } else if (own.best) {
+        found_.returns.push_back(std::move(*own.best));
       }
     }
     return open;
   }
 
-  // Weighs up to `most` more candidates of each trail.
-  void weigh(std::map<std::string_view, Trail>& trails, size_t most) {
-    std::map<std::string, std::vector<std::pair<Trail*, Return>>> candidates;  // By jid.
-    for (auto& [minion, trail] : trails) {
+  // Compares up to `most` more candidates of each minion.
+  void compare(std::map<std::string_view, MinionReturns>& by_minion, size_t most) {
+    std::map<std::string, std::vector<std::pair<MinionReturns*, Return>>> candidates;  // By jid.
+    for (auto& [minion, own] : by_minion) {
       for (size_t taken = 0;
-           taken < most && !trail.unread.empty() && trail.unread.front().time >= trail.best_start;
-           trail.unread = trail.unread.subspan(1)) {
-        Return answer = return_of(trail.unread.front());
+           taken < most && !own.unread.empty() && own.unread.front().time >= own.best_start;
+           own.unread = own.unread.subspan(1)) {
+        Return answer = return_of(own.unread.front());
         if (!answer.functions.empty() && !passes(answer)) continue;
-        candidates[trail.unread.front().job].emplace_back(&trail, std::move(answer));
+        candidates[own.unread.front().job].emplace_back(&own, std::move(answer));
         ++taken;
       }
     }
@@ -119,19 +119,18 @@ class Search {
       for (const JobRecord& record : read_jobs(storage_, jids, needed)) {
         found_.partial |= record.partial;
         if (record.nocache) continue;
-        for (auto& [trail, answer] : candidates[record.job.jid]) offer(*trail, answer, record.job);
+        for (auto& [own, answer] : candidates[record.job.jid]) offer(*own, answer, record.job);
       }
     }
   }
 
-  void offer(Trail& trail, Return& answer, const Job& job) const {
+  void offer(MinionReturns& own, Return& answer, const Job& job) const {
     if (!counts(answer, job)) return;
-    if (trail.best &&
-        std::tie(job.started, job.jid) < std::tie(trail.best_start, trail.best->jid)) {
+    if (own.best && std::tie(job.started, job.jid) < std::tie(own.best_start, own.best->jid)) {
       return;
     }
-    trail.best = std::move(answer);
-    trail.best_start = job.started;
+    own.best = std::move(answer);
+    own.best_start = job.started;
   }
 
   // A return that names no function is given its job's.
@@ -156,7 +155,7 @@ class Search {
 }  // namespace
 
 Latest latest(Cache& cache, const LatestQuery& query) {
-  Latest found = Search(cache.core().storage, query).run();
+  Latest found = LatestSearch(cache.core().storage, query).run();
   const Time now = cache.core().now();
   std::erase_if(found.returns, [&](const Return& answer) {
     return (query.failed && answer.succeeded) ||

@@ -14,7 +14,7 @@ constexpr size_t kFirstPage = 64;
 constexpr size_t kLargestPage = 2048;
 constexpr size_t kFirstBatch = 8;
 constexpr size_t kLargestBatch = 64;
-constexpr size_t kFactsInSieve = 8000;
+constexpr size_t kFactsInMatcher = 8000;
 
 // The index of rosters is read whole, which pays while there are at most so many distinct ones.
 constexpr size_t kFewRosters = 8000;
@@ -23,10 +23,10 @@ constexpr size_t kSmallRoster = 256;  // In bytes: quicker to read again than to
 
 // Takes jobs in order and passes on the ones that match. It reads their loads first, and the rest
 // only of those whose load passes.
-class Sieve {
+class JobMatcher {
  public:
-  Sieve(Storage& storage, const JobFilter& filter, const Window& window,
-        const std::function<void(JobRecord&)>& each)
+  JobMatcher(Storage& storage, const JobFilter& filter, const Window& window,
+             const std::function<void(JobRecord&)>& each)
       : storage_(storage),
         filter_(filter),
         window_(window),
@@ -74,7 +74,7 @@ class Sieve {
         if (window_.enough && window_.enough()) wanted_ = 0;
       }
     }
-    batch_ = std::clamp<size_t>(kFactsInSieve / largest, 1, std::min(2 * batch_, kLargestBatch));
+    batch_ = std::clamp<size_t>(kFactsInMatcher / largest, 1, std::min(2 * batch_, kLargestBatch));
   }
 
   Storage& storage_;
@@ -112,7 +112,7 @@ class MinionScan {
     note_jobs(Kind::kReturn, keys);
   }
 
-  bool run(const Position& after, Time since, Sieve& sieve) {
+  bool run(const Position& after, Time since, JobMatcher& matcher) {
     std::optional<Position> scanned_to;
     size_t scanned = 0;
     const bool partial = scan_back(storage_, after, since, [&](std::vector<Position> page) {
@@ -120,8 +120,8 @@ class MinionScan {
       const Position last = page.back();
       const bool sampling = scanned < kRostersSampled;
       scanned += page.size();
-      drop_strangers(page, sampling);
-      if (!sieve.take(std::move(page))) return false;
+      drop_unrelated(page, sampling);
+      if (!matcher.take(std::move(page))) return false;
       if (sampling && scanned >= kRostersSampled && rosters_are_few()) scanned_to = last;
       return !scanned_to;
     });
@@ -131,7 +131,7 @@ class MinionScan {
         if (names_one(fact)) rosters.push_back(fact.key);
       }
       note_jobs(Kind::kRoster, rosters);
-      take_noted(*scanned_to, since, sieve);
+      take_noted(*scanned_to, since, matcher);
     }
     return partial || partial_;
   }
@@ -150,7 +150,7 @@ class MinionScan {
     });
   }
 
-  void drop_strangers(std::vector<Position>& page, bool sampling) {
+  void drop_unrelated(std::vector<Position>& page, bool sampling) {
     std::vector<std::string> unanswered = jobs_of(page);
     std::erase_if(unanswered, [this](const std::string& job) { return bounds_.contains(job); });
     const Facts found = storage_.read({.jobs = unanswered, .kinds = kinds(Kind::kRoster)});
@@ -181,7 +181,7 @@ class MinionScan {
 
   // A fact's time only bounds its job's start from above, so a job is held back until no unread
   // one can have started later.
-  void take_noted(const Position& after, Time since, Sieve& sieve) {
+  void take_noted(const Position& after, Time since, JobMatcher& matcher) {
     std::vector<Position> unread;
     for (const auto& [job, bound] : bounds_) {
       if (bound >= since) unread.push_back({bound, job});
@@ -198,7 +198,7 @@ class MinionScan {
       while (!held.empty() && (unread.empty() || *held.begin() > unread.back())) {
         ready.push_back(std::move(held.extract(held.begin()).value()));
       }
-      if (!sieve.take(std::move(ready))) break;
+      if (!matcher.take(std::move(ready))) break;
     }
   }
 
@@ -248,15 +248,15 @@ bool for_each_job(Storage& storage, const JobFilter& filter, const Window& windo
   if (filter.until && *filter.until < after.started) after = {*filter.until + 1, {}};
   const Time since = filter.since.value_or(0);
 
-  Sieve sieve(storage, filter, window, each);
+  JobMatcher matcher(storage, filter, window, each);
   const bool by_minion = !filter.minions.empty() && std::ranges::none_of(filter.minions, is_glob);
-  const bool partial = by_minion
-                           ? MinionScan(storage, {filter.minions.begin(), filter.minions.end()})
-                                 .run(after, since, sieve)
-                           : scan_back(storage, after, since, [&sieve](std::vector<Position> page) {
-                               return sieve.take(std::move(page));
-                             });
-  return partial || sieve.partial();
+  const bool partial =
+      by_minion ? MinionScan(storage, {filter.minions.begin(), filter.minions.end()})
+                      .run(after, since, matcher)
+                : scan_back(storage, after, since, [&matcher](std::vector<Position> page) {
+                    return matcher.take(std::move(page));
+                  });
+  return partial || matcher.partial();
 }
 
 }  // namespace jobcache

@@ -47,13 +47,13 @@ std::string anonymous(std::string_view text, std::string_view minion) {
 }
 
 // Each is equal for the returns of one group.
-struct Likeness {
+struct ResultKey {
   uint64_t exact = 0;
   uint64_t but_for_id = 0;  // State runs often have the minion's own id in a path.
 };
 
 // Without a payload, only the outcome tells returns apart.
-Likeness likeness(const Return& answer) {
+ResultKey result_key(const Return& answer) {
   Packer outcome;
   outcome.boolean(answer.succeeded).integer(answer.retcode);
   outcome.integer(static_cast<int>(answer.withheld));
@@ -62,7 +62,7 @@ Likeness likeness(const Return& answer) {
 
   const ResultParts parts(answer.payload);
   const uint64_t rest = fingerprint(Value::trusted(parts.rest), seed);
-  Likeness sums{rest, rest};
+  ResultKey sums{rest, rest};
   for (const StateReport& state : parts.states) {
     if (state.result == StateResult::kOk) break;
     const auto result = static_cast<uint64_t>(state.result);
@@ -84,15 +84,15 @@ struct Members {
 // The largest first. Ids are overlooked only for results that no other minion has exactly: an id
 // may be a word, such as "mail", that all the results hold.
 std::vector<Members> grouped(std::span<const Return> returns,
-                             std::span<const Likeness> likenesses) {
+                             std::span<const ResultKey> result_keyes) {
   std::map<uint64_t, size_t> sharing;
-  for (const Likeness& each : likenesses) ++sharing[each.exact];
+  for (const ResultKey& each : result_keyes) ++sharing[each.exact];
   std::vector<Members> groups;
   std::map<std::pair<bool, uint64_t>, size_t> places;
   for (size_t i = 0; i < returns.size(); ++i) {
-    const bool alone = sharing[likenesses[i].exact] == 1;
+    const bool alone = sharing[result_keyes[i].exact] == 1;
     const auto [place, is_new] = places.try_emplace(
-        {alone, alone ? likenesses[i].but_for_id : likenesses[i].exact}, groups.size());
+        {alone, alone ? result_keyes[i].but_for_id : result_keyes[i].exact}, groups.size());
     if (is_new) groups.emplace_back();
     groups[place->second].returns.push_back(&returns[i]);
     groups[place->second].but_for_id = alone && !is_new;
@@ -149,12 +149,12 @@ bool summary(Cache& cache, std::string_view jid,
   const std::optional<JobRecord> record = read_job(storage, jid);
   if (!record) throw unknown_job(jid);
 
-  std::vector<Likeness> likenesses;
+  std::vector<ResultKey> result_keyes;
   bool partial = record->partial;
   partial |= with_all(storage, record->returns, [&](size_t /*index*/, const Return& answer) {
-    likenesses.push_back(likeness(answer));
+    result_keyes.push_back(result_key(answer));
   });
-  const std::vector<Members> groups = grouped(record->returns, likenesses);
+  const std::vector<Members> groups = grouped(record->returns, result_keyes);
 
   for (std::span<const Members> rest = groups; !rest.empty();) {
     std::vector<Return> samples;  // As many as are in order of minion, which a read needs.

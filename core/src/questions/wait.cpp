@@ -16,12 +16,12 @@ constexpr int kPausePerWork = 5;  // So that polling a huge job leaves the store
 
 // Each poll reads the jobs whole and compares them with what it has seen. Times would not do:
 // returns drained from a spool arrive late, bearing old ones.
-class Vigil {
+class Waiter {
  public:
-  Vigil(Core& core, const StatusQuery& query, const Patience& patience)
+  Waiter(Core& core, const StatusQuery& query, const Patience& patience)
       : core_(core), query_(query), patience_(patience) {}
 
-  std::vector<Status> keep() {
+  std::vector<Status> run() {
     const Time began = steady_time();
     grace_began_ = last_change_ = began;
     for (Duration pause = kShortestPause;; pause = std::min(2 * pause, kIdlePause)) {
@@ -153,7 +153,7 @@ class Vigil {
 }  // namespace
 
 std::vector<Status> wait(Cache& cache, const StatusQuery& query, const Patience& patience) {
-  return Vigil(cache.core(), query, patience).keep();
+  return Waiter(cache.core(), query, patience).run();
 }
 
 }  // namespace jobcache

@@ -6,11 +6,11 @@
 #include <map>
 
 #include "base/hash.hpp"
+#include "base/secret_url.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "facts/codec.hpp"
 #include "facts/kinds.hpp"
-#include "storage/secret_url.hpp"
 
 namespace jobcache {
 namespace {

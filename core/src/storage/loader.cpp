@@ -7,7 +7,6 @@
 
 #include "base/sorting.hpp"
 #include "base/text.hpp"
-#include "storage/secret_url.hpp"
 
 #define BOOST_DLL_USE_STD_FS
 #include <boost/dll/runtime_symbol_info.hpp>
@@ -19,7 +18,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr char kEntry[] = "jobcache_plugin_entry";
-constexpr char kNameRule[] = "a plugin's name has only a-z, 0-9, _ and -";
 constexpr std::string_view kOptionalBackends[] = {"sqlite", "postgres", "redis"};
 
 std::vector<std::string> folders(std::span<const std::string> plugin_dirs) {
@@ -28,15 +26,10 @@ std::vector<std::string> folders(std::span<const std::string> plugin_dirs) {
   return all;
 }
 
-bool is_plugin_name(std::string_view name) {
-  return !name.empty() &&
-         name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_-") == std::string::npos;
-}
-
 std::string path_of(std::string_view name, std::span<const std::string> plugin_dirs) {
   if (!is_plugin_name(name)) {
     throw Error(Error::kInvalid,
-                concat("no URL can name ", printable(name), ".so; rename it: ", kNameRule));
+                concat("no URL can name ", printable(name), ".so; rename it: ", kPluginNameRule));
   }
   for (const std::string& folder : folders(plugin_dirs)) {
     std::error_code ignored;
@@ -129,32 +122,6 @@ std::string own_plugin_folder() {
     return (fs::weakly_canonical(own, error).parent_path().parent_path() / "lib/jobcache").string();
   }();
   return folder;
-}
-
-std::string plugin_name_for(std::string_view url) {
-  const std::string_view scheme = url.substr(0, url.find("://"));
-  const std::string_view name = scheme.substr(0, scheme.find('+'));
-  if (scheme.size() == url.size() || !is_plugin_name(name)) {
-    throw Error(Error::kInvalid,
-                concat("the URL ", in_quotes(without_password(url)),
-                       " does not start with a scheme; write it like file:///var/cache/jobs, "
-                       "sqlite:///var/cache/jobs.db, postgresql://host/db or redis://host",
-                       scheme.size() == url.size() ? "" : concat(" (", kNameRule, ")")));
-  }
-  if (name == "postgresql") return "postgres";
-  return std::string(name == "rediss" ? "redis" : name);
-}
-
-std::string file_url(std::string_view path) {
-  std::string url = "file://";
-  for (const char letter : path) {
-    if (letter == '%' || letter == '?') {
-      url += "%" + hex(letter).substr(14);
-    } else {
-      url += letter;
-    }
-  }
-  return url;
 }
 
 Plugin load_plugin(std::string_view name, std::span<const std::string> plugin_dirs) {

@@ -8,6 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/store_url.hpp"
+
 namespace jobcache {
 
 struct Plugin {
@@ -20,11 +22,6 @@ struct Plugin {
 
 // lib/jobcache of the build or installation that this code runs from.
 std::string own_plugin_folder();
-
-// "postgres" for postgresql://..., "redis" for redis+cluster://...; throws kInvalid.
-std::string plugin_name_for(std::string_view url);
-
-std::string file_url(std::string_view path);  // Of a file store in that folder.
 
 // Looks for <name>.so in `plugin_dirs`, then in the own folder; throws kInvalid saying exactly what
 // is wrong.

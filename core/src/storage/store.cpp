@@ -5,9 +5,9 @@
 #include <map>
 #include <numeric>
 
+#include "base/secret_url.hpp"
 #include "base/text.hpp"
 #include "storage/offer.hpp"
-#include "storage/secret_url.hpp"
 
 namespace jobcache {
 namespace {

@@ -93,7 +93,7 @@ ImportReport import_history(Options options, const ImportOrder& order) {
   };
 
   ImportReport report;
-  Tally done;
+  ImportCounts done;
   const Time now = core.now();
   const auto counted = [&](const Fact& fact) {
     if (fact.kind == Kind::kReturn) ++done.returns;

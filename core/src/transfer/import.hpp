@@ -14,16 +14,16 @@ struct ImportOrder {
   std::string source;
   bool pgjsonb = false;  // The URL is that of a pgjsonb database.
   OnSkip skipped;
-  std::function<void(const Tally& done)> progress;
+  std::function<void(const ImportCounts& done)> progress;
 };
 
 struct ImportReport {
-  Tally imported;
-  Tally present;  // In the store already.
+  ImportCounts imported;
+  ImportCounts present;  // In the store already.
   int64_t skipped = 0;
   // Jobs and events that are older than their retention: by the options, or if those give none,
   // by Salt's default.
-  Tally overdue;
+  ImportCounts overdue;
 };
 
 // Writes to the store alone: an import would fill a spool, and old jobs are no news to a sink.

@@ -174,13 +174,13 @@ void Importer::count(const Fact& fact, const jobcache_receipt& receipt) {
     return skip(concat("the return of ", in_quotes(fact.key), " for job ", in_quotes(fact.job)),
                 "the job was published with nocache, so its returns are not kept");
   }
-  Tally& tally = receipt.verdict == JOBCACHE_ADDED ? imported_ : present_;
+  ImportCounts& counts = receipt.verdict == JOBCACHE_ADDED ? imported_ : present_;
   if (fact.kind == Kind::kReturn) {
-    ++tally.returns;
+    ++counts.returns;
   } else if (fact.kind == Kind::kEvent) {
-    ++tally.events;
+    ++counts.events;
   } else if (fact.kind == Kind::kLoad && !std::exchange(seen(fact.job).counted, true)) {
-    ++tally.jobs;
+    ++counts.jobs;
   } else {
     return;
   }

@@ -16,7 +16,7 @@
 
 namespace jobcache {
 
-struct Tally {
+struct ImportCounts {
   int64_t jobs = 0;
   int64_t returns = 0;
   int64_t events = 0;
@@ -83,8 +83,8 @@ class Importer {
 
   void flush();
 
-  const Tally& imported() const { return imported_; }
-  const Tally& present() const { return present_; }  // In the store already.
+  const ImportCounts& imported() const { return imported_; }
+  const ImportCounts& present() const { return present_; }  // In the store already.
   int64_t skipped() const { return skipped_; }
 
  private:
@@ -106,8 +106,8 @@ class Importer {
   // By the hash of the jid. A source keeps a job's records close together, so two generations do.
   std::unordered_map<uint64_t, SeenJob> recent_;
   std::unordered_map<uint64_t, SeenJob> older_;
-  Tally imported_;
-  Tally present_;
+  ImportCounts imported_;
+  ImportCounts present_;
   int64_t skipped_ = 0;
 };
 

@@ -5,9 +5,9 @@
 #include <memory>
 
 #include "base/json.hpp"
+#include "base/secret_url.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
-#include "storage/secret_url.hpp"
 #include "transfer/sources.hpp"
 
 namespace jobcache {

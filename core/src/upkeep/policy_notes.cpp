@@ -6,8 +6,8 @@
 #include "base/sorting.hpp"
 #include "facts/codec.hpp"
 #include "facts/kinds.hpp"
-#include "upkeep/holding.hpp"
 #include "upkeep/rows.hpp"
+#include "upkeep/stored_job.hpp"
 
 namespace jobcache {
 namespace {

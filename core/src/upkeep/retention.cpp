@@ -45,9 +45,9 @@ Retention::Retention(const Options& options, std::optional<Duration> keep)
       jobs_(comparable(fallback_of(options, keep))),
       events_(comparable(options.keep_events.value_or(jobs_))) {}
 
-Time Retention::finished(const Holding& holding) const {
-  const JobRecord& record = holding.record;
-  if (holding.place.space != Space::kJobs) return record.updated;
+Time Retention::finished(const StoredJob& stored) const {
+  const JobRecord& record = stored.record;
+  if (stored.place.space != Space::kJobs) return record.updated;
   const bool lacking = lacks_returns(record);
   Duration patience = options_.abandon_after;
   if (record.job.origin == Origin::kForeign) {
@@ -59,13 +59,13 @@ Time Retention::finished(const Holding& holding) const {
   return later(record.updated, patience);
 }
 
-Ruling Retention::judge(const Holding& holding) const {
-  if (!holding.understood) return {};
-  const JobRecord& record = holding.record;
+Decision Retention::decide(const StoredJob& stored) const {
+  if (!stored.understood) return {};
+  const JobRecord& record = stored.record;
   const auto after = [&record](Duration wait, Duration keep, size_t rule) {
-    return Ruling{.due = later(record.updated, wait), .keep = keep, .rule = rule, .wait = wait};
+    return Decision{.due = later(record.updated, wait), .keep = keep, .rule = rule, .wait = wait};
   };
-  if (holding.place.space == Space::kEvents) return after(events_, events_, 0);
+  if (stored.place.space == Space::kEvents) return after(events_, events_, 0);
 
   const bool succeeded = !record.any_failed() && !lacks_returns(record);
   for (size_t i = 0; i < options_.rules.size(); ++i) {
@@ -73,7 +73,7 @@ Ruling Retention::judge(const Holding& holding) const {
     if (!keeps(rule, record.job) || !accepts_outcome(rule, succeeded)) continue;
     const Duration keep = comparable(*rule.keep);
     if (keep >= jobs_) return after(keep, keep, i + 1);
-    const Duration wait = std::max(keep, finished(holding) - record.updated);
+    const Duration wait = std::max(keep, finished(stored) - record.updated);
     if (wait < jobs_) return after(wait, keep, i + 1);
     break;
   }

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "upkeep/holding.hpp"
+#include "upkeep/stored_job.hpp"
 
 namespace jobcache {
 
@@ -17,7 +17,7 @@ inline constexpr Duration kGrace = 5 * kMinute;
 // A sum that stops at kNever.
 Time later(Time time, Duration wait);
 
-struct Ruling {
+struct Decision {
   Time due = kNever;       // It goes once the clock is past this.
   Duration keep = 0;       // The retention that applies,
   size_t rule = 0;         // by this rule, counted from 1; 0 for the fallback.
@@ -30,10 +30,10 @@ class Retention {
   // Throws kInvalid if the options have problems, or if neither they nor `keep` give a fallback.
   Retention(const Options& options, std::optional<Duration> keep);
 
-  Ruling judge(const Holding& holding) const;
+  Decision decide(const StoredJob& stored) const;
 
   // From when nothing more is awaited for it.
-  Time finished(const Holding& holding) const;
+  Time finished(const StoredJob& stored) const;
 
   // The least retention of anything in a space, and of this job whatever its outcome; or kNever.
   Duration shortest(Space space) const;

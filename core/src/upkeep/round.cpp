@@ -22,36 +22,36 @@ Round::Round(Core& given, const ExpiryOrder& order)
       reader(given.storage),
       order_(order) {}
 
-void Round::erase_expired(const Holding& holding, const Ruling& ruling) {
+void Round::erase_expired(const StoredJob& stored, const Decision& decision) {
   // The store may know the time of a fact that it is too damaged to yield.
-  add(holding, std::max(holding.newest, now - ruling.wait),
-      ruling.rule == 0 ? "keep" : concat("rule ", ruling.rule), ruling.keep);
+  add(stored, std::max(stored.newest, now - decision.wait),
+      decision.rule == 0 ? "keep" : concat("rule ", decision.rule), decision.keep);
 }
 
-void Round::erase_for_room(const Holding& holding) { add(holding, holding.newest, "max_size", 0); }
+void Round::erase_for_room(const StoredJob& stored) { add(stored, stored.newest, "max_size", 0); }
 
-void Round::add(const Holding& holding, Time newest, std::string reason, Duration keep) {
-  const auto is_same = [&holding](const Doomed& other) {
-    return other.place.position.job == holding.place.position.job;
+void Round::add(const StoredJob& stored, Time newest, std::string reason, Duration keep) {
+  const auto is_same = [&stored](const PendingErasure& other) {
+    return other.place.position.job == stored.place.position.job;
   };
-  if (batch_.size() == kJobsInBatch || batch_size_ + holding.size() > kSizeOfBatch ||
+  if (batch_.size() == kJobsInBatch || batch_size_ + stored.size() > kSizeOfBatch ||
       std::ranges::any_of(batch_, is_same)) {
     erase_batch();
   }
-  Doomed doomed{holding.place, newest, std::nullopt, holding.events, holding.size()};
-  if (holding.is_job) {
-    doomed.job = ExpiredJob{holding.record.job, holding.record.updated, std::move(reason), keep};
+  PendingErasure pending{stored.place, newest, std::nullopt, stored.events, stored.size()};
+  if (stored.is_job) {
+    pending.job = ExpiredJob{stored.record.job, stored.record.updated, std::move(reason), keep};
   }
-  batch_size_ += doomed.size;
-  batch_.push_back(std::move(doomed));
+  batch_size_ += pending.size;
+  batch_.push_back(std::move(pending));
 }
 
 // For each of the batch, whether it is of this space and went.
 std::vector<bool> Round::erase(Space space) {
   std::vector<bool> gone(batch_.size());
   std::vector<std::string> jobs;
-  for (const Doomed& doomed : batch_) {
-    if (doomed.place.space == space) jobs.push_back(doomed.place.position.job);
+  for (const PendingErasure& pending : batch_) {
+    if (pending.place.space == space) jobs.push_back(pending.place.position.job);
   }
   if (jobs.empty()) return gone;
 
@@ -76,15 +76,15 @@ void Round::erase_batch() {
   const std::vector<bool> jobs_gone = erase(Space::kJobs);
   const std::vector<bool> events_gone = erase(Space::kEvents);
   for (size_t i = 0; i < batch_.size(); ++i) {
-    const Doomed& doomed = batch_[i];
+    const PendingErasure& pending = batch_[i];
     if (!jobs_gone[i] && !events_gone[i]) {
-      spared_.push_back(doomed.place);
+      spared_.push_back(pending.place);
       continue;
     }
-    report_.jobs += doomed.job.has_value();
-    report_.events += doomed.events;
-    report_.size += doomed.size;
-    if (doomed.job && order_.each) order_.each(*doomed.job);
+    report_.jobs += pending.job.has_value();
+    report_.events += pending.events;
+    report_.size += pending.size;
+    if (pending.job && order_.each) order_.each(*pending.job);
   }
   batch_.clear();
   batch_size_ = 0;

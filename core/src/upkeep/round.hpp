@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "core.hpp"
-#include "upkeep/holding.hpp"
 #include "upkeep/retention.hpp"
+#include "upkeep/stored_job.hpp"
 
 namespace jobcache {
 
@@ -18,15 +18,15 @@ class Round {
   Core& core;
   const Retention retention;
   const Time now;
-  HoldingReader reader;
+  StoredJobReader reader;
 
   bool is_dry() const { return order_.dry_run; }
   void allow(Duration budget) { deadline_ = later(steady_time(), budget); }
   bool has_time() const { return steady_time() < deadline_; }
 
   // Each adds to a batch, which goes when it is full and at flush().
-  void erase_expired(const Holding& holding, const Ruling& ruling);
-  void erase_for_room(const Holding& holding);
+  void erase_expired(const StoredJob& stored, const Decision& decision);
+  void erase_for_room(const StoredJob& stored);
 
   // Returns what was spared since the last call, for a newer write or for facts in the spool.
   std::vector<Place> flush();
@@ -37,7 +37,7 @@ class Round {
   const ExpiryReport& report() const { return report_; }
 
  private:
-  struct Doomed {
+  struct PendingErasure {
     Place place;
     Time newest = 0;
     std::optional<ExpiredJob> job;
@@ -45,13 +45,13 @@ class Round {
     int64_t size = 0;
   };
 
-  void add(const Holding& holding, Time newest, std::string reason, Duration keep);
+  void add(const StoredJob& stored, Time newest, std::string reason, Duration keep);
   void erase_batch();
   std::vector<bool> erase(Space space);
 
   const ExpiryOrder& order_;
   Time deadline_ = 0;
-  std::vector<Doomed> batch_;
+  std::vector<PendingErasure> batch_;
   int64_t batch_size_ = 0;
   std::vector<Place> spared_;
   ExpiryReport report_;

@@ -1,9 +1,9 @@
 #include "upkeep/rows.hpp"
 
-#include "ask/ask.hpp"
 #include "base/json.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "request/request.hpp"
 
 namespace jobcache {
 namespace {

@@ -19,12 +19,12 @@ constexpr size_t kMostGivingWay = 10'000;
 constexpr int64_t kDensestPacking = 8;
 
 // What is due by age takes no room for long, and a dry run has told of it already.
-bool counts(const Round& round, const Holding& holding) {
-  return round.retention.judge(holding).due >= round.now;
+bool counts(const Round& round, const StoredJob& stored) {
+  return round.retention.decide(stored).due >= round.now;
 }
 
-bool may_go(const Round& round, const Holding& holding) {
-  return holding.understood && round.retention.finished(holding) <= round.now;
+bool may_go(const Round& round, const StoredJob& stored) {
+  return stored.understood && round.retention.finished(stored) <= round.now;
 }
 
 }  // namespace
@@ -66,14 +66,14 @@ bool SizeCap::is_plainly_under(const Round& round, int64_t backend_bytes) const 
 
 bool SizeCap::measure(Round& round) {
   Pass& pass = *pass_;
-  pass.measured = round.reader.walk(pass.cursor, true, [&](const Holding& holding) {
-    pass.facts += holding.facts;
-    if (!counts(round, holding)) return round.has_time();
-    if (!may_go(round, holding)) {
-      pass.kept += holding.size();
+  pass.measured = round.reader.walk(pass.cursor, true, [&](const StoredJob& stored) {
+    pass.facts += stored.facts;
+    if (!counts(round, stored)) return round.has_time();
+    if (!may_go(round, stored)) {
+      pass.kept += stored.size();
     } else if (!pass.newest_dropped) {
-      pass.kept += holding.size();
-      pass.oldest_kept.emplace_back(holding.place.position, holding.size());
+      pass.kept += stored.size();
+      pass.oldest_kept.emplace_back(stored.place.position, stored.size());
       if (pass.oldest_kept.size() > kMostGivingWay) pass.oldest_kept.pop_front();
     }
     while (pass.kept > round.core.options.max_size && !pass.oldest_kept.empty()) {
@@ -90,9 +90,9 @@ bool SizeCap::measure(Round& round) {
 bool SizeCap::drop(Round& round) {
   Pass& pass = *pass_;
   const ExpiryReport before = round.report();
-  const bool at_end = round.reader.walk(pass.cursor, false, [&](const Holding& holding) {
-    if (holding.place.position > *pass.newest_dropped) return false;
-    if (counts(round, holding) && may_go(round, holding)) round.erase_for_room(holding);
+  const bool at_end = round.reader.walk(pass.cursor, false, [&](const StoredJob& stored) {
+    if (stored.place.position > *pass.newest_dropped) return false;
+    if (counts(round, stored) && may_go(round, stored)) round.erase_for_room(stored);
     return round.has_time();
   });
   round.flush();

@@ -4,8 +4,8 @@
 
 #include "base/log.hpp"
 #include "base/text.hpp"
-#include "upkeep/holding.hpp"
 #include "upkeep/policy_notes.hpp"
+#include "upkeep/stored_job.hpp"
 
 namespace jobcache {
 namespace {
@@ -29,13 +29,13 @@ Stats store_stats(Core& core) {
   Stats stats;
   std::map<std::string, FunctionStats> functions;
   Position cursor = Position::oldest();
-  HoldingReader(core.storage).walk(cursor, false, [&](const Holding& holding) {
-    const JobRecord& record = holding.record;
-    stats.events += holding.events;
+  StoredJobReader(core.storage).walk(cursor, false, [&](const StoredJob& stored) {
+    const JobRecord& record = stored.record;
+    stats.events += stored.events;
     stats.payload_bytes += record.size;
     stats.stored_bytes += record.stored_size;
-    stats.size += holding.size();
-    if (!holding.is_job || holding.facts == 0) return true;
+    stats.size += stored.size();
+    if (!stored.is_job || stored.facts == 0) return true;
 
     ++stats.jobs;
     stats.returns += std::ssize(record.returns);
@@ -44,7 +44,7 @@ Stats store_stats(Core& core) {
     FunctionStats& function = functions[join(record.job.functions, ",")];
     ++function.jobs;
     function.returns += std::ssize(record.returns);
-    function.size += holding.size();
+    function.size += stored.size();
     return true;
   });
   stats.functions = largest(functions);

@@ -3,15 +3,15 @@
 
 #include "base/log.hpp"
 #include "base/text.hpp"
-#include "upkeep/aging.hpp"
+#include "upkeep/age_expiry.hpp"
 #include "upkeep/policy_notes.hpp"
 #include "upkeep/size_cap.hpp"
 
 namespace jobcache {
 
-struct Chores {
-  Aging jobs{Space::kJobs};
-  Aging events{Space::kEvents};
+struct ExpiryTasks {
+  AgeExpiry jobs{Space::kJobs};
+  AgeExpiry events{Space::kEvents};
   SizeCap cap;
 
   // Each part has a share of its own, so that a backlog in one starves no other.
@@ -31,7 +31,7 @@ struct Chores {
 };
 
 struct ExpiryMemory {
-  Chores chores;
+  ExpiryTasks tasks;
   Time last_round = 0;
   std::map<std::string, Time> logged;
 
@@ -73,12 +73,12 @@ bool expire_some(Core& core, ExpiryMemory& memory, Time end) {
   const ExpiryOrder order;
   Round round(core, order);
   // Taken out, because after a failure its cursors may be ahead of what was erased.
-  Chores chores = std::exchange(memory.chores, {});
-  if (round.now < memory.last_round) chores = {};
+  ExpiryTasks tasks = std::exchange(memory.tasks, {});
+  if (round.now < memory.last_round) tasks = {};
   memory.last_round = round.now;
   const auto left = [end] { return std::max<Duration>(end - steady_time(), 0); };
-  const bool done = chores.advance(round, left());
-  memory.chores = std::move(chores);
+  const bool done = tasks.advance(round, left());
+  memory.tasks = std::move(tasks);
 
   attempt(core, memory, "noting the retention policy", [&] {
     compare_policies(core, memory);
@@ -93,9 +93,9 @@ bool expire_some(Core& core, ExpiryMemory& memory, Time end) {
 ExpiryReport expire(Cache& cache, const ExpiryOrder& order) {
   constexpr Duration kStep = 10 * kSecond;
   Round round(cache.core(), order);
-  Chores chores;
+  ExpiryTasks tasks;
   for (bool done = false; !done;) {
-    done = chores.advance(round, kStep);
+    done = tasks.advance(round, kStep);
     if (done && !order.dry_run) clear_old_notes(cache.core());
     round.allow(done ? kNever : kStep);
     round.tidy();

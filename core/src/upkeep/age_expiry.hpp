@@ -14,9 +14,9 @@
 
 namespace jobcache {
 
-class Aging {
+class AgeExpiry {
  public:
-  explicit Aging(Space space) : space_(space) {}
+  explicit AgeExpiry(Space space) : space_(space) {}
 
   // Works while the round has time, and always a little. True if nothing is left for now.
   bool advance(Round& round);
@@ -27,7 +27,7 @@ class Aging {
   bool revisit(Round& round);
   bool walk(Round& round, Position& cursor, const Position& end);
   std::vector<Place> worth_reading(Round& round, std::span<const Place> places);
-  int64_t examine(Round& round, const Holding& holding);
+  int64_t examine(Round& round, const StoredJob& stored);
   void remember(Time time, const Position& position);
 
   Space space_;
@@ -36,8 +36,8 @@ class Aging {
   Position sweep_end_;             // up to where the front stood at its beginning.
   Time sweep_began_ = 0;
   Time last_sweep_began_ = 0;
-  int64_t sweep_cost_ = 0;  // The facts that the next sweep would have to read.
-  int64_t stragglers_ = 0;  // Jobs that arrived behind the front between the last two sweeps.
+  int64_t sweep_cost_ = 0;     // The facts that the next sweep would have to read.
+  int64_t late_arrivals_ = 0;  // Jobs that arrived behind the front between the last two sweeps.
   std::set<std::pair<Time, Position>> queue_;
   Time first_forgotten_ = kNever;  // The earliest time that a full queue could not hold.
 };

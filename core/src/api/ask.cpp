@@ -1,7 +1,6 @@
-#include "ask/ask.hpp"
-
 #include "base/packer.hpp"
 #include "base/text.hpp"
+#include "request/request.hpp"
 
 namespace jobcache {
 namespace {

@@ -1,4 +1,4 @@
-#include "bench/lab/floors.hpp"
+#include "bench/workload/floors.hpp"
 
 #include <hiredis/hiredis.h>
 #include <libpq-fe.h>
@@ -13,12 +13,12 @@ namespace jobcache::bench {
 namespace {
 
 template <auto kRelease>
-struct Releasing {
+struct Deleter {
   void operator()(auto* handle) const { kRelease(handle); }
 };
 
 template <class Handle, auto kRelease>
-using Owned = std::unique_ptr<Handle, Releasing<kRelease>>;
+using Owned = std::unique_ptr<Handle, Deleter<kRelease>>;
 
 std::array<std::string_view, 3> columns_of(const Delivery& each) {
   return {each.jid, each.minion, each.payload};

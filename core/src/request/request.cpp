@@ -1,6 +1,7 @@
+#include "request/request.hpp"
+
 #include <algorithm>
 
-#include "ask/ask.hpp"
 #include "base/json.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"

@@ -7,20 +7,20 @@
 #include "base/json.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
-#include "bench/lab/floors.hpp"
 #include "bench/scratch.hpp"
+#include "bench/workload/floors.hpp"
 
 namespace jobcache::bench {
 namespace {
 
 constexpr char kUsage[] =
-    "usage: jobcache-lab write|floor URL ping|highstate|scheduled [NAME=NUMBER...]\n"
+    "usage: jobcache-workload write|floor URL ping|highstate|scheduled [NAME=NUMBER...]\n"
     "  write  stores returns through jobcache, and floor by the store's barest means\n"
     "  NAME   writers (2), minions (1000), batch (1), ms (3000), returns (no limit),\n"
     "         age (0; the seconds by which the clock is set back)\n"
     "Prints a row as `jobcache bench --out json` does, also after SIGINT. Cleans nothing up.";
 
-Result run_lab(const std::vector<std::string>& words) {
+Result run_workload(const std::vector<std::string>& words) {
   if (words.size() < 3 || (words[0] != "write" && words[0] != "floor")) {
     throw Error(Error::kInvalid, kUsage);
   }
@@ -59,7 +59,7 @@ int main(int argc, char** argv) {
   using namespace jobcache;
   const bench::DeferredSignals signals;
   try {
-    const std::string row = row_of(bench::run_lab({argv + 1, argv + argc}));
+    const std::string row = row_of(bench::run_workload({argv + 1, argv + argc}));
     std::puts(to_json(Value::trusted(row)).c_str());
     return std::fflush(stdout);
   } catch (const std::exception& error) {

@@ -13,9 +13,9 @@
 
 namespace jobcache {
 
-class Salvage {
+class Quarantine {
  public:
-  Salvage(Store& store, const Options& options);  // Creates the file.
+  Quarantine(Store& store, const Options& options);  // Creates the file.
 
   // Appends a sentence to `repairs` for each fact that it sets aside.
   void rewrite(Space space, const std::string& job, std::vector<std::string>& repairs);

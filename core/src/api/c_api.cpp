@@ -6,10 +6,10 @@
 #include <jobcache/cache.hpp>
 #include <jobcache/events.hpp>
 
-#include "ask/ask.hpp"
 #include "base/json.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
+#include "request/request.hpp"
 
 struct jobcache_cache {
   jobcache::Cache cache;

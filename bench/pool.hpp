@@ -48,7 +48,7 @@ class DeferredSignals {
 bool interrupted();
 
 // One process's account of its work. It outlasts the process.
-struct Tally {
+struct WorkerStats {
   std::atomic<int64_t> count{0};
   Latencies latencies;
   Nanoseconds ended = 0;
@@ -60,14 +60,14 @@ struct Tally {
   char error[2048] = {};
 };
 
-class Crew;
+class WorkerPool;
 
-// A process's own view of its crew.
+// A process's own view of its pool.
 class Worker {
  public:
-  Worker(Crew& crew, Tally& tally) : crew_(crew), tally_(tally) {}
+  Worker(WorkerPool& pool, WorkerStats& stats) : pool_(pool), stats_(stats) {}
 
-  // Waits until all have called it, and starts the clock. Either all of a crew call it, or none.
+  // Waits until all have called it, and starts the clock. Either all of a pool call it, or none.
   void start();
 
   // False once the time is up, another process has failed, or the user has interrupted.
@@ -80,11 +80,11 @@ class Worker {
   void time(const std::function<void()>& call);  // Persists, and records one call.
 
  private:
-  Crew& crew_;
-  Tally& tally_;
+  WorkerPool& pool_;
+  WorkerStats& stats_;
 };
 
-class Crew {
+class WorkerPool {
  public:
   struct Task {
     std::string name;  // As ps and perf show it.
@@ -92,8 +92,8 @@ class Crew {
   };
 
   // With `replaces_killed`, a process that dies of SIGKILL is started again.
-  explicit Crew(std::vector<Task> tasks, Duration duration = INT64_MAX / 2000,
-                bool replaces_killed = false);
+  explicit WorkerPool(std::vector<Task> tasks, Duration duration = INT64_MAX / 2000,
+                      bool replaces_killed = false);
 
   // Runs each task in a process of its own, calling `meanwhile` often. Throws the first failure.
   void run(const std::function<void()>& meanwhile);
@@ -118,7 +118,7 @@ class Crew {
   Nanoseconds duration_;
   bool replaces_killed_;
   Shared<Signals> signals_;
-  Shared<Tally> tallies_;
+  Shared<WorkerStats> stats_;
 };
 
 void pause_for(Duration duration);

@@ -1,4 +1,4 @@
-#include "storage/secret_url.hpp"
+#include "base/secret_url.hpp"
 
 #include <jobcache/url.hpp>
 #include <vector>

@@ -1,4 +1,4 @@
-#include "upkeep/aging.hpp"
+#include "upkeep/age_expiry.hpp"
 
 #include <algorithm>
 
@@ -14,7 +14,7 @@ constexpr Duration kRestForEachFact = 100 * kMillisecond;
 constexpr Duration kLongestRest = kHour;
 // In a flood: when the queue overflows, or so many jobs arrive old that they pay for the sweep.
 constexpr Duration kRestInFlood = 5 * kMinute;
-constexpr int64_t kFactsForEachStraggler = 100;
+constexpr int64_t kFactsForEachLateArrival = 100;
 
 // The soonest that anything with this load or pulse can fall due, whatever else it holds.
 Time soonest_due(const Retention& retention, const Fact& head) {
@@ -28,7 +28,7 @@ Time soonest_due(const Retention& retention, const Fact& head) {
 
 }  // namespace
 
-bool Aging::advance(Round& round) {
+bool AgeExpiry::advance(Round& round) {
   const Duration shortest = round.retention.shortest(space_);
   if (shortest >= round.now) return true;
   const Position old_enough{round.now - shortest, {}};
@@ -46,61 +46,61 @@ bool Aging::advance(Round& round) {
   return done && !sweep_;
 }
 
-Time Aging::next_sweep() const {
-  const bool flooded = stragglers_ * kFactsForEachStraggler > sweep_cost_;
+Time AgeExpiry::next_sweep() const {
+  const bool flooded = late_arrivals_ * kFactsForEachLateArrival > sweep_cost_;
   const Duration longest = flooded ? kRestInFlood : kLongestRest;
   return std::min(sweep_began_ + std::min(sweep_cost_ * kRestForEachFact, longest),
                   std::max(first_forgotten_, sweep_began_ + kRestInFlood));
 }
 
-void Aging::begin_sweep(Time now) {
+void AgeExpiry::begin_sweep(Time now) {
   sweep_ = Position::oldest();
   sweep_end_ = *front_;
   last_sweep_began_ = std::max(sweep_began_, now - kLongestRest);
   sweep_began_ = now;
   sweep_cost_ = 0;
-  stragglers_ = 0;
+  late_arrivals_ = 0;
   queue_.clear();
   first_forgotten_ = kNever;
 }
 
-bool Aging::revisit(Round& round) {
+bool AgeExpiry::revisit(Round& round) {
   for (;;) {
     std::vector<Place> places;
     for (const auto& [time, position] : queue_) {
-      if (time >= round.now || places.size() == HoldingReader::kPage) break;
+      if (time >= round.now || places.size() == StoredJobReader::kPage) break;
       places.push_back({space_, position});
     }
     if (places.empty()) return true;
-    const bool went_on = round.reader.for_each(places, [&](const Holding& holding) {
+    const bool went_on = round.reader.for_each(places, [&](const StoredJob& stored) {
       if (!queue_.empty()) queue_.erase(queue_.begin());
       // With no facts, another master has erased it.
-      if (holding.facts > 0) examine(round, holding);
+      if (stored.facts > 0) examine(round, stored);
       return round.has_time();
     });
     if (!went_on) return false;
   }
 }
 
-bool Aging::walk(Round& round, Position& cursor, const Position& end) {
+bool AgeExpiry::walk(Round& round, Position& cursor, const Position& end) {
   for (;;) {
     std::vector<Place> places = round.reader.page({&space_, 1}, cursor);
     std::erase_if(places, [&end](const Place& place) { return place.position > end; });
     if (places.empty()) return true;
-    const auto each = [&](const Holding& holding) {
-      cursor = holding.place.position;
-      sweep_cost_ += examine(round, holding);
+    const auto each = [&](const StoredJob& stored) {
+      cursor = stored.place.position;
+      sweep_cost_ += examine(round, stored);
       return round.has_time();
     };
     if (!round.reader.for_each(worth_reading(round, places), each)) return false;
     cursor = places.back().position;
-    if (places.size() < HoldingReader::kPage) return true;
+    if (places.size() < StoredJobReader::kPage) return true;
     if (!round.has_time()) return false;
   }
 }
 
 // Leaves out, and queues, those that their load or pulse alone shows to be too young.
-std::vector<Place> Aging::worth_reading(Round& round, std::span<const Place> places) {
+std::vector<Place> AgeExpiry::worth_reading(Round& round, std::span<const Place> places) {
   const std::vector<Fact> heads = round.reader.facts(places, kinds(Kind::kLoad, Kind::kPulse));
   const Duration shortest = round.retention.shortest(space_);
   std::vector<Place> chosen;
@@ -108,7 +108,8 @@ std::vector<Place> Aging::worth_reading(Round& round, std::span<const Place> pla
     Time soonest = 0;
     for (const Fact& head : facts_of(heads, place.position.job)) {
       soonest = std::max(soonest, soonest_due(round.retention, head));
-      stragglers_ += head.time > last_sweep_began_ && head.time - place.position.started > shortest;
+      late_arrivals_ +=
+          head.time > last_sweep_began_ && head.time - place.position.started > shortest;
     }
     if (soonest < round.now) {
       chosen.push_back(place);
@@ -121,23 +122,23 @@ std::vector<Place> Aging::worth_reading(Round& round, std::span<const Place> pla
 }
 
 // Returns the number of facts that stay.
-int64_t Aging::examine(Round& round, const Holding& holding) {
+int64_t AgeExpiry::examine(Round& round, const StoredJob& stored) {
   const Retention& retention = round.retention;
-  const Ruling ruling = retention.judge(holding);
-  if (ruling.due < round.now) {
-    round.erase_expired(holding, ruling);
+  const Decision decision = retention.decide(stored);
+  if (decision.due < round.now) {
+    round.erase_expired(stored, decision);
     return 0;
   }
-  Time again = ruling.due;
-  if (space_ == Space::kJobs && retention.finished(holding) >= round.now) {
+  Time again = decision.due;
+  if (space_ == Space::kJobs && retention.finished(stored) >= round.now) {
     // Its last return may come at any moment, and bring a shorter rule into force.
-    again = std::min(again, later(round.now, retention.shortest(holding.record.job)));
+    again = std::min(again, later(round.now, retention.shortest(stored.record.job)));
   }
-  remember(again, holding.place.position);
-  return holding.facts;
+  remember(again, stored.place.position);
+  return stored.facts;
 }
 
-void Aging::remember(Time time, const Position& position) {
+void AgeExpiry::remember(Time time, const Position& position) {
   if (time > sweep_began_ + kLongestRest) return;
   queue_.emplace(time, position);
   if (queue_.size() <= kLongestQueue) return;

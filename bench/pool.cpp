@@ -1,4 +1,4 @@
-#include "bench/crew.hpp"
+#include "bench/pool.hpp"
 
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -30,9 +30,9 @@ int64_t peak_memory_so_far() {
   return usage.ru_maxrss * 1024;
 }
 
-void note_failure(Tally& tally, Error::Code code, std::string_view message) {
-  message.copy(tally.error, sizeof tally.error - 1);
-  tally.error_code = code;
+void note_failure(WorkerStats& stats, Error::Code code, std::string_view message) {
+  message.copy(stats.error, sizeof stats.error - 1);
+  stats.error_code = code;
 }
 
 }  // namespace
@@ -62,26 +62,26 @@ DeferredSignals::~DeferredSignals() {
 bool interrupted() { return pending_signal != 0; }
 
 void Worker::start() {
-  Crew::Signals& signals = crew_.signals_[0];
-  if (tally_.idle_memory == 0) {
-    tally_.idle_memory = peak_memory_so_far();
-    if (++signals.ready == std::ssize(crew_.tasks_)) signals.started = steady_nanoseconds();
+  WorkerPool::Signals& signals = pool_.signals_[0];
+  if (stats_.idle_memory == 0) {
+    stats_.idle_memory = peak_memory_so_far();
+    if (++signals.ready == std::ssize(pool_.tasks_)) signals.started = steady_nanoseconds();
   }
   while (signals.started == 0 && !signals.stop) pause_for(kMillisecond);
 }
 
 bool Worker::goes_on(Nanoseconds now) const {
-  const Crew::Signals& signals = crew_.signals_[0];
-  return !signals.stop && (signals.started == 0 || now - signals.started < crew_.duration_);
+  const WorkerPool::Signals& signals = pool_.signals_[0];
+  return !signals.stop && (signals.started == 0 || now - signals.started < pool_.duration_);
 }
 
 void Worker::persist(const std::function<void()>& call) {
-  for (std::optional<Time> give_up;; ++tally_.retries) {
+  for (std::optional<Time> give_up;; ++stats_.retries) {
     try {
       return call();
     } catch (const Error& error) {
       if (!give_up) give_up = steady_time() + kLongestOutage;
-      const bool hopeless = steady_time() > *give_up || crew_.signals_[0].stop;
+      const bool hopeless = steady_time() > *give_up || pool_.signals_[0].stop;
       if (error.code() != Error::kUnavailable || hopeless) throw;
     }
     pause_for(50 * kMillisecond);
@@ -89,8 +89,8 @@ void Worker::persist(const std::function<void()>& call) {
 }
 
 void Worker::record(int64_t count, Nanoseconds latency) {
-  tally_.latencies.add(latency);
-  tally_.count += count;
+  stats_.latencies.add(latency);
+  stats_.count += count;
 }
 
 void Worker::time(const std::function<void()>& call) {
@@ -99,17 +99,17 @@ void Worker::time(const std::function<void()>& call) {
   record(1, steady_nanoseconds() - began);
 }
 
-Crew::Crew(std::vector<Task> tasks, Duration duration, bool replaces_killed)
+WorkerPool::WorkerPool(std::vector<Task> tasks, Duration duration, bool replaces_killed)
     : tasks_(std::move(tasks)),
       duration_(duration * 1000),
       replaces_killed_(replaces_killed),
-      tallies_(tasks_.size()) {}
+      stats_(tasks_.size()) {}
 
-pid_t Crew::spawn(size_t task) {
-  Tally& tally = tallies_[task];
+pid_t WorkerPool::spawn(size_t task) {
+  WorkerStats& stats = stats_[task];
   const pid_t parent = getpid();
   const pid_t pid = fork();
-  if (pid < 0) note_failure(tally, Error::kFailed, refusal_to("start a process").what());
+  if (pid < 0) note_failure(stats, Error::kFailed, refusal_to("start a process").what());
   if (pid != 0) return pid;
 
   prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -117,46 +117,46 @@ pid_t Crew::spawn(size_t task) {
   prctl(PR_SET_NAME, tasks_[task].name.c_str());
   for (const int number : kDeferred) std::signal(number, SIG_IGN);  // The parent says when to stop.
   try {
-    Worker worker(*this, tally);
+    Worker worker(*this, stats);
     tasks_[task].body(worker);
   } catch (const Error& error) {
-    note_failure(tally, error.code(), error.what());
+    note_failure(stats, error.code(), error.what());
   } catch (const std::exception& error) {
-    note_failure(tally, Error::kFailed, error.what());
+    note_failure(stats, Error::kFailed, error.what());
   }
-  tally.ended = steady_nanoseconds();
-  tally.peak_memory = peak_memory_so_far();
+  stats.ended = steady_nanoseconds();
+  stats.peak_memory = peak_memory_so_far();
   _exit(0);
 }
 
 // Returns whether the task is over.
-bool Crew::reap(size_t task, pid_t& pid) {
+bool WorkerPool::reap(size_t task, pid_t& pid) {
   int status = 0;
   if (pid > 0 && waitpid(pid, &status, WNOHANG) == 0) return false;
   pid = 0;
-  Tally& tally = tallies_[task];
+  WorkerStats& stats = stats_[task];
   if (replaces_killed_ && WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL) {
-    ++tally.restarts;
+    ++stats.restarts;
     pid = spawn(task);
     return false;
   }
-  if (tally.ended == 0 && tally.error_code == 0) {
+  if (stats.ended == 0 && stats.error_code == 0) {
     const char* how = WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "it exited";
-    note_failure(tally, Error::kFailed,
+    note_failure(stats, Error::kFailed,
                  concat("the benchmark's process ", tasks_[task].name, " died: ", how));
   }
   return true;
 }
 
-void Crew::run(const std::function<void()>& meanwhile) {
+void WorkerPool::run(const std::function<void()>& meanwhile) {
   std::vector<pid_t> pids;
   for (size_t task = 0; task < tasks_.size(); ++task) pids.push_back(spawn(task));
-  const Tally* failed = nullptr;
+  const WorkerStats* failed = nullptr;
   for (Duration pause = kMillisecond;; pause = std::min(2 * pause, 32 * kMillisecond)) {
     bool over = true;
     for (size_t task = 0; task < tasks_.size(); ++task) {
       over &= reap(task, pids[task]);
-      if (failed == nullptr && tallies_[task].error_code != 0) failed = &tallies_[task];
+      if (failed == nullptr && stats_[task].error_code != 0) failed = &stats_[task];
     }
     if (over) break;
     if (failed != nullptr || interrupted()) signals_[0].stop = true;
@@ -166,28 +166,28 @@ void Crew::run(const std::function<void()>& meanwhile) {
   if (failed != nullptr) throw Error(static_cast<Error::Code>(failed->error_code), failed->error);
 }
 
-Duration Crew::elapsed() const {
+Duration WorkerPool::elapsed() const {
   const Nanoseconds started = signals_[0].started;
   return started == 0 ? 0 : (steady_nanoseconds() - started) / 1000;
 }
 
-int64_t Crew::count() const {
+int64_t WorkerPool::count() const {
   int64_t count = 0;
-  for (const Tally& tally : tallies_) count += tally.count;
+  for (const WorkerStats& stats : stats_) count += stats.count;
   return count;
 }
 
-Result Crew::result(std::string operation, size_t first_task, size_t task_count) const {
+Result WorkerPool::result(std::string operation, size_t first_task, size_t task_count) const {
   Result result{.operation = std::move(operation)};
-  for (const Tally& tally : tallies_.subspan(first_task, task_count)) {
-    result.counts.push_back(tally.count);
+  for (const WorkerStats& stats : stats_.subspan(first_task, task_count)) {
+    result.counts.push_back(stats.count);
     result.seconds =
-        std::max(result.seconds, static_cast<double>(tally.ended - signals_[0].started) / 1e9);
-    result.latencies.add(tally.latencies);
-    result.idle_memory = std::max(result.idle_memory, tally.idle_memory);
-    result.peak_memory = std::max(result.peak_memory, tally.peak_memory);
-    result.retries += tally.retries;
-    result.restarts += tally.restarts;
+        std::max(result.seconds, static_cast<double>(stats.ended - signals_[0].started) / 1e9);
+    result.latencies.add(stats.latencies);
+    result.idle_memory = std::max(result.idle_memory, stats.idle_memory);
+    result.peak_memory = std::max(result.peak_memory, stats.peak_memory);
+    result.retries += stats.retries;
+    result.restarts += stats.restarts;
   }
   return result;
 }

@@ -3,12 +3,12 @@
 #include <jobcache/questions.hpp>
 #include <map>
 
-#include "ask/ask.hpp"
 #include "base/packer.hpp"
 #include "core.hpp"
 #include "facts/codec.hpp"
 #include "facts/kinds.hpp"
 #include "facts/outcome.hpp"
+#include "request/request.hpp"
 
 namespace jobcache {
 namespace {

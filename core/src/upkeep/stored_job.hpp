@@ -21,7 +21,7 @@ struct Place {
 };
 
 // A job, or one minute's events.
-struct Holding {
+struct StoredJob {
   Place place;
   JobRecord record;        // From its intact facts.
   bool understood = true;  // False if only a later release can read it.
@@ -36,11 +36,11 @@ struct Holding {
 // One job's part of facts that are of one space and sorted by identity.
 std::span<const Fact> facts_of(std::span<const Fact> sorted, const std::string& job);
 
-class HoldingReader {
+class StoredJobReader {
  public:
   static constexpr size_t kPage = 256;
 
-  explicit HoldingReader(Storage& storage) : storage_(storage) {}
+  explicit StoredJobReader(Storage& storage) : storage_(storage) {}
 
   // The next page of `spaces`, merged in order of start. Shorter than kPage only at the end.
   std::vector<Place> page(std::span<const Space> spaces, const Position& after,
@@ -50,10 +50,10 @@ class HoldingReader {
   std::vector<Fact> facts(std::span<const Place> places, Kinds wanted);
 
   // Gives each of `places` in turn, holding only a few at a time. Returns false once `each` has.
-  bool for_each(std::span<const Place> places, const std::function<bool(const Holding&)>& each);
+  bool for_each(std::span<const Place> places, const std::function<bool(const StoredJob&)>& each);
 
   // The same for all that follows `cursor`, which moves along.
-  bool walk(Position& cursor, bool newest_first, const std::function<bool(const Holding&)>& each);
+  bool walk(Position& cursor, bool newest_first, const std::function<bool(const StoredJob&)>& each);
 
  private:
   std::vector<Fact> read(std::span<const Place> places, Space space, Kinds wanted);

@@ -1,4 +1,4 @@
-#include "health/salvage.hpp"
+#include "health/quarantine.hpp"
 
 #include <algorithm>
 #include <climits>
@@ -15,7 +15,7 @@ namespace jobcache {
 namespace {
 
 // Beside the store; for a server, beside the spool; without one, in the current folder.
-std::string salvage_folder(const Options& options) {
+std::string quarantine_folder(const Options& options) {
   if (const auto path = local_path_of(options.url)) return parent_of(*path);
   if (!options.spool_dir.empty()) return parent_of(options.spool_dir);
   char here[PATH_MAX] = {};
@@ -43,9 +43,9 @@ std::string raw_line(const Fact& fact) {
 
 }  // namespace
 
-Salvage::Salvage(Store& store, const Options& options) : store_(store), options_(options) {
+Quarantine::Quarantine(Store& store, const Options& options) : store_(store), options_(options) {
   try {
-    const plugin::Folder folder(salvage_folder(options), options.group, true);
+    const plugin::Folder folder(quarantine_folder(options), options.group, true);
     const std::string name = concat("jobcache-damaged-", jid_of(system_time()), ".jsonl");
     path_ = folder.path_of(name);
     file_ = folder.open(name, O_WRONLY | O_CREAT | O_EXCL);
@@ -55,7 +55,7 @@ Salvage::Salvage(Store& store, const Options& options) : store_(store), options_
   }
 }
 
-void Salvage::save(std::span<const Fact> facts) {
+void Quarantine::save(std::span<const Fact> facts) {
   const auto failure = [&] {
     return Error(Error::kFailed, plugin::system_failure("write", path_).what());
   };
@@ -73,7 +73,7 @@ void Salvage::save(std::span<const Fact> facts) {
   if (fsync(file_.get()) != 0) throw failure();
 }
 
-void Salvage::rewrite(Space space, const std::string& job, std::vector<std::string>& repairs) {
+void Quarantine::rewrite(Space space, const std::string& job, std::vector<std::string>& repairs) {
   std::vector<Fact> facts = store_.read({space, {&job, 1}, kAllKinds, kAllKinds});
   if (facts.empty()) return;
   std::sort(facts.begin(), facts.end(), by_identity);
@@ -101,7 +101,7 @@ void Salvage::rewrite(Space space, const std::string& job, std::vector<std::stri
   }
 }
 
-Error Salvage::cut_short(const Error& cause) const {
+Error Quarantine::cut_short(const Error& cause) const {
   return {cause.code(), concat(cause.what(), ". The repair was cut short; to complete it, run ",
                                "`jobcache import ", path_, "`")};
 }

@@ -1,0 +1,34 @@
+"""Checks that the core's includes run one way: a layer includes only itself and those before it."""
+
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+# The folders of core/src, lowest first. "." is the files that lie beside them.
+LAYERS = "base facts config storage . request events questions upkeep transfer health api".split()
+
+
+def includes(file: Path) -> list[str]:
+    return re.findall(r'^#include "(.+)"', file.read_text(), re.MULTILINE)
+
+
+def layer_of(path: Path) -> str:
+    return path.parts[0] if len(path.parts) > 1 else "."
+
+
+def problems(root: Path) -> Iterator[str]:
+    core = root / "core/src"
+    for file in sorted(core.rglob("*.[ch]pp")):
+        name, own = file.relative_to(root), layer_of(file.relative_to(core))
+        if own not in LAYERS:
+            yield f"{name}: give the folder {own} a place in LAYERS, in tools/layers.py"
+            continue
+        for header in includes(file):
+            if layer_of(Path(header)) not in LAYERS[: LAYERS.index(own) + 1]:
+                yield f"{name} includes {header}, which is not in a layer below its own"
+
+
+if __name__ == "__main__":
+    sys.exit("\n".join(problems(ROOT)) or None)
