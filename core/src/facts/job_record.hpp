@@ -18,6 +18,7 @@ struct JobRecord {
   bool nocache = false;  // Then `returns` is empty.
   bool reused = false;   // Published again with another function or other arguments.
   bool partial = false;
+  bool damaged = false;  // One of the facts that were read could not be trusted, and is left out.
   Time updated = 0;  // Of its newest fact.
   std::string end_time;
   std::vector<Return> returns;           // By minion.

@@ -109,6 +109,7 @@ struct Storage::Parts {
         log.emplace_back(LogLevel::kWarning,
                          concat(primary.store().name(), ": skipped a damaged record of job ",
                                 in_quotes(fact.job), "; run `jobcache verify`"));
+        out.damaged.push_back(fact.job);
         return true;
       });
     });

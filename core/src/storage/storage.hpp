@@ -17,6 +17,7 @@ namespace jobcache {
 struct Facts {
   std::vector<Fact> facts;
   bool partial = false;
+  std::vector<std::string> damaged;  // The job of each fact that was skipped.
 };
 
 struct Page {
