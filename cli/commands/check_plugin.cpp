@@ -33,13 +33,17 @@ std::vector<conformance::Promise> chosen_promises(conformance::Role role,
 }
 
 void print_promise(Output& output, const std::string& sentence,
-                   const std::optional<std::string>& breach) {
+                   const conformance::Finding& finding) {
+  const auto& [breach, skipped] = finding;
   if (!output.for_people()) {
     MapPacker row;
     row["promise"].text(sentence);
-    row["kept"].boolean(!breach);
+    skipped ? row["kept"].nil() : row["kept"].boolean(!breach);
     breach ? row["breach"].text(*breach) : row["breach"].nil();
+    if (skipped) row["skipped"].text(*skipped);
     output.row(row.take());
+  } else if (skipped) {
+    output.line({{"skipped ", Colour::kYellow}, {concat(sentence, ": ", *skipped)}});
   } else if (!breach) {
     output.line({{"kept    ", Colour::kGreen}, {sentence}});
   } else {
@@ -59,15 +63,16 @@ Exit check_plugin(const Setup& setup, const Arguments& arguments, Output& output
 
   int64_t kept = 0;
   int64_t broken = 0;
+  int64_t skipped = 0;
   int64_t untried = std::ssize(promises);
   for (const conformance::Promise& promise : promises) {
-    const auto breach = trial.breach_of(promise);
-    print_promise(output, sentence_of(promise), breach);
-    ++(breach ? broken : kept);
+    const conformance::Finding finding = trial.attempt(promise);
+    print_promise(output, sentence_of(promise), finding);
+    ++(finding.breach ? broken : finding.skipped ? skipped : kept);
     --untried;
     // What is left over would break the promises that follow, whatever they are.
     if (const auto failure = trial.empty_the_store()) {
-      print_promise(output, "erasing every job empties the store", failure);
+      print_promise(output, "erasing every job empties the store", {failure});
       ++broken;
       break;
     }
@@ -76,7 +81,8 @@ Exit check_plugin(const Setup& setup, const Arguments& arguments, Output& output
     output.line("");
     output.line(concat(
         "Promises of a ", trial.role() == conformance::Role::kSink ? "sink" : "store", ": ", kept,
-        " kept, ", broken, " broken", untried > 0 ? concat(", ", untried, " not tried.") : "."));
+        " kept, ", broken, " broken", skipped > 0 ? concat(", ", skipped, " skipped") : "",
+        untried > 0 ? concat(", ", untried, " not tried.") : "."));
   }
   return broken == 0 ? kFine : kFailure;
 }

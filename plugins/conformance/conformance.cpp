@@ -42,20 +42,23 @@ Role survey(const Options& options, Duration patience) {
   }
 }
 
-std::optional<std::string> failure_of(const Options& options, Duration patience,
-                                      void (*check)(Subject&)) {
+Finding finding_of(const Options& options, Duration patience, void (*check)(Subject&)) {
   Child child([&] {
     Subject subject(options);
-    check(subject);
+    try {
+      check(subject);
+    } catch (const Skip& skip) {
+      return std::string(skip.what());
+    }
     return std::string();
   });
   try {
-    child.wait(patience);
-    return std::nullopt;
+    const std::string skipped = child.wait(patience);
+    return skipped.empty() ? Finding{} : Finding{.skipped = skipped};
   } catch (const Breach& breach) {
-    return breach.what();
+    return {breach.what()};
   } catch (const Error& error) {
-    return contrast("a call", "success", concat("the error: ", error.what()));
+    return {contrast("a call", "success", concat("the error: ", error.what()))};
   }
 }
 
@@ -74,13 +77,14 @@ std::vector<Promise> promises(Role role) {
 Trial::Trial(const Options& options, Duration patience)
     : options_(bare(options)), patience_(patience), role_(survey(options_, patience)) {}
 
-std::optional<std::string> Trial::breach_of(const Promise& promise) const {
-  return failure_of(options_, patience_, promise.check);
+Finding Trial::attempt(const Promise& promise) const {
+  return finding_of(options_, patience_, promise.check);
 }
 
 std::optional<std::string> Trial::empty_the_store() const {
-  return failure_of(options_, ample(patience_),
-                    [](Subject& subject) { subject.erase_everything(); });
+  return finding_of(options_, ample(patience_),
+                    [](Subject& subject) { subject.erase_everything(); })
+      .breach;
 }
 
 }  // namespace jobcache::conformance

@@ -18,6 +18,12 @@ struct Promise {
   void (*check)(Subject& subject);
 };
 
+// A promise was kept if both are empty.
+struct Finding {
+  std::optional<std::string> breach;   // What was expected and what came.
+  std::optional<std::string> skipped;  // Why it could not be tried.
+};
+
 enum class Role { kStore, kSink };
 
 // In the order to try them: the first is at its hardest on a store that does not exist yet.
@@ -34,9 +40,8 @@ class Trial {
 
   Role role() const { return role_; }
 
-  // Nothing if the promise is kept; else what was expected and what came. It needs an empty store,
-  // and leaves data in it.
-  std::optional<std::string> breach_of(const Promise& promise) const;
+  // It needs an empty store, and leaves data in it.
+  Finding attempt(const Promise& promise) const;
 
   // Nothing if the store is empty afterwards; else what went wrong.
   std::optional<std::string> empty_the_store() const;

@@ -16,6 +16,12 @@ class Breach : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// The promise is about something that this plugin does not offer. The message says what.
+class Skip : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
 using Lines = std::vector<std::string>;
 
 // Three lines: what was looked at, what was expected, and what came.

@@ -31,7 +31,7 @@ bool is_among(std::span<const std::string> keys, const std::string& key) {
 
 }  // namespace
 
-jobcache_receipt Model::offer(const Fact& fact) {
+jobcache_receipt Model::offer(const Fact& fact, Kinds guarded) {
   Job& job = spaces_[fact.space][fact.job];
   job.started = std::min(job.started, fact.started);
   // The one use that the host makes of `unless_kind`.
@@ -42,23 +42,24 @@ jobcache_receipt Model::offer(const Fact& fact) {
   const auto [place, added] = job.facts.try_emplace({fact.kind, fact.key}, fact);
   if (added) return {JOBCACHE_ADDED};
   Fact& incumbent = place->second;
-  const bool wins = fact.outranks(incumbent);
+  const bool barred = (guarded & kinds(fact.kind)) != 0 && fact.digest != incumbent.digest;
+  const bool wins = !barred && fact.outranks(incumbent);
   const jobcache_receipt receipt{wins ? JOBCACHE_REPLACED : JOBCACHE_KEPT, incumbent.rank,
                                  incumbent.digest};
   if (wins) incumbent = fact;
   return receipt;
 }
 
-void Model::put(const std::vector<Sample>& samples) {
+void Model::put(const std::vector<Sample>& samples, Kinds guarded) {
   std::vector<Fact> facts;
   for (const Sample& sample : samples) facts.push_back(sample.fact());
-  put_facts(facts);
+  put_facts(facts, guarded);
 }
 
-void Model::put_facts(const std::vector<Fact>& facts) {
-  const std::vector<jobcache_receipt> receipts = subject_.store().put(facts);
+void Model::put_facts(const std::vector<Fact>& facts, Kinds guarded) {
+  const std::vector<jobcache_receipt> receipts = subject_.store().put(facts, guarded);
   for (size_t i = 0; i < facts.size(); ++i) {
-    const std::string expected = text_of(offer(facts[i]));
+    const std::string expected = text_of(offer(facts[i], guarded));
     if (expected == text_of(receipts[i])) continue;
     throw Breach(contrast(concat("the receipt for ", lines_of({facts[i]}).front()), expected,
                           text_of(receipts[i])));

@@ -17,8 +17,8 @@ class Model {
  public:
   explicit Model(Subject& subject) : subject_(subject) {}
 
-  void put(const std::vector<Sample>& samples);  // Of distinct identities.
-  void put_facts(const std::vector<Fact>& facts);
+  void put(const std::vector<Sample>& samples, Kinds guarded = 0);  // Of distinct identities.
+  void put_facts(const std::vector<Fact>& facts, Kinds guarded = 0);
   void erase(std::vector<Erasure> erasures);
 
   void expect_read(const ReadQuery& query);
@@ -34,7 +34,7 @@ class Model {
     std::map<std::pair<Kind, std::string>, Fact> facts;  // None once it is erased.
   };
 
-  jobcache_receipt offer(const Fact& fact);
+  jobcache_receipt offer(const Fact& fact, Kinds guarded);
 
   Subject& subject_;
   std::map<Space, std::map<std::string, Job>> spaces_;

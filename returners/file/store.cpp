@@ -63,9 +63,11 @@ bool holds(Index& index, const std::optional<Job>& stored, std::span<const jobca
 // The receipt for offering `fact` against the one at `incumbent`, which loses if it is damaged.
 jobcache_receipt contest(Call& call, Log& log, const jobcache_fact& fact, const Entry& incumbent) {
   if (const Standing* standing = log.standing(incumbent.at, incumbent.extent)) {
-    return plugin::contest(fact, {.rank = standing->rank,
-                                  .master = plugin::bytes(standing->master),
-                                  .digest = standing->digest});
+    return plugin::contest(fact,
+                           {.rank = standing->rank,
+                            .master = plugin::bytes(standing->master),
+                            .digest = standing->digest},
+                           call.guarded_kinds());
   }
   call.warn(log.segment_at(incumbent.at).damage_report(incumbent.at, incumbent.extent));
   return {JOBCACHE_ADDED};

@@ -7,6 +7,8 @@ namespace jobcache::file {
 
 class Store {
  public:
+  static constexpr bool kGuardsKinds = true;
+
   Store(Call& call, const jobcache_settings& settings, const Thresholds& thresholds = {})
       : ledger_(call, settings, thresholds) {}
 

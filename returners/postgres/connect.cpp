@@ -80,12 +80,12 @@ struct Attempt {
   Connection connection;
   PostgresPollingStatusType state = PGRES_POLLING_WRITING;
 
-  Attempt(const std::string& url, const std::vector<std::pair<const char*, const char*>>& host) {
+  Attempt(const std::string& url, const char* role,
+          const std::vector<std::pair<const char*, const char*>>& host) {
     // The URL overrides what stands before it, and is overridden by what follows.
     std::vector<const char*> keywords{"fallback_application_name", "keepalives_idle",
                                       "target_session_attrs", "dbname", "client_encoding"};
-    std::vector<const char*> values{"jobcache", "60", names_several_hosts(url) ? "read-write" : "",
-                                    url.c_str(), "UTF8"};
+    std::vector<const char*> values{"jobcache", "60", role, url.c_str(), "UTF8"};
     for (const auto& [keyword, value] : host) {
       keywords.push_back(keyword);
       values.push_back(value);
@@ -140,9 +140,10 @@ bool names_several_hosts(const std::string& url) { return Hosts(parse(url)).size
 
 // The first attempt is libpq's own walk through the hosts. Used asynchronously it never leaves one
 // that is silent, so while it lasts each further host gets an attempt of its own.
-Connection connect(const std::string& url, const Deadline& deadline) {
+Connection connect(const std::string& url, bool read_only, const Deadline& deadline) {
+  const char* role = !names_several_hosts(url) ? "" : read_only ? "primary" : "read-write";
   std::vector<Attempt> attempts;
-  attempts.push_back({url, {}});
+  attempts.push_back({url, role, {}});
   const Hosts hosts(Options(PQconninfo(attempts[0].connection.get()), PQconninfoFree));
   const auto head_start =
       std::min(kHeadStart, deadline.timeout() / static_cast<int>(hosts.size() + 1));
@@ -169,7 +170,7 @@ Connection connect(const std::string& url, const Deadline& deadline) {
       }
       throw Failure(JOBCACHE_PLUGIN_UNAVAILABLE, message);
     } else {
-      attempts.push_back({url, hosts.only(attempts.size())});
+      attempts.push_back({url, role, hosts.only(attempts.size())});
       next_start += head_start;
     }
   }

@@ -4,7 +4,9 @@
 #include <libpq-fe.h>
 #include <poll.h>
 
+#include <algorithm>
 #include <chrono>
+#include <deque>
 #include <functional>
 #include <jobcache/plugin.hpp>
 #include <memory>
@@ -27,7 +29,9 @@ class Deadline {
 
   explicit Deadline(std::chrono::milliseconds timeout) : timeout_(timeout) { renew(); }
 
-  void renew(std::chrono::milliseconds extra = {}) { end_ = Clock::now() + timeout_ + extra; }
+  void renew(std::chrono::milliseconds extra = {}) {
+    end_ = std::max(end_, Clock::now() + timeout_ + extra);
+  }
   std::chrono::milliseconds timeout() const { return timeout_; }
   bool has_passed() const { return Clock::now() >= end_; }
 
@@ -62,7 +66,7 @@ struct Statement {
   bool large_rows = false;                   // Hold one at a time in memory, which is slower.
 };
 
-// One round trip, and one transaction.
+// One transaction.
 struct Request {
   Statement statement;
   std::string preamble;  // If any, runs first; its result is ignored.
@@ -74,11 +78,43 @@ using RowReader = std::function<void(const Row&)>;
 bool names_several_hosts(const std::string& url);
 
 // Connects to the first host of `url` that suits and answers.
-Connection connect(const std::string& url, const Deadline& deadline);
+Connection connect(const std::string& url, bool read_only, const Deadline& deadline);
 
-// Returns once the transaction has committed. After any exception the connection is of no use.
-void exchange(PGconn* connection, const Request& request, Deadline& deadline,
-              const RowReader& read_row);
+// Requests that are sent before the first is received share one round trip. After any exception
+// the connection is of no use, unless pass_failure() follows.
+class Pipeline {
+ public:
+  Pipeline(PGconn* connection, Deadline& deadline) : connection_(connection), deadline_(deadline) {}
+
+  void send(const Request& request);
+  // Returns once the oldest request that was sent has committed.
+  void receive(const RowReader& read_row = {});
+  // Passes over what is left of a request whose statement has failed.
+  void pass_failure();
+  void run(const Request& request, const RowReader& read_row = {}) {
+    send(request);
+    receive(read_row);
+  }
+
+  size_t largest_statement() const { return largest_statement_; }  // In bytes.
+
+ private:
+  struct Awaited {
+    bool preamble;
+    bool large_rows;
+  };
+  using Result = std::unique_ptr<PGresult, decltype(&PQclear)>;
+
+  size_t queue(const Statement& statement);
+  Result next();
+  void await(short events);
+  void check(bool succeeded) const;
+
+  PGconn* connection_;
+  Deadline& deadline_;
+  std::deque<Awaited> awaited_;
+  size_t largest_statement_ = 0;
+};
 
 // "PostgreSQL at host:port"
 std::string server_name(const PGconn* connection);

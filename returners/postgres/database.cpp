@@ -52,8 +52,6 @@ std::string settings(bool for_session, std::chrono::milliseconds timeout) {
   return sql;
 }
 
-void ignore(const Row& /*row*/) {}
-
 }  // namespace
 
 int64_t Database::format() { return std::ssize(kEmbeddedFiles); }
@@ -74,6 +72,7 @@ const char* Database::schema() {
 Database::Database(const jobcache_settings& settings, std::chrono::milliseconds timeout)
     : url_(settings.url),
       may_create_(settings.may_create != 0),
+      read_only_(plugin::is_read_only(settings)),
       power_safe_(settings.power_safe != 0) {
   Deadline deadline(timeout);
   reconnect(deadline);
@@ -87,7 +86,8 @@ int64_t Database::greet(Deadline& deadline) {
              PQbackendPID(connection_.get()), " THEN ", settings(true, deadline.timeout()),
              " END IS NULL, current_setting('transaction_isolation') <> 'read committed'");
   bool repeatable = false;
-  exchange(connection_.get(), {{sql}}, deadline, [&](const Row& row) {
+  Pipeline pipeline(connection_.get(), deadline);
+  pipeline.run({{sql}}, [&](const Row& row) {
     offer_type_ = static_cast<Oid>(row.integer(0));
     pooled_ = row.integer(1) != 0;
     repeatable = row.integer(2) != 0;
@@ -100,14 +100,13 @@ int64_t Database::greet(Deadline& deadline) {
   }
   int64_t found = 0;
   if (offer_type_ != 0) {
-    exchange(connection_.get(), {{"SELECT jobcache.format()"}}, deadline,
-             [&](const Row& row) { found = row.integer(0); });
+    pipeline.run({{"SELECT jobcache.format()"}}, [&](const Row& row) { found = row.integer(0); });
   }
   return found;
 }
 
 void Database::reconnect(Deadline& deadline) {
-  connection_ = connect(url_, deadline);
+  connection_ = connect(url_, read_only_, deadline);
   prepared_ = false;
   const auto name = [this] {
     return concat("database ", PQdb(connection_.get()), " of ", server_name(connection_.get()));
@@ -117,7 +116,7 @@ void Database::reconnect(Deadline& deadline) {
     throw Failure(JOBCACHE_PLUGIN_ABSENT, concat(name(), " holds no job cache"));
   }
   if (found < format()) {
-    exchange(connection_.get(), {{schema()}}, deadline, ignore);
+    Pipeline(connection_.get(), deadline).run({{schema()}});
     found = greet(deadline);
   }
   if (found > format()) {
@@ -128,12 +127,14 @@ void Database::reconnect(Deadline& deadline) {
 }
 
 void Database::retrying(plugin::Call& call, const bool& too_late,
-                        const std::function<void(Deadline&)>& step) {
+                        const std::function<void(Pipeline&)>& step) {
   Deadline deadline(call.timeout());
   for (bool kept = connection_ != nullptr;; kept = false) {
     try {
       if (!connection_) reconnect(deadline);
-      step(deadline);
+      Pipeline pipeline(connection_.get(), deadline);
+      step(pipeline);
+      if (pipeline.largest_statement() > kMostKeptBytes) connection_.reset();
       return;
     } catch (const Error& error) {
       connection_.reset();
@@ -148,31 +149,24 @@ void Database::retrying(plugin::Call& call, const bool& too_late,
 void Database::query(plugin::Call& call, Statement statement, const RowReader& read_row) {
   Request request{std::move(statement)};
   bool seen_a_row = false;
-  retrying(call, seen_a_row, [&](Deadline& deadline) {
+  retrying(call, seen_a_row, [&](Pipeline& pipeline) {
     request.preamble = concat("SELECT jobcache.require_format(", format(), ")",
                               pooled_ ? ", " + settings(false, call.timeout()) : "");
-    exchange(connection_.get(), request, deadline, [&](const Row& row) {
+    pipeline.run(request, [&](const Row& row) {
       seen_a_row = true;
       read_row(row);
     });
   });
 }
 
-void Database::offer(plugin::Call& call, const std::function<Statement(Oid)>& make,
-                     const RowReader& read_row) {
-  retrying(call, false, [&](Deadline& deadline) {
-    Request request{make(offer_type_)};
-    if (pooled_) {
-      request.preamble = "SELECT " + settings(false, call.timeout());
-    } else {
-      request.statement.prepared_as = "offer";
-      request.prepare = !std::exchange(prepared_, true);
-    }
-    exchange(connection_.get(), request, deadline, read_row);
-    for (const std::string_view parameter : request.statement.parameters) {
-      if (parameter.size() > kMostKeptBytes) connection_.reset();
-    }
-  });
+void Database::write(plugin::Call& call, const std::function<void(Pipeline&)>& step) {
+  retrying(call, false, step);
+}
+
+Request Database::put_request(plugin::Call& call, Statement put) {
+  if (pooled_) return {std::move(put), "SELECT " + settings(false, call.timeout())};
+  put.prepared_as = "offer";
+  return {std::move(put), "", !std::exchange(prepared_, true)};
 }
 
 }  // namespace jobcache::postgres

@@ -21,10 +21,12 @@ class Database {
   // gone stale and no row has been seen yet.
   void query(plugin::Call& call, Statement statement, const RowReader& read_row);
 
-  // Runs the statement that `make` gives for the id of the type jobcache.offer, and keeps it
-  // prepared where that is safe. On a second try `read_row` sees the rows anew.
-  void offer(plugin::Call& call, const std::function<Statement(Oid)>& make,
-             const RowReader& read_row);
+  // Runs `step`, once more on a new connection if the kept one has gone stale.
+  void write(plugin::Call& call, const std::function<void(Pipeline&)>& step);
+  // For such a step: the request that runs `put`, whose text never changes and is kept prepared
+  // where that is safe; and the id of the type jobcache.offer.
+  Request put_request(plugin::Call& call, Statement put);
+  Oid offer_type() const { return offer_type_; }
 
   const std::string& url() const { return url_; }
   bool power_safe() const { return power_safe_; }
@@ -33,10 +35,11 @@ class Database {
   void reconnect(Deadline& deadline);
   int64_t greet(Deadline& deadline);
   void retrying(plugin::Call& call, const bool& too_late,
-                const std::function<void(Deadline&)>& step);
+                const std::function<void(Pipeline&)>& step);
 
   std::string url_;
   bool may_create_;
+  bool read_only_;
   bool power_safe_;
   Connection connection_;
   bool pooled_ = false;  // The next transaction may reach another server process.

@@ -10,7 +10,6 @@ namespace {
 
 using plugin::concat;
 using plugin::Failure;
-using Result = std::unique_ptr<PGresult, decltype(&PQclear)>;
 
 // A server is silent while it stores a large value. It gets a millisecond for so many bytes.
 constexpr size_t kBytesPerMillisecond = 16'000;
@@ -37,7 +36,9 @@ Error error_in(const PGconn* connection, const PGresult* result) {
                  concat(server_name(connection), " says: ", cause, " (SQLSTATE ", state, ")", cure),
                  state);
   };
-  if (is_among(state, {"22", "23", "54"})) return error(JOBCACHE_PLUGIN_REJECTED, "");
+  // Our tables take any bytes, so only a site's own CHECK can object to a fact. Other errors of
+  // data, such as a duplicate key or a program limit, tell of a restore or a wraparound stop.
+  if (is_among(state, {"23514"})) return error(JOBCACHE_PLUGIN_REJECTED, "");
   if (is_among(state, {"53100"})) {
     return error(JOBCACHE_PLUGIN_UNAVAILABLE, "; free some room or shorten the retention");
   }
@@ -49,92 +50,12 @@ Error error_in(const PGconn* connection, const PGresult* result) {
                  "; have an administrator run what `jobcache schema postgres` prints, and the "
                  "grants at its top");
   }
-  if (is_among(state, {"08", "28", "40", "53", "55", "57", "58"})) {
-    return error(JOBCACHE_PLUGIN_UNAVAILABLE, "");
-  }
   if (is_among(state, {"XX001", "XX002"})) {
     return error(JOBCACHE_PLUGIN_FAILED, "; the database is damaged: run pg_amcheck");
   }
-  return error(JOBCACHE_PLUGIN_FAILED, "");
+  return error(is_among(state, {"JC001"}) ? JOBCACHE_PLUGIN_FAILED : JOBCACHE_PLUGIN_UNAVAILABLE,
+               "");
 }
-
-class Exchange {
- public:
-  Exchange(PGconn* connection, Deadline& deadline) : connection_(connection), deadline_(deadline) {}
-
-  void send(const Request& request) {
-    if (PQpipelineStatus(connection_) == PQ_PIPELINE_OFF) {
-      check(PQsetnonblocking(connection_, 1) == 0 && PQenterPipelineMode(connection_) == 1);
-    }
-    const Statement& statement = request.statement;
-    if (request.prepare) {
-      check(PQsendPrepare(connection_, statement.prepared_as, statement.sql.c_str(), 0, nullptr));
-    } else if (!request.preamble.empty()) {
-      send(Statement{request.preamble});
-    }
-    const size_t bytes = send(statement);
-    check(PQpipelineSync(connection_));
-    for (int unsent = 0; (unsent = PQflush(connection_)) != 0;) {
-      check(unsent == 1);
-      await(POLLIN | POLLOUT);
-    }
-    if (bytes >= kBytesPerMillisecond) {
-      deadline_.renew(std::chrono::milliseconds(bytes / kBytesPerMillisecond));
-    }
-  }
-
-  // Empty at the end of each statement's results.
-  Result next() {
-    while (PQisBusy(connection_) != 0) await(POLLIN);
-    Result result(PQgetResult(connection_), PQclear);
-    if (result && PQresultStatus(result.get()) == PGRES_FATAL_ERROR) {
-      throw error_in(connection_, result.get());
-    }
-    return result;
-  }
-
-  void check(bool succeeded) const {
-    if (!succeeded) throw broken(connection_);
-  }
-
- private:
-  size_t send(const Statement& statement) {
-    std::vector<const char*> values;
-    std::vector<int> sizes;
-    size_t bytes = 0;
-    for (const std::string_view parameter : statement.parameters) {
-      values.push_back(parameter.empty() ? "" : parameter.data());  // A null pointer is NULL.
-      sizes.push_back(static_cast<int>(parameter.size()));
-      bytes += parameter.size();
-    }
-    if (bytes > 1'000'000'000) {
-      throw Failure(JOBCACHE_PLUGIN_REJECTED, "PostgreSQL takes at most 1 GB for a job at once");
-    }
-    const std::vector<int> binary(values.size(), 1);
-    const auto count = static_cast<int>(values.size());
-    check(statement.prepared_as != nullptr
-              ? PQsendQueryPrepared(connection_, statement.prepared_as, count, values.data(),
-                                    sizes.data(), binary.data(), 1)
-              : PQsendQueryParams(connection_, statement.sql.c_str(), count, nullptr, values.data(),
-                                  sizes.data(), binary.data(), 1));
-    return bytes;
-  }
-
-  void await(short events) {
-    pollfd socket{PQsocket(connection_), events};
-    check(socket.fd >= 0);
-    if (!deadline_.wait({&socket, 1})) {
-      throw Failure(JOBCACHE_PLUGIN_UNAVAILABLE,
-                    concat(server_name(connection_), " did not answer within ",
-                           deadline_.timeout().count(), " ms; check the server and the network"));
-    }
-    check(PQconsumeInput(connection_));
-    deadline_.renew();
-  }
-
-  PGconn* connection_;
-  Deadline& deadline_;
-};
 
 }  // namespace
 
@@ -160,21 +81,95 @@ bool Error::is_worth_a_retry() const {
   return is_among(state_, {"08", "57P", "40", "25006", "26000"}) || is_about_schema();
 }
 
-void exchange(PGconn* connection, const Request& request, Deadline& deadline,
-              const RowReader& read_row) {
-  Exchange exchange(connection, deadline);
-  exchange.send(request);
-  if (request.prepare || !request.preamble.empty()) {
-    while (exchange.next()) {
+void Pipeline::send(const Request& request) {
+  if (PQpipelineStatus(connection_) == PQ_PIPELINE_OFF) {
+    check(PQsetnonblocking(connection_, 1) == 0 && PQenterPipelineMode(connection_) == 1);
+  }
+  const Statement& statement = request.statement;
+  if (request.prepare) {
+    check(PQsendPrepare(connection_, statement.prepared_as, statement.sql.c_str(), 0, nullptr));
+  } else if (!request.preamble.empty()) {
+    queue(Statement{request.preamble});
+  }
+  const size_t bytes = queue(statement);
+  check(PQpipelineSync(connection_));
+  awaited_.push_back({request.prepare || !request.preamble.empty(), statement.large_rows});
+  for (int unsent = 0; (unsent = PQflush(connection_)) != 0;) {
+    check(unsent == 1);
+    await(POLLIN | POLLOUT);
+  }
+  if (bytes >= kBytesPerMillisecond) {
+    deadline_.renew(std::chrono::milliseconds(bytes / kBytesPerMillisecond));
+  }
+}
+
+size_t Pipeline::queue(const Statement& statement) {
+  std::vector<const char*> values;
+  std::vector<int> sizes;
+  size_t bytes = 0;
+  for (const std::string_view parameter : statement.parameters) {
+    values.push_back(parameter.empty() ? "" : parameter.data());  // A null pointer is NULL.
+    sizes.push_back(static_cast<int>(parameter.size()));
+    bytes += parameter.size();
+  }
+  if (bytes > 1'000'000'000) {
+    throw Failure(JOBCACHE_PLUGIN_REJECTED, "PostgreSQL takes at most 1 GB for a job at once");
+  }
+  largest_statement_ = std::max(largest_statement_, bytes);
+  const std::vector<int> binary(values.size(), 1);
+  const auto count = static_cast<int>(values.size());
+  check(statement.prepared_as != nullptr
+            ? PQsendQueryPrepared(connection_, statement.prepared_as, count, values.data(),
+                                  sizes.data(), binary.data(), 1)
+            : PQsendQueryParams(connection_, statement.sql.c_str(), count, nullptr, values.data(),
+                                sizes.data(), binary.data(), 1));
+  return bytes;
+}
+
+void Pipeline::receive(const RowReader& read_row) {
+  const Awaited awaited = awaited_.front();
+  awaited_.pop_front();
+  while (awaited.preamble && next()) continue;
+  if (awaited.large_rows) PQsetSingleRowMode(connection_);
+  while (const Result result = next()) {
+    for (int row = 0; read_row && row < PQntuples(result.get()); ++row) {
+      read_row({result.get(), row});
     }
   }
-  if (request.statement.large_rows) PQsetSingleRowMode(connection);
-  while (const Result result = exchange.next()) {
-    for (int row = 0; row < PQntuples(result.get()); ++row) read_row({result.get(), row});
-  }
   // The commit comes after the last row, and can still fail.
-  const Result end = exchange.next();
-  exchange.check(end && PQresultStatus(end.get()) == PGRES_PIPELINE_SYNC);
+  const Result end = next();
+  check(end && PQresultStatus(end.get()) == PGRES_PIPELINE_SYNC);
+}
+
+void Pipeline::pass_failure() {
+  awaited_.push_front({});
+  receive();
+}
+
+// Empty at the end of each statement's results.
+Pipeline::Result Pipeline::next() {
+  while (PQisBusy(connection_) != 0) await(POLLIN);
+  Result result(PQgetResult(connection_), PQclear);
+  if (result && PQresultStatus(result.get()) == PGRES_FATAL_ERROR) {
+    throw error_in(connection_, result.get());
+  }
+  return result;
+}
+
+void Pipeline::await(short events) {
+  pollfd socket{PQsocket(connection_), events};
+  check(socket.fd >= 0);
+  if (!deadline_.wait({&socket, 1})) {
+    throw Failure(JOBCACHE_PLUGIN_UNAVAILABLE,
+                  concat(server_name(connection_), " did not answer within ",
+                         deadline_.timeout().count(), " ms; check the server and the network"));
+  }
+  check(PQconsumeInput(connection_));
+  deadline_.renew();
+}
+
+void Pipeline::check(bool succeeded) const {
+  if (!succeeded) throw broken(connection_);
 }
 
 std::string server_name(const PGconn* connection) {

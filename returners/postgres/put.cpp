@@ -16,6 +16,7 @@ struct Offer {
   const jobcache_fact* fact;
   jobcache_receipt* receipt;
   std::optional<int64_t> started;  // Set on the first offer of each job.
+  bool yields = false;             // It goes with a standing that loses to any incumbent.
 };
 
 // The fields of the type jobcache.offer, in order.
@@ -30,10 +31,11 @@ void add_record(Array& array, const Offer& offer, bool with_payload) {
   array.field(offer.started.value_or(0), first);
   array.field<int16_t>(fact.unless_kind);
   array.field(fact.time);
-  array.field(fact.rank);
+  array.field(offer.yields ? INT64_MAX : fact.rank);
   array.field<int16_t>(fact.kind);
   array.field(view(fact.key));
-  array.field(view(fact.master));
+  static const std::string last_master(JOBCACHE_MAX_NAME + 1, '\xff');
+  array.field(offer.yields ? last_master : view(fact.master));
   array.field<std::string_view>(big_endian(fact.digest));  // A bigint would order as signed.
   array.field(view(fact.summary));
   array.field(view(fact.payload), with_payload);
@@ -50,25 +52,65 @@ void add_record(Array& array, const Offer& offer, bool with_payload) {
   array.end_record();
 }
 
-void send(Database& database, plugin::Call& call, const std::vector<Offer>& offers) {
-  std::optional<Array> array;
-  const auto statement = [&](Oid offer_type) {
-    array.emplace(offer_type, offers.size());
-    std::string_view large;
-    for (const Offer& offer : offers) {
-      const bool apart = large.empty() && offer.fact->payload.size >= kLargePayload;
-      if (apart) large = view(offer.fact->payload);
-      add_record(*array, offer, !apart);
-      *offer.receipt = {JOBCACHE_ADDED};
-    }
-    return Statement{plugin::concat("SELECT * FROM jobcache.put(", Database::format(), ", ",
-                                    database.power_safe() ? "true" : "false", ", $1, $2)"),
-                     {array->bytes(), large}};
-  };
-  database.offer(call, statement, [&](const Row& row) {
+using Transaction = std::vector<Offer>;
+
+// The function jobcache.put knows nothing of guarded kinds, and a master need not be allowed to
+// replace it. So the statement around it fails, and undoes all, if a guard was passed. $3 has nine
+// bytes an offer: 'g' if it is guarded, and its digest.
+constexpr std::string_view kGuardPassed = "22P02";
+constexpr char kUnlessGuardPassed[] =
+    " WHERE CASE WHEN verdict = 1 AND substr($3::bytea, 9 * place + 1, 1) = 'g'"
+    " AND substr($3, 9 * place + 2, 8) <> old_digest"
+    " THEN ('no fault: jobcache met a conflict and writes again; ' || place)::integer = 0"
+    " ELSE true END";
+
+void send(Database& database, plugin::Call& call, Pipeline& pipeline, const Transaction& offers,
+          uint32_t guarded_kinds) {
+  const Offer& largest =
+      *std::ranges::max_element(offers, {}, [](const Offer& o) { return o.fact->payload.size; });
+  const bool apart = largest.fact->payload.size >= kLargePayload;
+  Array array(database.offer_type(), offers.size());
+  std::string guards;
+  for (const Offer& offer : offers) {
+    add_record(array, offer, !apart || &offer != &largest);
+    guards += plugin::has_kind(guarded_kinds, offer.fact->kind) ? 'g' : '-';
+    guards += big_endian(offer.fact->digest);
+  }
+  pipeline.send(database.put_request(
+      call,
+      {plugin::concat("SELECT * FROM jobcache.put(", Database::format(), ", ",
+                      database.power_safe() ? "true" : "false", ", $1, $2)", kUnlessGuardPassed),
+       {array.bytes(), apart ? view(largest.fact->payload) : "", guards}}));
+}
+
+void receive(Pipeline& pipeline, const Transaction& offers) {
+  for (const Offer& offer : offers) *offer.receipt = {JOBCACHE_ADDED};
+  pipeline.receive([&](const Row& row) {
     *offers.at(row.integer(0)).receipt = {static_cast<int32_t>(row.integer(1)), row.integer(2),
                                           static_cast<uint64_t>(row.integer(3))};
   });
+}
+
+// Tries the offers out, until just those that meet a guard yield, and commits that.
+void put_around_guards(Database& database, plugin::Call& call, Pipeline& pipeline,
+                       Transaction& offers) {
+  for (bool right = false; !right;) {
+    pipeline.send({{"BEGIN"}});
+    send(database, call, pipeline, offers, 0);
+    pipeline.receive();
+    receive(pipeline, offers);
+    right = true;
+    for (Offer& offer : offers) {
+      const jobcache_receipt& receipt = *offer.receipt;
+      const bool replaced = receipt.verdict == JOBCACHE_REPLACED;
+      const bool meets_guard = (replaced || receipt.verdict == JOBCACHE_KEPT) &&
+                               plugin::has_kind(call.guarded_kinds(), offer.fact->kind) &&
+                               receipt.digest != offer.fact->digest;
+      if (meets_guard ? replaced : offer.yields) right = false;
+      offer.yields = meets_guard;
+    }
+    pipeline.run({{right ? "COMMIT" : "ROLLBACK"}});
+  }
 }
 
 // Adds the offers for one job's facts, and returns their size.
@@ -97,8 +139,9 @@ size_t add_job(std::vector<Offer>& offers, std::span<const jobcache_fact> facts,
 
 void put(Database& database, plugin::Call& call, std::span<const jobcache_fact> facts,
          std::span<jobcache_receipt> receipts) {
+  std::vector<Transaction> open;
   while (!facts.empty()) {
-    std::vector<Offer> offers;
+    Transaction& offers = open.emplace_back();
     for (size_t jobs = 0, bytes = 0;
          !facts.empty() && jobs < kMostJobsAtOnce && bytes < kEnoughBytes; ++jobs) {
       const auto other_job = std::find_if(facts.begin(), facts.end(), [&](const auto& fact) {
@@ -109,8 +152,28 @@ void put(Database& database, plugin::Call& call, std::span<const jobcache_fact> 
       facts = facts.subspan(count);
       receipts = receipts.subspan(count);
     }
-    send(database, call, offers);
   }
+  // Each transaction is emptied once it has committed, so that a second try sends only the rest.
+  database.write(call, [&](Pipeline& pipeline) {
+    std::erase_if(open, [](const Transaction& offers) { return offers.empty(); });
+    for (Transaction& offers : open) {
+      for (Offer& offer : offers) offer.yields = false;
+      send(database, call, pipeline, offers, call.guarded_kinds());
+    }
+    for (Transaction& offers : open) {
+      try {
+        receive(pipeline, offers);
+        offers.clear();
+      } catch (const Error& error) {
+        if (error.state() != kGuardPassed) throw;
+        pipeline.pass_failure();
+      }
+    }
+    for (Transaction& offers : open) {
+      if (!offers.empty()) put_around_guards(database, call, pipeline, offers);
+      offers.clear();
+    }
+  });
 }
 
 }  // namespace jobcache::postgres

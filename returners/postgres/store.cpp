@@ -51,6 +51,8 @@ std::string limit_of(size_t limit) { return concat(" LIMIT ", std::min<size_t>(l
 
 class Store {
  public:
+  static constexpr bool kGuardsKinds = true;
+
   Store(Call& call, const jobcache_settings& settings) : database_(settings, call.timeout()) {}
 
   void put(Call& call, std::span<const jobcache_fact> facts, std::span<jobcache_receipt> receipts) {

@@ -8,6 +8,8 @@ namespace jobcache::redis {
 
 class Store {
  public:
+  static constexpr bool kGuardsKinds = true;
+
   Store(plugin::Call& call, const jobcache_settings& settings);
 
   void put(plugin::Call& call, std::span<const jobcache_fact> facts,
@@ -25,7 +27,7 @@ class Store {
 
   std::vector<Reply> read_markers(plugin::Call& call);
   void check_settings(plugin::Call& call);
-  Command put_command(std::span<const jobcache_fact> facts);
+  Command put_command(std::span<const jobcache_fact> facts, uint32_t guarded);
   Command erase_command(const jobcache_erasure& erasure, std::string_view record);
   // Eight bytes that no other call of any process uses.
   std::string token() { return encoded(next_token_++); }

@@ -41,7 +41,7 @@ bool holds_newer_fact(Reader reader, const jobcache_erasure& erasure) {
 
 }  // namespace
 
-Command Store::put_command(std::span<const jobcache_fact> facts) {
+Command Store::put_command(std::span<const jobcache_fact> facts, uint32_t guarded) {
   const uint8_t space = facts.front().space;
   const std::string_view job = view(facts.front().job);
   int64_t started = INT64_MAX;
@@ -61,7 +61,8 @@ Command Store::put_command(std::span<const jobcache_fact> facts) {
     const int earlier_kinds = std::popcount(keyed_kinds & (JOBCACHE_KIND_BIT(fact.kind) - 1));
     const size_t place = fact.key.size == 0 ? kJobPlace : kJobPlace + 1 + earlier_kinds;
     words.add(std::string{static_cast<char>(fact.kind), static_cast<char>(fact.unless_kind),
-                          static_cast<char>(place), is_listed(space, fact.kind) ? '\1' : '\0'});
+                          static_cast<char>(place), is_listed(space, fact.kind) ? '\1' : '\0',
+                          plugin::has_kind(guarded, fact.kind) ? '\1' : '\0'});
     words.add(view(fact.key)).add(head_of(fact)).add(view(fact.payload));
   }
   if (words.bytes() >= kLongestCommand) {
@@ -80,7 +81,7 @@ void Store::put(Call& call, std::span<const jobcache_fact> facts,
         view(facts[end].job) == view(facts[first].job)) {
       continue;
     }
-    commands.push_back(put_command(facts.subspan(first, end - first)));
+    commands.push_back(put_command(facts.subspan(first, end - first), call.guarded_kinds()));
     first = end;
   }
   size_t next = 0;

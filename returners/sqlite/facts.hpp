@@ -5,7 +5,7 @@
 
 namespace jobcache::sqlite {
 
-void put(Database& database, std::span<const jobcache_fact> facts,
+void put(Database& database, plugin::Call& call, std::span<const jobcache_fact> facts,
          std::span<jobcache_receipt> receipts);
 void erase(Database& database, std::span<jobcache_erasure> jobs);
 bool tidy(Database& database);

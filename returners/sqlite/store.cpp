@@ -17,6 +17,8 @@ std::string path_in(const char* text) {
 
 class Store {
  public:
+  static constexpr bool kGuardsKinds = true;
+
   Store(Call& call, const jobcache_settings& settings)
       : settings_{path_in(settings.url), settings.group, settings.may_create != 0,
                   settings.power_safe != 0} {
@@ -24,7 +26,7 @@ class Store {
   }
 
   void put(Call& call, std::span<const jobcache_fact> facts, std::span<jobcache_receipt> receipts) {
-    use(call, [&](Database& database) { sqlite::put(database, facts, receipts); });
+    use(call, [&](Database& database) { sqlite::put(database, call, facts, receipts); });
   }
 
   void read(Call& call, const jobcache_read_query& query) {

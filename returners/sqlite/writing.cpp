@@ -83,7 +83,8 @@ bool added_unseen(Connection& sql, int64_t job, const jobcache_fact& fact) {
   return sqlite3_changes(sql.handle()) == 1;
 }
 
-jobcache_receipt offer(Connection& sql, int64_t job, Entries& entries, const jobcache_fact& fact) {
+jobcache_receipt offer(Connection& sql, int64_t job, Entries& entries, const jobcache_fact& fact,
+                       uint32_t guarded) {
   jobcache_receipt receipt{JOBCACHE_ADDED};
   if (added_unseen(sql, job, fact)) {
     entries.add(fact);
@@ -93,9 +94,11 @@ jobcache_receipt offer(Connection& sql, int64_t job, Entries& entries, const job
                            "WHERE job = ? AND kind = ? AND key = ?",
                            {job, fact.kind, view(fact.key)});
       row.next()) {
-    receipt = plugin::contest(fact, {.rank = row.integer(2),
-                                     .master = plugin::bytes(row.bytes(3)),
-                                     .digest = static_cast<uint64_t>(row.integer(4))});
+    receipt = plugin::contest(fact,
+                              {.rank = row.integer(2),
+                               .master = plugin::bytes(row.bytes(3)),
+                               .digest = static_cast<uint64_t>(row.integer(4))},
+                              guarded);
     if (receipt.verdict == JOBCACHE_KEPT) return receipt;
     delete_blobs(sql, row);
     remove_entry(sql, job, fact.kind, view(fact.key), row.integer(5));
@@ -114,12 +117,12 @@ jobcache_receipt offer(Connection& sql, int64_t job, Entries& entries, const job
 
 // Returns how many returns it left in the backlog.
 int64_t put_job(Connection& sql, std::span<const jobcache_fact> facts,
-                std::span<jobcache_receipt> receipts) {
+                std::span<jobcache_receipt> receipts, uint32_t guarded) {
   const int64_t job = job_for(sql, facts);
   Entries entries(sql, job, facts);
   // The unconditional facts go first, as one of them may be what drops the others.
   for (size_t i = 0; i < facts.size(); ++i) {
-    if (facts[i].unless_kind == 0) receipts[i] = offer(sql, job, entries, facts[i]);
+    if (facts[i].unless_kind == 0) receipts[i] = offer(sql, job, entries, facts[i], guarded);
   }
   uint8_t looked_for = 0;
   bool held = false;
@@ -130,7 +133,8 @@ int64_t put_job(Connection& sql, std::span<const jobcache_fact> facts,
       held = sql.integer("SELECT 1 FROM facts WHERE job = ? AND kind = ? AND key = x''",
                          {job, kind}) != 0;
     }
-    receipts[i] = held ? jobcache_receipt{JOBCACHE_DROPPED} : offer(sql, job, entries, facts[i]);
+    receipts[i] =
+        held ? jobcache_receipt{JOBCACHE_DROPPED} : offer(sql, job, entries, facts[i], guarded);
   }
   return entries.put_off();
 }
@@ -186,7 +190,7 @@ bool is_untidy(Connection& sql) { return has_erased(sql) || has_room_to_give(sql
 
 }  // namespace
 
-void put(Database& database, std::span<const jobcache_fact> facts,
+void put(Database& database, plugin::Call& call, std::span<const jobcache_fact> facts,
          std::span<jobcache_receipt> receipts) {
   Transaction transaction(database, Transaction::kWrite);
   int64_t put_off = 0;
@@ -196,7 +200,7 @@ void put(Database& database, std::span<const jobcache_fact> facts,
       ++end;
     }
     put_off += put_job(database.sql(), facts.subspan(first, end - first),
-                       receipts.subspan(first, end - first));
+                       receipts.subspan(first, end - first), call.guarded_kinds());
   }
   work_off_backlog(database.sql(), put_off);
   database.claim_room();

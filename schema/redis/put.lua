@@ -3,8 +3,8 @@
 --
 -- KEYS: marker, starts, history, the job, then its hash for each kind that comes with keys.
 -- ARGV: start(8) .. token(8) .. job; then for each fact: directions, key, head, payload.
---   Directions are four bytes: kind, unless_kind, the place in KEYS of the hash that holds the
---   head, and 1 if history lists the fact.
+--   Directions are five bytes: kind, unless_kind, the place in KEYS of the hash that holds the
+--   head, 1 if history lists the fact, and 1 if it may not replace one with another digest.
 -- Returns a byte, 1 if the marker was gone; then for each fact its verdict, followed by the
 -- incumbent's rank and digest if it had one.
 local ADDED, REPLACED, KEPT, DROPPED = '\0', '\1', '\2', '\3'
@@ -77,7 +77,8 @@ for i = 2, #ARGV, 4 do
     local field = place == 4 and plain_field(kind) or key
     local old = call('HGET', KEYS[place], field)
     if old and is_torn(old) then old = false end
-    if old and not outranks(head, old) then
+    local guarded = old and ARGV[i]:byte(5) == 1 and sub(old, 17, 24) ~= sub(head, 17, 24)
+    if guarded or (old and not outranks(head, old)) then
       receipt = KEPT .. sub(old, 9, 24)
     else
       local payload_field = pack('Bc0', kind, key)

@@ -15,7 +15,10 @@ class PromiseTest : public testing::Test {
  public:
   PromiseTest(const Trial& trial, Promise promise) : trial_(trial), promise_(promise) {}
   void TestBody() override {
-    if (const auto breach = trial_.breach_of(promise_)) ADD_FAILURE() << *breach;
+    const Finding finding = trial_.attempt(promise_);
+    if (finding.breach) ADD_FAILURE() << *finding.breach;
+    if (finding.skipped)
+      ADD_FAILURE() << "our own backends keep every promise: " << *finding.skipped;
     if (const auto failure = trial_.empty_the_store()) ADD_FAILURE() << *failure;
   }
 

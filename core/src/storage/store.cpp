@@ -115,8 +115,8 @@ void Store::close() {
 bool Store::open(bool may_create) {
   if (is_open_ && (opened_for_writing_ || !may_create)) return true;
   close();
-  const jobcache_settings settings{sizeof settings, url_.c_str(), group_.c_str(), may_create,
-                                   power_safe_};
+  const jobcache_settings settings{sizeof settings, url_.c_str(), group_.c_str(),
+                                   may_create,      power_safe_,  read_only_};
   Call call(*this);
   const int status = plugin_.slots.open(&call, &settings, &handle_);
   if (status == JOBCACHE_PLUGIN_ABSENT && !may_create) return false;
@@ -139,7 +139,7 @@ bool Store::open_for_reading() {
                                       "; check the URL, or let a master store its first job"));
 }
 
-std::vector<jobcache_receipt> Store::put(std::span<const Fact> facts) {
+std::vector<jobcache_receipt> Store::put(std::span<const Fact> facts, Kinds guarded) {
   std::vector<jobcache_receipt> receipts(facts.size());
   std::vector<size_t> order(facts.size());
   std::iota(order.begin(), order.end(), 0);
@@ -159,19 +159,20 @@ std::vector<jobcache_receipt> Store::put(std::span<const Fact> facts) {
         order[count++] = order[i];
       }
     }
-    put_distinct(facts, std::span(order).first(count), receipts);
+    put_distinct(facts, std::span(order).first(count), guarded, receipts);
     order = std::move(repeats);
   }
   return receipts;
 }
 
-void Store::put_distinct(std::span<const Fact> facts, std::span<const size_t> order,
+void Store::put_distinct(std::span<const Fact> facts, std::span<const size_t> order, Kinds guarded,
                          std::span<jobcache_receipt> receipts) {
   open(true);
   Offers offers(order.size(), plugin_.is_sink());
   for (const size_t i : order) offers.add(facts[i]);
   std::vector<jobcache_receipt> given(order.size());
   Call call(*this);
+  call.guarded_kinds = guarded;
   call.check(plugin_.slots.put(handle_, &call, offers.facts().data(), order.size(), given.data()));
   for (size_t i = 0; i < order.size(); ++i) receipts[order[i]] = given[i];
 }

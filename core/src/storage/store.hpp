@@ -65,8 +65,10 @@ class Store {
   void close();
   bool exists();
 
-  // Takes facts in any order, repeats too, and gives a receipt for each.
-  std::vector<jobcache_receipt> put(std::span<const Fact> facts);
+  // Takes facts in any order, repeats too, and gives a receipt for each. If guards(), a fact of a
+  // `guarded` kind never replaces one with another digest.
+  std::vector<jobcache_receipt> put(std::span<const Fact> facts, Kinds guarded = 0);
+  bool guards() const { return plugin_.slots.guards_kinds != 0; }
 
   std::vector<Fact> read(const ReadQuery& query);  // In no order.
   std::vector<Position> scan(const ScanQuery& query);
@@ -81,7 +83,7 @@ class Store {
 
   bool open(bool may_create);
   bool open_for_reading();
-  void put_distinct(std::span<const Fact> facts, std::span<const size_t> order,
+  void put_distinct(std::span<const Fact> facts, std::span<const size_t> order, Kinds guarded,
                     std::span<jobcache_receipt> receipts);
   std::vector<Fact> history_by_reading_all(const HistoryQuery& query);
 
@@ -91,6 +93,7 @@ class Store {
   std::string group_;
   bool power_safe_;
   bool must_exist_;
+  bool read_only_ = false;
   Duration timeout_;
   LogLines& log_;
   void* handle_ = nullptr;

@@ -70,6 +70,35 @@ void in_a_full_tie_the_stored_fact_stays(Subject& subject) {
   hold_contests(subject, {{.time = kNoon}, {.time = kNoon + 1, .payload_size = 99}});
 }
 
+void a_guarded_fact_never_replaces_one_with_another_digest(Subject& subject) {
+  if (!subject.store().guards()) throw Skip("the plugin does not set guards_kinds");
+  std::vector<Sample> rivals;
+  for (const int64_t rank : {1L, 2L, INT64_MAX}) {
+    for (const uint64_t digest : {7UL, ~7UL}) rivals.push_back({.rank = rank, .digest = digest});
+  }
+  std::vector<Sample> first;
+  std::vector<Sample> second;
+  for (const Kind kind : {Kind::kLoad, Kind::kRoster, Kind::kReturn, static_cast<Kind>(31)}) {
+    for (Sample one : rivals) {
+      for (Sample other : rivals) {
+        one.kind = other.kind = kind;
+        one.job = other.job = numbered("job", std::ssize(first) % 100);
+        one.key = other.key = kind == Kind::kLoad ? "" : "web1";
+        other.started = kNoon - 1;
+        first.push_back(one);
+        second.push_back(other);
+      }
+    }
+  }
+  const Kinds guarded = kinds(Kind::kLoad, Kind::kReturn, 31);
+  Model model(subject);
+  model.put(first, guarded);
+  model.put(second, guarded);
+  model.expect_everything();
+  model.put(second);
+  model.expect_everything();
+}
+
 void space_job_kind_and_key_each_tell_facts_apart(Subject& subject) {
   std::vector<Sample> samples;
   for (const Space space : kSpaces) {
@@ -242,6 +271,7 @@ std::vector<Promise> fact_promises() {
       JOBCACHE_PROMISE(among_equal_ranks_the_lowest_master_wins_byte_by_byte),
       JOBCACHE_PROMISE(among_equal_masters_the_lowest_digest_wins),
       JOBCACHE_PROMISE(in_a_full_tie_the_stored_fact_stays),
+      JOBCACHE_PROMISE(a_guarded_fact_never_replaces_one_with_another_digest),
       JOBCACHE_PROMISE(space_job_kind_and_key_each_tell_facts_apart),
       JOBCACHE_PROMISE(a_job_starts_at_the_least_start_offered_kept_or_not),
       JOBCACHE_PROMISE(unless_kind_drops_a_fact_only_where_that_kind_has_an_empty_key),

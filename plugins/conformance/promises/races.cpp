@@ -96,6 +96,22 @@ void receipts_are_exact_among_racing_processes(Subject& subject) {
   }
 }
 
+void a_guard_holds_among_racing_processes(Subject& subject) {
+  if (!subject.store().guards()) throw Skip("the plugin does not set guards_kinds");
+  constexpr int kRaces = 50;
+  subject.at_once(4, [&](int racer) {
+    for (int race = 0; race < kRaces; ++race) {
+      const Fact fact =
+          Sample{.key = concat(race), .rank = racer, .digest = static_cast<uint64_t>(racer)}.fact();
+      expect(subject.store().put({&fact, 1}, kAllKinds).front().verdict != JOBCACHE_REPLACED,
+             "the receipt for a guarded fact with a digest of its own", "ADDED or KEPT",
+             "REPLACED");
+    }
+    return "";
+  });
+  expect_number("the facts", kRaces, std::ssize(subject.facts_of("job")));
+}
+
 void puts_of_several_jobs_do_not_deadlock_with_erases(Subject& subject) {
   const Lines jobs = numbered_names("job", 6);
   subject.at_once(4, [&](int process) {
@@ -210,6 +226,7 @@ std::vector<Promise> race_promises() {
       JOBCACHE_PROMISE(many_processes_may_open_a_new_store_at_once),
       JOBCACHE_PROMISE(an_open_handle_sees_at_once_what_another_process_did),
       JOBCACHE_PROMISE(receipts_are_exact_among_racing_processes),
+      JOBCACHE_PROMISE(a_guard_holds_among_racing_processes),
       JOBCACHE_PROMISE(puts_of_several_jobs_do_not_deadlock_with_erases),
       JOBCACHE_PROMISE(a_reader_never_sees_half_of_a_put_or_an_erase),
       JOBCACHE_PROMISE(an_erase_is_one_step_against_a_racing_put),

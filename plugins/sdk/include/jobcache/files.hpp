@@ -5,6 +5,7 @@
 #include <grp.h>
 #include <sys/fsuid.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -29,6 +30,17 @@ inline Failure system_failure(std::string_view action, std::string_view path, in
     message += "; the disk is full: free some room or shorten the retention";
   }
   return {JOBCACHE_PLUGIN_FAILED, message};
+}
+
+// Whether the open file or folder may lie on another machine. There a write can succeed, and only
+// the sync report that the disk is full.
+inline bool on_network_filesystem(int fd) {
+  // NFS, SMB, CIFS, SMB2, Ceph, AFS, 9P, FUSE (as GlusterFS and sshfs use), Lustre, GPFS.
+  constexpr uint32_t kTypes[] = {0x6969,     0x517b,     0xff534d42, 0xfe534d42, 0x00c36400,
+                                 0x5346414f, 0x01021997, 0x65735546, 0x0bd00bd0, 0x47504653};
+  struct statfs about {};
+  return fstatfs(fd, &about) == 0 &&
+         std::ranges::find(kTypes, static_cast<uint32_t>(about.f_type)) != std::end(kTypes);
 }
 
 // Owns a file descriptor.

@@ -14,6 +14,7 @@
  *    or longjmp leaves a slot. The handle stays usable: after an outage, the next call reconnects.
  *  - Time is in microseconds since 1970, UTC, and always comes from the host.
  *  - Growth. Structs that start with `struct_size` gain fields at their end; the others are final.
+ *    JOBCACHE_HAS tells whether the other side's struct has a field.
  */
 #ifndef JOBCACHE_PLUGIN_H
 #define JOBCACHE_PLUGIN_H
@@ -28,6 +29,9 @@ extern "C" {
 
 #define JOBCACHE_ABI_VERSION 1
 
+#define JOBCACHE_HAS(pointer, field) \
+  ((const char*)(&(pointer)->field + 1) <= (const char*)(pointer) + (pointer)->struct_size)
+
 /* The most bytes in a fact's `job`, `key` or `master`. */
 #define JOBCACHE_MAX_NAME 2048
 
@@ -35,8 +39,8 @@ enum jobcache_plugin_status {
   JOBCACHE_PLUGIN_OK = 0,
   JOBCACHE_PLUGIN_INVALID = 1,     /* The URL is wrong. */
   JOBCACHE_PLUGIN_ABSENT = 2,      /* No store is there, and `may_create` is 0. */
-  JOBCACHE_PLUGIN_UNAVAILABLE = 3, /* Down, slow, full server, wrong password: the host spools. */
-  JOBCACHE_PLUGIN_REJECTED = 4,    /* The store works, but will never take one of these facts. */
+  JOBCACHE_PLUGIN_UNAVAILABLE = 3, /* Down, slow, full, refusing for any cause: the host spools. */
+  JOBCACHE_PLUGIN_REJECTED = 4,    /* Proven: the store will never take one of these facts. */
   JOBCACHE_PLUGIN_FAILED = 5       /* Anything else: a full local disk, a newer format, ... */
 };
 
@@ -136,6 +140,9 @@ struct jobcache_call {
   void (*fact)(jobcache_call* call, const jobcache_fact* fact);
   /* A result of `scan`. */
   void (*job)(jobcache_call* call, jobcache_bytes job, int64_t started);
+  /* put, if the plugin sets `guards_kinds`: JOBCACHE_KIND_BITs. A fact of such a kind never
+   * replaces one with another digest, whatever its rank: its verdict is KEPT. */
+  uint32_t guarded_kinds;
 };
 
 typedef struct jobcache_settings {
@@ -144,6 +151,7 @@ typedef struct jobcache_settings {
   const char* group; /* The Unix group that may use the store's files; "" for none. */
   int may_create;    /* If 0, the host only reads or erases: make no store where none is. */
   int power_safe;    /* If 1, a put must survive power loss, not just the death of a process. */
+  int read_only;     /* If 1, the host only reads: create, migrate and change nothing. */
 } jobcache_settings;
 
 typedef struct jobcache_read_query {
@@ -239,6 +247,8 @@ typedef struct jobcache_plugin {
   int (*examine)(void* store, jobcache_call* call, int examination);
   /* What `jobcache schema NAME` prints: the statements that create or migrate a store by hand. */
   const char* (*schema)(void);
+  /* 1 if `put` honours `guarded_kinds`. Without it, a kill can lose the record of a conflict. */
+  int guards_kinds;
 } jobcache_plugin;
 
 /* The one symbol that a plugin exports. The table must outlive the process's use of it. */

@@ -14,6 +14,7 @@
 //     void describe(Call&, jobcache_about&);
 //     void examine(Call&, jobcache_examination);
 //     static const char* schema();
+//     static constexpr bool kGuardsKinds = true;  // put passes Call::guarded_kinds to contest
 //   };
 //   JOBCACHE_PLUGIN(MyStore, "keeps jobs in ...")
 //
@@ -56,14 +57,20 @@ inline bool outranks(const jobcache_fact& offered, const jobcache_fact& stored) 
          std::tuple(stored.rank, view(stored.master), stored.digest);
 }
 
+inline bool has_kind(uint32_t kinds, uint8_t kind) {
+  return kind < 32 && (kinds & JOBCACHE_KIND_BIT(kind)) != 0;
+}
+
 // The receipt for offering a fact whose identity `stored` already has.
-inline jobcache_receipt contest(const jobcache_fact& offered, const jobcache_fact& stored) {
-  return {outranks(offered, stored) ? JOBCACHE_REPLACED : JOBCACHE_KEPT, stored.rank,
+inline jobcache_receipt contest(const jobcache_fact& offered, const jobcache_fact& stored,
+                                uint32_t guarded_kinds = 0) {
+  const bool barred = has_kind(guarded_kinds, offered.kind) && offered.digest != stored.digest;
+  return {!barred && outranks(offered, stored) ? JOBCACHE_REPLACED : JOBCACHE_KEPT, stored.rank,
           stored.digest};
 }
 
-inline bool has_kind(uint32_t kinds, uint8_t kind) {
-  return kind < 32 && (kinds & JOBCACHE_KIND_BIT(kind)) != 0;
+inline bool is_read_only(const jobcache_settings& settings) {
+  return JOBCACHE_HAS(&settings, read_only) && settings.read_only != 0;
 }
 
 class Failure : public std::runtime_error {
@@ -82,6 +89,9 @@ class Call {
   explicit Call(jobcache_call* call) : call_(call) {}
 
   std::chrono::milliseconds timeout() const { return std::chrono::milliseconds(call_->timeout_ms); }
+  uint32_t guarded_kinds() const {
+    return JOBCACHE_HAS(call_, guarded_kinds) ? call_->guarded_kinds : 0;
+  }
   void warn(const std::string& message) { call_->warn(call_, message.c_str()); }
   void yield(const jobcache_fact& fact) { call_->fact(call_, &fact); }
   void yield(std::string_view job, int64_t started) { call_->job(call_, bytes(job), started); }
@@ -149,6 +159,7 @@ void fill_optional_slots(jobcache_plugin& table) {
     };
   }
   if constexpr (requires { &Store::schema; }) table.schema = &Store::schema;
+  if constexpr (requires { Store::kGuardsKinds; }) table.guards_kinds = Store::kGuardsKinds;
 }
 
 template <class Store>
