@@ -83,8 +83,8 @@ def _single_writes(session: Session, history: History) -> tuple[float, int]:
     """Their rate, and how far a writer's memory grows."""
     minions = session.scaled(MINIONS)
     returns = minions * {"file": 20, "sqlite": 6}.get(history.store.backend, 2)
+    url = history.store.url
     rows = [
-        url = history.store.url
         measure("write", url, "ping", minions=minions, returns=returns, ms=FOR_EVER_MS)
         for _ in range(3)
     ]

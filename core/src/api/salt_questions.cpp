@@ -9,6 +9,7 @@
 #include "facts/kinds.hpp"
 #include "facts/outcome.hpp"
 #include "request/request.hpp"
+#include "storage/job_walker.hpp"
 
 namespace jobcache {
 namespace {
@@ -112,43 +113,37 @@ bool get_jids(Cache& cache, const Request& /*request*/, const RowSink& row) {
   const Kinds wanted =
       kinds(Kind::kLoad) | (core.options.list_end_times ? kinds(Kind::kEndTime) : 0);
   Chunks chunks(row);
-  bool partial = false;
-  const bool scanned_spool =
-      for_each_page(core.storage, {}, [&](const std::vector<Position>& page) {
-        const Facts read = core.storage.read({.jobs = jobs_of(page), .kinds = wanted});
-        partial = partial || read.partial;
-        for (auto fact = read.facts.begin(); fact != read.facts.end(); ++fact) {
-          if (fact->kind != Kind::kLoad) continue;
-          MapPacker job = listed(cache, *fact, false);
-          if (const auto next = fact + 1; next != read.facts.end() && next->job == fact->job) {
-            job["EndTime"].text(end_time_of(*next));
-          }
-          chunks.add(fact->job, job.take());
-        }
-        return true;
-      });
+  JobWalker walker(core.storage);
+  walker.for_each_page({}, [&](const std::vector<Place>& page) {
+    const std::vector<Fact> facts = walker.read(page, wanted);
+    for (auto fact = facts.begin(); fact != facts.end(); ++fact) {
+      if (fact->kind != Kind::kLoad) continue;
+      MapPacker job = listed(cache, *fact, false);
+      if (const auto next = fact + 1; next != facts.end() && next->job == fact->job) {
+        job["EndTime"].text(end_time_of(*next));
+      }
+      chunks.add(fact->job, job.take());
+    }
+    return true;
+  });
   chunks.flush();
-  return partial || scanned_spool;
+  return walker.partial();
 }
 
 // The last `count` jobs, oldest first.
 bool get_jids_filter(Cache& cache, const Request& request, const RowSink& row) {
-  Storage& storage = cache.core().storage;
   const auto count = static_cast<size_t>(request.count("count").value_or(0));
   const bool hide_probes = !request["filter_find_job"] || request.flag("filter_find_job");
   std::vector<std::string> jobs;
-  bool partial = false;
-  const ScanQuery query{.newest_first = true,
-                        .after = Position::newest(),
-                        .limit = std::clamp<size_t>(count + count / 4, 16, 1000)};
-  const bool scanned_spool = for_each_page(storage, query, [&](const std::vector<Position>& page) {
-    const Facts read = storage.read({.jobs = jobs_of(page), .kinds = kinds(Kind::kLoad)});
-    partial = partial || read.partial;
-    for (const Position& position : page) {
-      const auto load = std::ranges::lower_bound(read.facts, position.job, {}, &Fact::job);
-      if (jobs.size() == count || load == read.facts.end() || load->job != position.job) continue;
-      if (hide_probes && Summary(*load)[kFunField].text() == "saltutil.find_job") continue;
-      jobs.push_back(listed(cache, *load, true).take());
+  JobWalker walker(cache.core().storage);
+  const JobRange range{.newest_first = true, .after = Position::newest()};
+  walker.for_each_page(range, [&](const std::vector<Place>& page) {
+    const std::vector<Fact> loads = walker.read(page, kinds(Kind::kLoad));
+    for (const Place& place : page) {
+      const auto load = facts_of(loads, place);
+      if (jobs.size() == count || load.empty()) continue;
+      if (hide_probes && Summary(load[0])[kFunField].text() == "saltutil.find_job") continue;
+      jobs.push_back(listed(cache, load[0], true).take());
     }
     return jobs.size() < count;
   });
@@ -156,7 +151,7 @@ bool get_jids_filter(Cache& cache, const Request& request, const RowSink& row) {
   out.array(jobs.size());
   std::for_each(jobs.rbegin(), jobs.rend(), [&out](const std::string& job) { out.raw(job); });
   row(out.bytes());
-  return partial || scanned_spool;
+  return walker.partial();
 }
 
 std::string glob_for_just(std::string_view text) {

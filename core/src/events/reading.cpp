@@ -7,6 +7,7 @@
 #include "core.hpp"
 #include "events/intake.hpp"
 #include "facts/codec.hpp"
+#include "storage/job_walker.hpp"
 
 namespace jobcache {
 namespace {
@@ -47,12 +48,14 @@ bool may_hold(const std::string& group, const EventFilter& filter) {
 Groups event_groups(Storage& storage, const EventFilter& filter) {
   // By name, not by start: a group starts before its minute if a master's clock was behind.
   Groups groups;
-  groups.partial = for_each_page(storage, {.space = Space::kEvents}, [&](const auto& page) {
-    for (const Position& position : page) {
-      if (may_hold(position.job, filter)) groups.names.push_back(position.job);
+  JobWalker walker(storage);
+  walker.for_each_page({.spaces = {Space::kEvents}}, [&](const std::vector<Place>& page) {
+    for (const Place& at : page) {
+      if (may_hold(at.position.job, filter)) groups.names.push_back(at.position.job);
     }
     return true;
   });
+  groups.partial = walker.partial();
   sort_distinct(groups.names);
   return groups;
 }

@@ -33,6 +33,8 @@ enum class Kind : uint8_t {
   kPolicy = 10  // A master's retention settings, in Space::kNotes.
 };
 
+constexpr bool is_known(Kind kind) { return kind <= Kind::kPolicy; }
+
 using Kinds = uint32_t;
 template <class... Each>
 constexpr Kinds kinds(Each... each) {
@@ -64,6 +66,11 @@ struct Fact {
     return std::tie(rank, master, digest) < std::tie(other.rank, other.master, other.digest);
   }
 };
+
+// Whether it only reserves a jid. A claim with a key says more.
+inline bool is_reservation(const Fact& fact) {
+  return fact.kind == Kind::kClaim && fact.key.empty();
+}
 
 inline constexpr auto by_identity = [](const Fact& one, const Fact& other) {
   return one.identity() < other.identity();

@@ -59,7 +59,7 @@ JobRecord assemble_one(std::span<const Fact> facts) {
       const Return& added = record.returns.emplace_back(return_of(fact));
       record.size += added.size;
       record.stored_size += added.stored_size;
-    } else if (fact.kind != Kind::kRoster) {
+    } else if (fact.kind != Kind::kRoster && is_known(fact.kind)) {
       const Summary summary(fact);
       record.size += summary.integer(kSizeField);
       record.stored_size += summary.integer(kStoredSizeField);
@@ -73,7 +73,7 @@ JobRecord assemble_one(std::span<const Fact> facts) {
     if (fact.kind == Kind::kNocache) record.nocache = true;
     if (fact.kind == Kind::kConflict && fact.key.empty()) record.reused = true;
     if (fact.kind == Kind::kConflict && !fact.key.empty()) record.conflicting.push_back(fact.key);
-    if (fact.kind != Kind::kClaim && fact.kind != Kind::kNocache) record.known = true;
+    record.known |= is_known(fact.kind) && fact.kind != Kind::kClaim && fact.kind != Kind::kNocache;
     record.stored_size += static_cast<int64_t>(fact.key.size() + fact.summary.size());
     record.updated = std::max(record.updated, fact.time);
     started = std::min(started, fact.started);

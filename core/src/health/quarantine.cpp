@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <climits>
 
-#include "base/json.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "facts/codec.hpp"
@@ -21,24 +20,6 @@ std::string quarantine_folder(const Options& options) {
   char here[PATH_MAX] = {};
   if (getcwd(here, sizeof here) == nullptr) throw plugin::system_failure("find", "this folder");
   return here;
-}
-
-// Every field as it was read.
-std::string raw_line(const Fact& fact) {
-  MapPacker line;
-  line["kind"].string("damaged");
-  line["what"].string(record_name(fact));
-  line["space"].integer(static_cast<int>(fact.space));
-  line["number"].integer(static_cast<int>(fact.kind));
-  line["job"].text(fact.job);
-  line["key"].text(fact.key);
-  line["rank"].integer(fact.rank);
-  line["master"].text(fact.master);
-  line["digest"].string(hex(fact.digest));
-  line["time"].integer(fact.time);
-  line["summary"].binary(fact.summary);
-  line["payload"].binary(fact.payload);
-  return to_json(Value::trusted(line.take()), JsonStyle::kLossless);
 }
 
 }  // namespace
@@ -59,11 +40,11 @@ void Quarantine::save(std::span<const Fact> facts) {
   const auto failure = [&] {
     return Error(Error::kFailed, plugin::system_failure("write", path_).what());
   };
-  const Kinds worth_saving = kinds_worth_moving(facts) & ~kinds(Kind::kPolicy);
+  const bool nocache = has_nocache(facts);
   for (const Fact& fact : facts) {
-    const bool sound = intact(fact, true);
-    if (sound && !plugin::has_kind(worth_saving, static_cast<uint8_t>(fact.kind))) continue;
-    const std::string line = (sound ? export_line(fact) : raw_line(fact)) + "\n";
+    const bool sound = is_sound(fact);
+    if (sound && !is_worth_moving(fact, nocache)) continue;
+    const std::string line = (sound ? export_line(fact) : raw_line(fact, "damaged")) + "\n";
     for (std::string_view rest = line; !rest.empty();) {
       const ssize_t size = write(file_.get(), rest.data(), rest.size());
       if (size < 0 && errno != EINTR) throw failure();
@@ -87,7 +68,7 @@ void Quarantine::rewrite(Space space, const std::string& job, std::vector<std::s
     if (!erasure.erased) return;
     Importer writer(options_, [&](std::span<const Fact> batch) { return store_.put(batch); }, {});
     for (Fact& fact : facts) {
-      if (intact(fact, true)) {
+      if (is_sound(fact)) {
         writer.add(std::move(fact));
       } else {
         repairs.push_back(concat("moved ", record_name(fact), ", which is damaged, to ", path_));

@@ -29,7 +29,8 @@ struct VerifyPass {
       return std::ranges::any_of(heads, [kind](const Fact& fact) { return fact.kind == kind; });
     };
     if (heads[0].space != Space::kJobs) return;
-    report.jobs += heads.size() > 1 || !has(Kind::kClaim);
+    report.jobs += std::ranges::any_of(
+        heads, [](const Fact& fact) { return is_known(fact.kind) && fact.kind != Kind::kClaim; });
     if (has(Kind::kLoad) || !has(Kind::kReturn)) return;
     jobs_without_load.insert(heads[0].job);
     report.problems.push_back(
@@ -39,10 +40,10 @@ struct VerifyPass {
   void look_at(const Fact& fact) {
     ++report.records;
     try {
-      if (!intact(fact, true)) {
+      if (!is_sound(fact)) {
         damaged_jobs.emplace(fact.space, fact.job);
         report.problems.push_back(concat(record_name(fact), " fails its checksum", kRunRepair));
-      } else if (!fact.payload.empty()) {
+      } else if (is_known(fact.kind)) {
         payload_of(fact);
       }
     } catch (const Error& error) {
@@ -68,11 +69,12 @@ VerifyPass verify_pass(Store& store, LogLines& warnings,
   const auto choose = [&](std::span<const Fact> heads) {
     found.look_at_job(heads);
     progress(found.report.records);
-    return kAllKinds;
+    return true;
   };
   for (const Space space : kSpaces) {
     const auto look = [&](Fact& fact) { found.look_at(fact); };
-    for (std::string& finding : walk_facts(store, {.space = space, .choose = choose}, look)) {
+    for (std::string& finding :
+         walk_facts(store, {.space = space, .choose = choose, .everything = true}, look)) {
       found.backend_complains = true;
       problems.push_back(std::move(finding));
     }

@@ -6,15 +6,13 @@
 
 #include "facts/kinds.hpp"
 #include "questions/filter.hpp"
+#include "storage/job_walker.hpp"
 
 namespace jobcache {
 namespace {
 
 constexpr size_t kFirstPage = 64;
 constexpr size_t kLargestPage = 2048;
-constexpr size_t kFirstBatch = 8;
-constexpr size_t kLargestBatch = 64;
-constexpr size_t kFactsInMatcher = 8000;
 
 // The index of rosters is read whole, which pays while there are at most so many distinct ones.
 constexpr size_t kFewRosters = 8000;
@@ -25,103 +23,71 @@ constexpr size_t kSmallRoster = 256;  // In bytes: quicker to read again than to
 // only of those whose load passes.
 class JobMatcher {
  public:
-  JobMatcher(Storage& storage, const JobFilter& filter, const Window& window,
+  JobMatcher(JobWalker& walker, const JobFilter& filter, const Window& window,
              const std::function<void(JobRecord&)>& each)
-      : storage_(storage),
+      : walker_(walker),
         filter_(filter),
         window_(window),
         wanted_(window.limit > 0 ? window.limit : SIZE_MAX),
         each_(each) {}
 
   // False once enough have passed.
-  bool take(std::vector<Position> jobs) {
-    drop_by_load(jobs);
+  bool take(std::vector<Place>& jobs) {
+    const std::vector<Fact> loads = walker_.read(jobs, kinds(Kind::kLoad));
+    std::erase_if(jobs, [&](const Place& place) {
+      const auto load = facts_of(loads, place);
+      return !load_passes(filter_, load.empty() ? Job{} : job_of(load[0]));
+    });
     const bool most_pass = !filter_.failed && !filter_.incomplete && filter_.minions.empty();
-    for (std::span<const Position> rest = jobs; !rest.empty() && wanted_ > 0;) {
-      const size_t count = std::min({rest.size(), batch_, most_pass ? wanted_ : SIZE_MAX});
-      pass_on(rest.first(count));
-      rest = rest.subspan(count);
+    for (std::span<const Place> rest = jobs; !rest.empty() && wanted_ > 0;) {
+      const auto some = rest.first(std::min(rest.size(), most_pass ? wanted_ : SIZE_MAX));
+      rest = rest.subspan(some.size());
+      walker_.for_each_job(some, std::bind_front(&JobMatcher::pass_on, this));
     }
     return wanted_ > 0;
   }
 
-  bool partial() const { return partial_; }
-
  private:
-  void drop_by_load(std::vector<Position>& jobs) {
-    if (jobs.empty()) return;
-    const Facts loads = storage_.read({.jobs = jobs_of(jobs), .kinds = kinds(Kind::kLoad)});
-    partial_ |= loads.partial;
-    std::erase_if(jobs, [&](const Position& at) {
-      const auto load = std::ranges::lower_bound(loads.facts, at.job, {}, &Fact::job);
-      const bool has_load = load != loads.facts.end() && load->job == at.job;
-      return !load_passes(filter_, has_load ? job_of(*load) : Job{});
-    });
-  }
-
-  void pass_on(std::span<const Position> jobs) {
-    std::vector<JobRecord> records = read_jobs(storage_, jobs_of(jobs));
-    size_t largest = 1;
-    auto at = jobs.begin();
-    for (JobRecord& record : records) {
-      while (at->job != record.job.jid) ++at;
-      record.job.started = at->started;  // Cursors must follow the order that the scan saw.
-      partial_ |= record.partial;
-      largest = std::max({largest, record.returns.size(), record.listed.size()});
-      if (wanted_ > 0 && record_passes(filter_, record)) {
-        --wanted_;
-        each_(record);
-        if (window_.enough && window_.enough()) wanted_ = 0;
-      }
+  bool pass_on(const Place& place, std::span<const Fact> facts) {
+    for (JobRecord& record : assemble(facts, walker_.partial())) {
+      record.job.started = place.position.started;  // Cursors must follow the order of the scan.
+      if (!record_passes(filter_, record)) continue;
+      --wanted_;
+      each_(record);
+      if (window_.enough && window_.enough()) wanted_ = 0;
     }
-    batch_ = std::clamp<size_t>(kFactsInMatcher / largest, 1, std::min(2 * batch_, kLargestBatch));
+    return wanted_ > 0;
   }
 
-  Storage& storage_;
+  JobWalker& walker_;
   const JobFilter& filter_;
   const Window& window_;
   size_t wanted_;
   const std::function<void(JobRecord&)>& each_;
-  size_t batch_ = kFirstBatch;
-  bool partial_ = false;
 };
-
-// Gives pages of jobs, newest first, until `take` returns false. Returns whether any was partial.
-bool scan_back(Storage& storage, Position after, Time since,
-               const std::function<bool(std::vector<Position>)>& take) {
-  bool partial = false;
-  for (size_t limit = kFirstPage;; limit = std::min(2 * limit, kLargestPage)) {
-    Page page = storage.scan({.newest_first = true, .after = after, .limit = limit});
-    partial |= page.partial;
-    std::erase_if(page.jobs, [&](const Position& at) { return at.started < since; });
-    const bool last = page.jobs.size() < limit;
-    if (!last) after = page.jobs.back();
-    if (!take(std::move(page.jobs)) || last) return partial;
-  }
-}
 
 // Finds the jobs of a few minions. The store's index tells which they answered. Which they should
 // have answered only rosters tell: those of each job in turn, or each distinct one from the index,
 // which is quicker if the same targets come again and again. The newest jobs show which it is.
 class MinionScan {
  public:
-  MinionScan(Storage& storage, const std::set<std::string>& minions)
-      : storage_(storage), minions_(minions.begin(), minions.end()) {
+  MinionScan(Storage& storage, JobWalker& walker, const std::set<std::string>& minions)
+      : storage_(storage), walker_(walker), minions_(minions.begin(), minions.end()) {
     std::vector<std::string> keys = minions_;
     std::erase_if(keys, [](const std::string& key) { return key.size() > JOBCACHE_MAX_NAME; });
     note_jobs(Kind::kReturn, keys);
   }
 
-  bool run(const Position& after, Time since, JobMatcher& matcher) {
+  // Returns whether the index was partial.
+  bool run(const JobRange& range, JobMatcher& matcher) {
     std::optional<Position> scanned_to;
     size_t scanned = 0;
-    const bool partial = scan_back(storage_, after, since, [&](std::vector<Position> page) {
-      if (page.empty()) return false;
-      const Position last = page.back();
+    walker_.for_each_page(range, [&](std::vector<Place>& page) {
+      const Position last = page.back().position;
       const bool sampling = scanned < kRostersSampled;
       scanned += page.size();
       drop_unrelated(page, sampling);
-      if (!matcher.take(std::move(page))) return false;
+      if (!matcher.take(page)) return false;
       if (sampling && scanned >= kRostersSampled && rosters_are_few()) scanned_to = last;
       return !scanned_to;
     });
@@ -131,9 +97,9 @@ class MinionScan {
         if (names_one(fact)) rosters.push_back(fact.key);
       }
       note_jobs(Kind::kRoster, rosters);
-      take_noted(*scanned_to, since, matcher);
+      take_noted(*scanned_to, range.last->started, matcher);
     }
-    return partial || partial_;
+    return partial_;
   }
 
  private:
@@ -150,25 +116,27 @@ class MinionScan {
     });
   }
 
-  void drop_unrelated(std::vector<Position>& page, bool sampling) {
-    std::vector<std::string> unanswered = jobs_of(page);
-    std::erase_if(unanswered, [this](const std::string& job) { return bounds_.contains(job); });
-    const Facts found = storage_.read({.jobs = unanswered, .kinds = kinds(Kind::kRoster)});
-    partial_ |= found.partial;
+  // Leaves the jobs that one of the minions answered, or that a roster expects one in.
+  void drop_unrelated(std::vector<Place>& page, bool sampling) {
+    std::vector<Place> unanswered = page;
+    std::erase_if(unanswered,
+                  [this](const Place& at) { return bounds_.contains(at.position.job); });
+    const std::vector<Fact> rosters = walker_.read(unanswered, kinds(Kind::kRoster));
     std::set<std::string_view> expecting;
-    for (const Fact& fact : found.facts) {
+    for (const Fact& fact : rosters) {
       SeenRoster forgotten;
       const bool remembered = sampling || fact.summary.size() > kSmallRoster;
       SeenRoster& seen = remembered ? rosters_[fact.digest] : forgotten;
       if (seen.times++ == 0) seen.names_one = names_one(fact);
       if (seen.names_one) expecting.insert(fact.job);
     }
-    std::erase_if(page, [&](const Position& at) {
-      return !bounds_.contains(at.job) && !expecting.contains(at.job);
+    std::erase_if(page, [&](const Place& at) {
+      return !bounds_.contains(at.position.job) && !expecting.contains(at.position.job);
     });
   }
 
-  // By Chao's estimate of how many kinds a sample has missed.
+  // Estimates the number of distinct rosters in the store from the sample: the more were seen just
+  // once, against those seen twice, the more are still unseen (the Chao1 estimator).
   bool rosters_are_few() const {
     size_t once = 0;
     size_t twice = 0;
@@ -194,11 +162,11 @@ class MinionScan {
         if (at < after && at.started >= since) held.insert(std::move(at));
       }
       unread.resize(keep);
-      std::vector<Position> ready;
+      std::vector<Place> ready;
       while (!held.empty() && (unread.empty() || *held.begin() > unread.back())) {
-        ready.push_back(std::move(held.extract(held.begin()).value()));
+        ready.push_back({Space::kJobs, std::move(held.extract(held.begin()).value())});
       }
-      if (!matcher.take(std::move(ready))) break;
+      if (!matcher.take(ready)) break;
     }
   }
 
@@ -234,8 +202,9 @@ class MinionScan {
   }
 
   Storage& storage_;
+  JobWalker& walker_;
   std::vector<std::string> minions_;
-  std::map<std::string, Time> bounds_;      // By job.
+  std::map<std::string, Time> bounds_;      // By job: the latest that it can have started.
   std::map<uint64_t, SeenRoster> rosters_;  // By digest.
   bool partial_ = false;
 };
@@ -246,17 +215,19 @@ bool for_each_job(Storage& storage, const JobFilter& filter, const Window& windo
                   const std::function<void(JobRecord&)>& each) {
   Position after = window.after;
   if (filter.until && *filter.until < after.started) after = {*filter.until + 1, {}};
-  const Time since = filter.since.value_or(0);
+  const JobRange range{
+      .newest_first = true, .after = after, .last = Position{filter.since.value_or(0), {}}};
 
-  JobMatcher matcher(storage, filter, window, each);
-  const bool by_minion = !filter.minions.empty() && std::ranges::none_of(filter.minions, is_glob);
-  const bool partial =
-      by_minion ? MinionScan(storage, {filter.minions.begin(), filter.minions.end()})
-                      .run(after, since, matcher)
-                : scan_back(storage, after, since, [&matcher](std::vector<Position> page) {
-                    return matcher.take(std::move(page));
-                  });
-  return partial || matcher.partial();
+  JobWalker walker(storage);
+  JobMatcher matcher(walker, filter, window, each);
+  bool partial = false;
+  if (!filter.minions.empty() && std::ranges::none_of(filter.minions, is_glob)) {
+    partial = MinionScan(storage, walker, {filter.minions.begin(), filter.minions.end()})
+                  .run(range, matcher);
+  } else {
+    walker.for_each_page(range, [&](std::vector<Place>& page) { return matcher.take(page); });
+  }
+  return partial || walker.partial();
 }
 
 }  // namespace jobcache

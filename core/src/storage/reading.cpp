@@ -1,4 +1,4 @@
-// The usual ways through a Storage: whole jobs, pages, and payloads a few at a time.
+// The usual ways through a Storage: whole jobs, and payloads a few at a time.
 #include <algorithm>
 
 #include "base/text.hpp"
@@ -55,16 +55,6 @@ Error unknown_job(std::string_view jid) {
 Error only_the_store_knows(std::string_view jid) {
   return {Error::kUnavailable, concat("the store is unreachable and the spool does not have job ",
                                       in_quotes(jid), "; the log names the cause")};
-}
-
-bool for_each_page(Storage& storage, ScanQuery query,
-                   const std::function<bool(const std::vector<Position>&)>& each) {
-  for (bool partial = false;;) {
-    const Page page = storage.scan(query);
-    partial = partial || page.partial;
-    if (page.jobs.empty() || !each(page.jobs) || page.jobs.size() < query.limit) return partial;
-    query.after = page.jobs.back();
-  }
 }
 
 bool with_payloads(Storage& storage, std::span<const Return> returns,

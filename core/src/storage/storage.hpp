@@ -74,11 +74,6 @@ std::optional<JobRecord> read_job(Storage& storage, std::string_view jid, Kinds 
 Error unknown_job(std::string_view jid);
 Error only_the_store_knows(std::string_view jid);
 
-// Gives each page from `query.after` on, until `each` returns false. Returns whether any was
-// partial.
-bool for_each_page(Storage& storage, ScanQuery query,
-                   const std::function<bool(const std::vector<Position>&)>& each);
-
 // Gives each of `returns`, which are of one job and sorted by minion, with its payload, reading a
 // few megabytes at a time. Returns whether any read was partial.
 bool with_payloads(Storage& storage, std::span<const Return> returns,

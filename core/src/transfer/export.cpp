@@ -51,11 +51,11 @@ void export_history(const Options& options, JobFilter filter,
     each(line);
   };
   const auto choose = [&](std::span<const Fact> heads) {
-    return !selective || heads_pass(filter, heads) ? kinds_worth_moving(heads) : 0;
+    return !selective || heads_pass(filter, heads);
   };
   const auto choose_minute = [&](std::span<const Fact> heads) {
     const Time minute = minute_of(heads[0].job).value_or(since);
-    return minute + kMinute > since && minute <= until ? kinds_worth_moving(heads) : 0;
+    return minute + kMinute > since && minute <= until;
   };
 
   LogLines damage;
@@ -65,6 +65,7 @@ void export_history(const Options& options, JobFilter filter,
   };
   export_all({Space::kJobs, since, until, choose});
   if (!selective) export_all({.space = Space::kEvents, .choose = choose_minute});
+  if (!selective) export_all({Space::kNotes, since, until});
   for (const std::string& finding : distinct_messages(damage)) skipped("damage: " + finding);
 
   for (const Backlog& backlog : Storage(options).backlogs()) {

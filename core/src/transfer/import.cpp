@@ -59,12 +59,11 @@ void import_store(const std::string& url, Importer& importer) {
                 concat("there is no job cache at ", source.name(), "; check the URL",
                        source.plugin().name == "postgres" ? ", or add --from pgjsonb" : ""));
   }
-  for (const Space space : {Space::kJobs, Space::kEvents}) {
-    const auto unreadable =
-        walk_facts(source, {.space = space, .choose = kinds_worth_moving}, [&](Fact& fact) {
-          if (!intact(fact, true)) return importer.skip(record_name(fact), "it is damaged");
-          importer.attempt([&] { return record_name(fact); }, [&] { importer.add_stored(fact); });
-        });
+  for (const Space space : kSpaces) {
+    const auto unreadable = walk_facts(source, {.space = space}, [&](Fact& fact) {
+      if (!is_sound(fact)) return importer.skip(record_name(fact), "it is damaged");
+      importer.attempt([&] { return record_name(fact); }, [&] { importer.add_stored(fact); });
+    });
     for (const std::string& finding : unreadable) importer.skip("damage", finding);
   }
   for (const std::string& finding : distinct_messages(damage)) importer.skip("damage", finding);

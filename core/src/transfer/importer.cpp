@@ -112,6 +112,10 @@ void Importer::add_plain_event(std::string_view tag, Value data, std::optional<T
 
 void Importer::add_stored(Fact fact) {
   if (fact.payload.empty() || !alters_payloads(options_)) return add(std::move(fact));
+  if (!is_known(fact.kind)) {
+    throw Error(Error::kInvalid,
+                "a newer jobcache wrote it, so this one cannot redact it; upgrade this one");
+  }
   const Stamp stamp{fact.time, fact.master};
   const std::string payload = payload_of(fact);
   if (fact.kind == Kind::kLoad) {

@@ -7,8 +7,10 @@
 #include "base/json.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "config/setting.hpp"
 #include "events/intake.hpp"
 #include "facts/codec.hpp"
+#include "transfer/walk.hpp"
 
 namespace jobcache {
 namespace {
@@ -16,6 +18,7 @@ namespace {
 // In the order of Kind, from 1; of LoadSource; and of Withheld, from 1.
 constexpr std::string_view kLineKinds[] = {"load",     "minions",  "return", "event",
                                            "conflict", "end_time", "nocache"};
+constexpr std::string_view kOpaque = "opaque";  // Any other kind.
 constexpr std::string_view kSourceNames[] = {"published", "forwarded", "derived"};
 constexpr std::string_view kWithheldNames[] = {"too-large", "by-rule"};
 
@@ -70,6 +73,7 @@ class ExportedLine {
       : line_(line), importer_(importer), limits_(importer.options().limits) {}
 
   void import() {
+    if (line_["kind"].text() == kOpaque) return import_opaque();
     const auto kind = static_cast<Kind>(1 + choice(line_["kind"], "kind", kLineKinds));
     const Stamp stamp{time("time"), line_["master"].text().substr(0, JOBCACHE_MAX_NAME)};
     if (kind == Kind::kEvent) {
@@ -133,6 +137,39 @@ class ExportedLine {
     return same ? exact : given;
   }
 
+  static uint64_t digest_in(Value map) {
+    uint64_t digest = 0;
+    const std::string_view digits = map["digest"].text();
+    std::from_chars(digits.data(), digits.data() + digits.size(), digest, 16);
+    if (hex(digest) != digits) throw wrong("digest", "16 hexadecimal digits");
+    return digest;
+  }
+
+  int64_t number(std::string_view key, int64_t least, int64_t most) const {
+    return Setting{concat("its '", key, "'"), line_[key]}.integer(least, most);
+  }
+
+  void import_opaque() {
+    Fact fact{
+        .space = static_cast<Space>(number("space", JOBCACHE_SPACE_JOBS, JOBCACHE_SPACE_NOTES)),
+        .kind = static_cast<Kind>(number("number", std::ssize(kLineKinds) + 1, 31)),
+        .job = std::string(text("job")),
+        .key = std::string(text("key")),
+        .rank = line_["rank"].integer_or(0),
+        .master = std::string(text("master")),
+        .digest = digest_in(line_),
+        .time = number("time", 0, INT64_MAX),
+        .started = number("started", 0, INT64_MAX),
+        .summary = std::string(text("summary")),
+        .payload = std::string(text("payload"))};
+    const size_t longest = std::max({fact.job.size(), fact.key.size(), fact.master.size()});
+    if (fact.job.empty() || longest > JOBCACHE_MAX_NAME || !is_sound(fact)) {
+      throw Error(Error::kInvalid, "it fails its checksum; import it as it was exported");
+    }
+    fact.started = std::min(fact.started, fact.time);
+    importer_.add_stored(std::move(fact));
+  }
+
   void import_load(std::string_view jid, Stamp stamp) {
     std::optional<LoadSource> source;
     if (const Value name = line_["source"]) {
@@ -156,10 +193,7 @@ class ExportedLine {
     answer.succeeded = line_["succeeded"].boolean().value_or(answer.succeeded);
     answer.retcode = number("retcode");
     answer.states = {number("states_ok"), number("states_changed"), number("states_failed")};
-    uint64_t digest = 0;
-    const std::string_view digits = withheld["digest"].text();
-    std::from_chars(digits.data(), digits.data() + digits.size(), digest, 16);
-    if (hex(digest) != digits) throw wrong("digest", "16 hexadecimal digits");
+    const uint64_t digest = digest_in(withheld);
     importer_.add_derived_load(checked, stamp);
     importer_.add(return_fact(answer, answer.payload, digest, stamp));
   }
@@ -172,12 +206,28 @@ class ExportedLine {
 
 }  // namespace
 
+std::string raw_line(const Fact& fact, std::string_view kind) {
+  MapPacker line;
+  line["kind"].string(kind);
+  line["what"].string(record_name(fact));
+  line["space"].integer(static_cast<int>(fact.space));
+  line["number"].integer(static_cast<int>(fact.kind));
+  line["job"].text(fact.job);
+  line["key"].text(fact.key);
+  line["rank"].integer(fact.rank);
+  line["master"].text(fact.master);
+  line["digest"].string(hex(fact.digest));
+  line["time"].integer(fact.time);
+  line["started"].integer(fact.started);
+  line["summary"].binary(fact.summary);
+  line["payload"].binary(fact.payload);
+  return to_json(Value::trusted(line.take()), JsonStyle::kLossless);
+}
+
 std::string export_line(const Fact& fact) {
-  if (!intact(fact, true)) throw Error(Error::kFailed, "it is damaged; run `jobcache verify`");
+  if (!is_sound(fact)) throw Error(Error::kFailed, "it is damaged; run `jobcache verify`");
   const size_t kind = static_cast<size_t>(fact.kind) - 1;
-  if (kind >= std::size(kLineKinds)) {
-    throw Error(Error::kFailed, "it was written by a newer jobcache; upgrade this one");
-  }
+  if (kind >= std::size(kLineKinds)) return raw_line(fact, kOpaque);
   MapPacker line;
   line["kind"].string(kLineKinds[kind]);
   if (fact.kind != Kind::kEvent) line["jid"].text(fact.job);

@@ -3,58 +3,45 @@
 #include <algorithm>
 #include <set>
 
-#include "base/sorting.hpp"
 #include "base/text.hpp"
 #include "facts/codec.hpp"
+#include "storage/job_walker.hpp"
 
 namespace jobcache {
 namespace {
 
 constexpr int64_t kBytesInWalkRead = 4 << 20;
 constexpr size_t kKeysInWalkRead = 1000;
+constexpr size_t kJobsInWalkRead = 64;
 
-// A job's size shows only once it is read, so the next batch of jobs follows the last one's.
-constexpr size_t kFactsInWalkBatch = 20'000;
-constexpr size_t kJobsInWalkBatch = 32;
-
-class Walker {
+// Reads small jobs several at once, and a large one in parts.
+class PayloadReader {
  public:
-  Walker(Store& store, const Walk& walk, const std::function<void(Fact&)>& each)
+  PayloadReader(Store& store, const Walk& walk, const std::function<void(Fact&)>& each)
       : store_(store), walk_(walk), each_(each) {}
 
   std::vector<std::string> run() {
-    ScanQuery query{.space = walk_.space};
-    if (walk_.since > 0) query.after = {walk_.since, {}};
-    for (;;) {
-      std::vector<Position> page;
-      try {
-        page = store_.scan(query);
-      } catch (const Error& error) {
-        note_unreadable("the list of jobs", error);
-      }
-      std::erase_if(page, [&](const Position& job) { return job.started > walk_.until; });
-      for (std::span<const Position> rest = page; !rest.empty();) {
-        const auto batch = rest.first(std::min(batch_, rest.size()));
-        rest = rest.subspan(batch.size());
-        visit(jobs_of(batch));
-      }
-      if (page.size() < query.limit) return std::move(unreadable_);
-      query.after = page.back();
-    }
+    JobRange range{.spaces = {walk_.space}};
+    if (walk_.since > 0) range.after = {walk_.since, {}};
+    if (walk_.until < INT64_MAX) range.last = {walk_.until + 1, {}};
+    JobWalker walker([this](const ScanQuery& query) { return Page{scan(query)}; },
+                     [this](const ReadQuery& query) { return Facts{read(query)}; });
+    walker.for_each_job(range, [this](const Place& /*place*/, std::span<const Fact> heads) {
+      if (!heads.empty() && (!walk_.choose || walk_.choose(heads))) add(heads);
+      return true;
+    });
+    give_small_jobs();
+    return std::move(unreadable_);
   }
 
  private:
   static int64_t weight(const Fact& head) {
+    if (!is_known(head.kind)) return std::ssize(head.summary);
     try {
       return std::ssize(head.summary) + Summary(head).integer(kStoredSizeField);
     } catch (const Error&) {
       return 0;  // It is damaged, which `each` will see.
     }
-  }
-
-  static std::span<Fact> part_of(std::vector<Fact>& sorted, const std::string& job) {
-    return {std::ranges::lower_bound(sorted, job, {}, &Fact::job),
-            std::ranges::upper_bound(sorted, job, {}, &Fact::job)};
   }
 
   // Only what the store refuses is passed over. An outage ends the walk.
@@ -63,69 +50,66 @@ class Walker {
     unreadable_.push_back(concat(what, " cannot be read: ", error.what()));
   }
 
+  std::vector<Position> scan(const ScanQuery& query) {
+    try {
+      return store_.scan(query);
+    } catch (const Error& error) {
+      note_unreadable("the list of jobs", error);
+      return {};
+    }
+  }
+
   std::vector<Fact> read(ReadQuery query) {
-    std::vector<std::string> distinct(query.jobs.begin(), query.jobs.end());
-    sort_distinct(distinct);
-    query.jobs = distinct;
     std::vector<Fact> facts;
     try {
       facts = store_.read(query);
     } catch (const Error& error) {
-      if (distinct.size() == 1 || error.code() != Error::kFailed) {
-        note_unreadable(concat("job ", in_quotes(distinct[0])), error);
+      const auto jobs = query.jobs;
+      if (jobs.size() == 1 || error.code() != Error::kFailed) {
+        note_unreadable(concat("job ", in_quotes(jobs[0])), error);
         return {};
       }
       // One job's damage must not cost its neighbours.
-      for (const std::string& job : distinct) {
+      for (const std::string& job : jobs) {
         query.jobs = {&job, 1};
         std::ranges::move(read(query), std::back_inserter(facts));
       }
     }
-    std::sort(facts.begin(), facts.end(), by_identity);
     return facts;
   }
 
-  void visit(const std::vector<std::string>& jobs) {
-    std::vector<Fact> heads = read({walk_.space, jobs});
-    batch_ = std::clamp<size_t>(jobs.size() * kFactsInWalkBatch / (heads.size() + 1), 1,
-                                std::min(2 * batch_, kJobsInWalkBatch));
-    int64_t gathered = 0;
-    for (const std::string& job : jobs) {
-      const std::span<const Fact> facts = part_of(heads, job);
-      const Kinds wanted = facts.empty() ? 0 : walk_.choose ? walk_.choose(facts) : kAllKinds;
-      if (wanted == 0) continue;
-      int64_t bytes = 0;
-      for (const Fact& fact : facts) bytes += weight(fact);
-      if (gathered + bytes > kBytesInWalkRead) {
-        give_small_jobs();
-        gathered = 0;
-      }
-      if (bytes > kBytesInWalkRead) {
-        give_large_job(facts, wanted);
-      } else {
-        small_jobs_.push_back(job);
-        small_kinds_.push_back(wanted);
-        gathered += bytes;
-      }
+  void add(std::span<const Fact> heads) {
+    int64_t bytes = 0;
+    for (const Fact& fact : heads) bytes += weight(fact);
+    if (small_bytes_ + bytes > kBytesInWalkRead || small_jobs_.size() == kJobsInWalkRead) {
+      give_small_jobs();
     }
-    give_small_jobs();
+    if (bytes > kBytesInWalkRead) return give_large_job(heads);
+    if (std::ranges::count(small_jobs_, heads[0].job) == 0) small_jobs_.push_back(heads[0].job);
+    small_bytes_ += bytes;
+  }
+
+  void give(std::span<Fact> facts, bool nocache) {
+    for (Fact& fact : facts) {
+      if (walk_.everything || is_worth_moving(fact, nocache)) each_(fact);
+    }
   }
 
   void give_small_jobs() {
     if (small_jobs_.empty()) return;
     std::vector<Fact> facts = read({walk_.space, small_jobs_, kAllKinds, kAllKinds});
+    std::ranges::sort(facts, by_identity);
     std::vector<std::span<Fact>> parts;  // Found first: `each` may move from a fact.
-    for (const std::string& job : small_jobs_) parts.push_back(part_of(facts, job));
-    for (size_t i = 0; i < parts.size(); ++i) {
-      for (Fact& fact : parts[i]) {
-        if (is_among(fact, small_kinds_[i])) each_(fact);
-      }
+    for (const std::string& job : small_jobs_) {
+      parts.emplace_back(std::ranges::equal_range(facts, job, {}, &Fact::job));
     }
+    for (const std::span<Fact> part : parts) give(part, has_nocache(part));
     small_jobs_.clear();
-    small_kinds_.clear();
+    small_bytes_ = 0;
   }
 
-  void give_large_job(std::span<const Fact> heads, Kinds wanted) {
+  void give_large_job(std::span<const Fact> heads) {
+    const bool nocache = has_nocache(heads);
     while (!heads.empty()) {
       const Fact& first = heads[0];
       std::vector<std::string> keys;
@@ -135,22 +119,18 @@ class Walker {
         keys.push_back(heads[0].key);
         heads = heads.subspan(1);
       }
-      if (!is_among(first, wanted)) continue;
       const Kinds kind = kinds(first.kind);
-      for (Fact& fact : read({walk_.space, {&first.job, 1}, kind, kind, keys})) each_(fact);
+      std::vector<Fact> facts = read({walk_.space, {&first.job, 1}, kind, kind, keys});
+      std::ranges::sort(facts, by_identity);
+      give(facts, nocache);
     }
-  }
-
-  static bool is_among(const Fact& fact, Kinds wanted) {
-    return plugin::has_kind(wanted, static_cast<uint8_t>(fact.kind));
   }
 
   Store& store_;
   const Walk& walk_;
   const std::function<void(Fact&)>& each_;
-  size_t batch_ = 2;
   std::vector<std::string> small_jobs_;
-  std::vector<Kinds> small_kinds_;
+  int64_t small_bytes_ = 0;
   std::vector<std::string> unreadable_;
 };
 
@@ -159,13 +139,20 @@ class Walker {
 std::vector<std::string> walk_facts(Store& store, const Walk& walk,
                                     const std::function<void(Fact&)>& each) {
   store.exists();  // Throws for a store that does not open, which is no damage to pass over.
-  return Walker(store, walk, each).run();
+  return PayloadReader(store, walk, each).run();
 }
 
-Kinds kinds_worth_moving(std::span<const Fact> job) {
-  const bool nocache =
-      std::ranges::any_of(job, [](const Fact& fact) { return fact.kind == Kind::kNocache; });
-  return kAllKinds & ~kinds(Kind::kClaim, Kind::kPulse) & ~(nocache ? kinds(Kind::kReturn) : 0);
+bool has_nocache(std::span<const Fact> job) {
+  return std::ranges::count(job, Kind::kNocache, &Fact::kind) > 0;
+}
+
+bool is_worth_moving(const Fact& fact, bool job_has_nocache) {
+  if (fact.kind == Kind::kReturn) return !job_has_nocache;
+  return fact.kind != Kind::kPulse && fact.kind != Kind::kPolicy && !is_reservation(fact);
+}
+
+bool is_sound(const Fact& fact) {
+  return intact(fact, is_known(fact.kind) || !fact.payload.empty());
 }
 
 std::string record_name(const Fact& fact) {

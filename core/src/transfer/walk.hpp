@@ -12,8 +12,9 @@ struct Walk {
   Space space = Space::kJobs;
   Time since = 0;  // Bounds of a job's start, both included.
   Time until = INT64_MAX;
-  // Given a job's facts without payloads, says which kinds are wanted of it. Without it, all are.
-  std::function<Kinds(std::span<const Fact>)> choose;
+  // Given a job's facts without payloads, says whether it is wanted. Without it, all are.
+  std::function<bool(std::span<const Fact>)> choose;
+  bool everything = false;  // Also the facts that are not worth moving.
 };
 
 // Oldest job first, and a job's facts together, in order of identity. Damaged facts are given too.
@@ -21,9 +22,14 @@ struct Walk {
 std::vector<std::string> walk_facts(Store& store, const Walk& walk,
                                     const std::function<void(Fact&)>& each);
 
-// The kinds that make up a job or a group of events to its readers. The others serve only the store
-// that they are in.
-Kinds kinds_worth_moving(std::span<const Fact> job);
+// Whether a fact of this job belongs in a copy, as those of unknown kinds do. The others serve only
+// the store that they are in.
+bool has_nocache(std::span<const Fact> job);
+bool is_worth_moving(const Fact& fact, bool job_has_nocache);
+
+// Whether its checksums hold. A fact of an unknown kind is not opened: its codec may be unknown
+// too.
+bool is_sound(const Fact& fact);
 
 // For messages: "the return of 'web01' for job '2026...'".
 std::string record_name(const Fact& fact);

@@ -2,12 +2,14 @@
 
 #include <algorithm>
 
+#include "facts/codec.hpp"
 #include "facts/kinds.hpp"
 
 namespace jobcache {
 namespace {
 
 constexpr size_t kLongestQueue = 100'000;
+constexpr size_t kRevisitedAtOnce = 256;
 
 // A small store is swept every round, a large one hourly.
 constexpr Duration kRestForEachFact = 100 * kMillisecond;
@@ -68,14 +70,14 @@ bool AgeExpiry::revisit(Round& round) {
   for (;;) {
     std::vector<Place> places;
     for (const auto& [time, position] : queue_) {
-      if (time >= round.now || places.size() == StoredJobReader::kPage) break;
+      if (time >= round.now || places.size() == kRevisitedAtOnce) break;
       places.push_back({space_, position});
     }
     if (places.empty()) return true;
-    const bool went_on = round.reader.for_each(places, [&](const StoredJob& stored) {
+    const bool went_on = round.walker.for_each_job(places, [&](const Place& place, auto facts) {
       if (!queue_.empty()) queue_.erase(queue_.begin());
       // With no facts, another master has erased it.
-      if (stored.facts > 0) examine(round, stored);
+      if (!facts.empty()) examine(round, stored_job_of(place, facts));
       return round.has_time();
     });
     if (!went_on) return false;
@@ -83,30 +85,29 @@ bool AgeExpiry::revisit(Round& round) {
 }
 
 bool AgeExpiry::walk(Round& round, Position& cursor, const Position& end) {
-  for (;;) {
-    std::vector<Place> places = round.reader.page({&space_, 1}, cursor);
-    std::erase_if(places, [&end](const Place& place) { return place.position > end; });
-    if (places.empty()) return true;
-    const auto each = [&](const StoredJob& stored) {
-      cursor = stored.place.position;
-      sweep_cost_ += examine(round, stored);
-      return round.has_time();
-    };
-    if (!round.reader.for_each(worth_reading(round, places), each)) return false;
-    cursor = places.back().position;
-    if (places.size() < StoredJobReader::kPage) return true;
-    if (!round.has_time()) return false;
-  }
+  const auto each = [&](const Place& place, std::span<const Fact> facts) {
+    cursor = place.position;
+    sweep_cost_ += examine(round, stored_job_of(place, facts));
+    return round.has_time();
+  };
+  bool first_page = true;
+  return round.walker.for_each_page({{space_}, false, cursor, end}, [&](std::vector<Place>& page) {
+    if (!std::exchange(first_page, false) && !round.has_time()) return false;
+    if (!round.walker.for_each_job(worth_reading(round, page), each)) return false;
+    cursor = page.back().position;
+    return true;
+  });
 }
 
 // Leaves out, and queues, those that their load or pulse alone shows to be too young.
 std::vector<Place> AgeExpiry::worth_reading(Round& round, std::span<const Place> places) {
-  const std::vector<Fact> heads = round.reader.facts(places, kinds(Kind::kLoad, Kind::kPulse));
+  std::vector<Fact> heads = round.walker.read(places, kinds(Kind::kLoad, Kind::kPulse));
+  std::erase_if(heads, [](const Fact& fact) { return !intact(fact, false); });
   const Duration shortest = round.retention.shortest(space_);
   std::vector<Place> chosen;
   for (const Place& place : places) {
     Time soonest = 0;
-    for (const Fact& head : facts_of(heads, place.position.job)) {
+    for (const Fact& head : facts_of(heads, place)) {
       soonest = std::max(soonest, soonest_due(round.retention, head));
       late_arrivals_ +=
           head.time > last_sweep_began_ && head.time - place.position.started > shortest;

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/json.hpp"
-#include "base/sorting.hpp"
 #include "facts/codec.hpp"
 #include "facts/kinds.hpp"
 #include "upkeep/rows.hpp"
@@ -19,7 +18,8 @@ constexpr Duration kStaleAfter = 3 * kHour;
 struct Note {
   std::string master;
   Time time = 0;
-  std::string policy;  // Empty if the note cannot be read.
+  std::string policy;        // Empty if the note cannot be read.
+  bool has_unknown = false;  // It holds a fact of a later release, and is left to that to erase.
 };
 
 std::string packed(const Rule& rule) {
@@ -65,27 +65,21 @@ Fact note_fact(const std::string& policy, Stamp stamp) {
 }
 
 std::vector<Note> read_notes(Store& store) {
-  std::vector<std::string> masters;
-  ScanQuery query{.space = Space::kNotes};
-  for (;;) {
-    const std::vector<Position> page = store.scan(query);
-    for (const Position& position : page) masters.push_back(position.job);
-    if (page.size() < query.limit) break;
-    query.after = page.back();
-  }
-  sort_distinct(masters);
-
   std::vector<Note> notes;
-  for (const std::string& master : masters) notes.push_back({.master = master});
-  if (notes.empty()) return notes;
-  for (const Fact& fact : store.read({.space = Space::kNotes, .jobs = masters})) {
-    const auto note = std::ranges::find(notes, fact.job, &Note::master);
-    if (note == notes.end()) continue;
-    note->time = std::max(note->time, fact.time);
-    if (fact.kind == Kind::kPolicy && intact(fact, false)) {
-      note->policy = Summary(fact)[kPolicyField].text();
+  JobWalker walker([&store](const ScanQuery& query) { return Page{store.scan(query)}; },
+                   [&store](const ReadQuery& query) { return Facts{store.read(query)}; });
+  walker.for_each_job({.spaces = {Space::kNotes}}, [&](const Place& place, auto facts) {
+    Note& note = notes.emplace_back(Note{.master = place.position.job});
+    for (const Fact& fact : facts) {
+      if (!intact(fact, false)) continue;
+      note.has_unknown |= fact.kind != Kind::kPolicy && !is_reservation(fact);
+      if (fact.kind != Kind::kPolicy) continue;
+      note.time = fact.time;
+      note.policy = Summary(fact)[kPolicyField].text();
     }
-  }
+    return true;
+  });
+  std::ranges::sort(notes, {}, &Note::master);
   return notes;
 }
 
@@ -106,7 +100,7 @@ std::vector<Note> erase_notes(Store& store, const std::function<bool(const Note&
   for (const Note& note : notes) {
     // A note that cannot be read has no time to go by.
     const Time newest = note.policy.empty() ? INT64_MAX : note.time;
-    if (goes(note)) erasures.push_back({Space::kNotes, note.master, newest});
+    if (goes(note) && !note.has_unknown) erasures.push_back({Space::kNotes, note.master, newest});
   }
   if (!erasures.empty()) store.erase(erasures);
   std::erase_if(notes, goes);

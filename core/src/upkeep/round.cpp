@@ -19,7 +19,7 @@ Round::Round(Core& given, const ExpiryOrder& order)
     : core(given),
       retention(given.options, order.keep),
       now(given.now()),
-      reader(given.storage),
+      walker(bare_store_walker(given.storage)),
       order_(order) {}
 
 void Round::erase_expired(const StoredJob& stored, const Decision& decision) {

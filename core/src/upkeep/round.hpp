@@ -18,7 +18,7 @@ class Round {
   Core& core;
   const Retention retention;
   const Time now;
-  StoredJobReader reader;
+  JobWalker walker;
 
   bool is_dry() const { return order_.dry_run; }
   void allow(Duration budget) { deadline_ = later(steady_time(), budget); }

@@ -66,7 +66,7 @@ bool SizeCap::is_plainly_under(const Round& round, int64_t backend_bytes) const 
 
 bool SizeCap::measure(Round& round) {
   Pass& pass = *pass_;
-  pass.measured = round.reader.walk(pass.cursor, true, [&](const StoredJob& stored) {
+  pass.measured = for_each_stored(round.walker, pass.cursor, true, [&](const StoredJob& stored) {
     pass.facts += stored.facts;
     if (!counts(round, stored)) return round.has_time();
     if (!may_go(round, stored)) {
@@ -90,11 +90,12 @@ bool SizeCap::measure(Round& round) {
 bool SizeCap::drop(Round& round) {
   Pass& pass = *pass_;
   const ExpiryReport before = round.report();
-  const bool at_end = round.reader.walk(pass.cursor, false, [&](const StoredJob& stored) {
-    if (stored.place.position > *pass.newest_dropped) return false;
-    if (counts(round, stored) && may_go(round, stored)) round.erase_for_room(stored);
-    return round.has_time();
-  });
+  const bool at_end =
+      for_each_stored(round.walker, pass.cursor, false, [&](const StoredJob& stored) {
+        if (stored.place.position > *pass.newest_dropped) return false;
+        if (counts(round, stored) && may_go(round, stored)) round.erase_for_room(stored);
+        return round.has_time();
+      });
   round.flush();
 
   const ExpiryReport& after = round.report();

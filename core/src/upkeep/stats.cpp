@@ -29,13 +29,14 @@ Stats store_stats(Core& core) {
   Stats stats;
   std::map<std::string, FunctionStats> functions;
   Position cursor = Position::oldest();
-  StoredJobReader(core.storage).walk(cursor, false, [&](const StoredJob& stored) {
+  JobWalker walker = bare_store_walker(core.storage);
+  for_each_stored(walker, cursor, false, [&](const StoredJob& stored) {
     const JobRecord& record = stored.record;
     stats.events += stored.events;
     stats.payload_bytes += record.size;
     stats.stored_bytes += record.stored_size;
     stats.size += stored.size();
-    if (!stored.is_job || stored.facts == 0) return true;
+    if (!stored.is_job) return true;
 
     ++stats.jobs;
     stats.returns += std::ssize(record.returns);

@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "storage/storage.hpp"
+#include "storage/job_walker.hpp"
 
 namespace jobcache {
 
@@ -15,17 +15,12 @@ inline constexpr Space kExpiringSpaces[] = {Space::kJobs, Space::kEvents};
 // Stands for what a backend spends on a fact beside its bytes: a row's header, index entries.
 inline constexpr int64_t kFactAllowance = 128;
 
-struct Place {
-  Space space = Space::kJobs;
-  Position position;
-};
-
 // A job, or one minute's events.
 struct StoredJob {
   Place place;
   JobRecord record;        // From its intact facts.
   bool understood = true;  // False if only a later release can read it.
-  bool is_job = false;     // Not events, nor a jid that is merely reserved.
+  bool is_job = false;     // Not events, a reserved jid, or facts of unknown kinds alone.
   int64_t facts = 0;       // Damaged ones too.
   int64_t events = 0;
   Time newest = 0;  // The greatest time in any fact, even a damaged one.
@@ -33,33 +28,14 @@ struct StoredJob {
   int64_t size() const { return record.stored_size + facts * kFactAllowance; }
 };
 
-// One job's part of facts that are of one space and sorted by identity.
-std::span<const Fact> facts_of(std::span<const Fact> sorted, const std::string& job);
+// Walks the bare store, whatever is known of outages, and gives damaged facts too.
+JobWalker bare_store_walker(Storage& storage);
 
-class StoredJobReader {
- public:
-  static constexpr size_t kPage = 256;
+StoredJob stored_job_of(const Place& place, std::span<const Fact> facts);
 
-  explicit StoredJobReader(Storage& storage) : storage_(storage) {}
-
-  // The next page of `spaces`, merged in order of start. Shorter than kPage only at the end.
-  std::vector<Place> page(std::span<const Space> spaces, const Position& after,
-                          bool newest_first = false);
-
-  // The intact facts of some kinds, sorted by identity. `places` are all of one space.
-  std::vector<Fact> facts(std::span<const Place> places, Kinds wanted);
-
-  // Gives each of `places` in turn, holding only a few at a time. Returns false once `each` has.
-  bool for_each(std::span<const Place> places, const std::function<bool(const StoredJob&)>& each);
-
-  // The same for all that follows `cursor`, which moves along.
-  bool walk(Position& cursor, bool newest_first, const std::function<bool(const StoredJob&)>& each);
-
- private:
-  std::vector<Fact> read(std::span<const Place> places, Space space, Kinds wanted);
-
-  Storage& storage_;
-  size_t batch_ = 2;
-};
+// Gives the jobs and the groups of events that follow `cursor`, which moves along. Returns false
+// once `each` has.
+bool for_each_stored(JobWalker& walker, Position& cursor, bool newest_first,
+                     const std::function<bool(const StoredJob&)>& each);
 
 }  // namespace jobcache
