@@ -7,6 +7,9 @@ import subprocess
 
 import pytest
 from support.paths import BUILD
+from support.surroundings import make_ordinary
+
+make_ordinary()
 
 # The tests import the package from the source tree, which has no library beside it.
 os.environ["JOBCACHE_LIBRARY"] = str(BUILD / "lib" / "libjobcache.so")
