@@ -18,7 +18,7 @@ from support.surroundings import make_ordinary
 
 # Release 1's tests of the command, the Python package, the Salt modules and the SDK. The others
 # test its backends' insides, or its build.
-SUITES = ["cli", "python", "questions", "transfer", "upkeep", "plugins"]
+SUITES = ["cli", "python", "live", "questions", "transfer", "upkeep", "outages", "plugins"]
 
 # The old tests read these for the version, the commands and the keys that exist. They read the
 # other pages for recipes, which must still work as they were written.
