@@ -45,10 +45,14 @@ _caches: dict[bytes, Cache] = {}  # By configuration: one a process, unless it l
 
 
 class Host:
-    """Costs nothing to make: the cache is opened by the first call that needs it."""
+    """Costs nothing to make: the cache is opened by the first call that needs it.
 
-    def __init__(self, opts: Mapping[str, Any]) -> None:
+    A process's hosts share one cache, which serves a call at a time, unless `shared` is off.
+    """
+
+    def __init__(self, opts: Mapping[str, Any], shared: bool = True) -> None:
         self.opts = opts
+        self._caches = _caches if shared else {}
         self.is_syndic = opts.get("__role") == "syndic"
         self.stores_returns = bool(opts.get("job_cache", True)) and not opts.get("ext_job_cache")
         self._cache: Cache | None = None
@@ -59,14 +63,14 @@ class Host:
 
     def _open(self) -> Cache:
         key = _config.to_json(self.opts)
-        if key not in _caches:
+        if key not in self._caches:
             try:
                 # Salt cannot be made to refuse a start, so a wrong setting must not stop storing.
-                _caches.setdefault(key, _SaltCache.from_config(self.opts, lenient=True))
+                self._caches.setdefault(key, _SaltCache.from_config(self.opts, lenient=True))
             except Error as error:
                 if str(error) != self._last_cause:
                     log.error("jobcache cannot start: %s", error)
                 self._last_cause = str(error)
                 raise
-        self._cache = _caches[key]
+        self._cache = self._caches[key]
         return self._cache

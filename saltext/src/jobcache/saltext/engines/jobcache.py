@@ -1,5 +1,5 @@
 """
-Move spooled writes to the job store as soon as it is back from an outage.
+Ship queued writes to the job store, and note the runners that the master starts.
 
 .. code-block:: yaml
 
@@ -9,15 +9,19 @@ Move spooled writes to the job store as soon as it is back from an outage.
 
 from __future__ import annotations
 
+import contextvars
 import logging
 import os
 import sys
+import threading
 import time
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 sys.path.insert(0, _tree := os.path.realpath(__file__).rsplit(os.sep, 4)[0])  # See ../__init__.py.
 try:
-    from jobcache import Error, UnavailableError
+    from jobcache import UnavailableError
+    from jobcache.saltext.bus import Listener
     from jobcache.saltext.host import Host
 finally:
     sys.path.remove(_tree)
@@ -28,23 +32,41 @@ __opts__: dict[str, Any]
 
 _BUDGET_SECONDS = 5
 
+_Step = Callable[[], bool]  # True if there is more to do at once.
+
+
+def _repeat(step: _Step, what: str, pause: float) -> NoReturn:
+    last_cause = ""
+    while True:
+        try:
+            has_more, last_cause = step(), ""
+            if has_more:
+                continue
+        except UnavailableError:
+            pass  # The library logs the start and the end of an outage.
+        except Exception as error:
+            if str(error) != last_cause:
+                log.error("jobcache cannot %s: %s", what, error)
+            last_cause = str(error)
+        time.sleep(pause)
+
+
+def _repeat_in_thread(step: _Step, what: str, pause: float) -> None:
+    in_loader = contextvars.copy_context().run  # Salt's __opts__ may need the loader's context.
+    threading.Thread(target=lambda: in_loader(_repeat, step, what, pause), daemon=True).start()
+
+
+def _ship(host: Host) -> bool:
+    report = host.cache().drain(_BUDGET_SECONDS)
+    return bool(report["drained"] and not report["finished"])
+
 
 def start(interval: float = 1) -> NoReturn:
     """Look for spooled writes every ``interval`` seconds."""
     if not isinstance(interval, (int, float)) or not interval > 0:
         log.error("jobcache: the engine's interval is %r, not seconds above 0; using 1", interval)
         interval = 1
-    host, last_cause = Host(__opts__), ""
-    while True:
-        try:
-            report = host.cache().drain(_BUDGET_SECONDS)
-            last_cause = ""
-            if report["drained"] and not report["finished"]:
-                continue
-        except UnavailableError:
-            pass  # The library logs the start and the end of an outage.
-        except Error as error:
-            if str(error) != last_cause:
-                log.error("jobcache cannot drain its spool: %s", error)
-            last_cause = str(error)
-        time.sleep(interval)
+    if (listener := Listener(__opts__)).is_needed():
+        _repeat_in_thread(listener.listen, "follow the master's events", 0.1)
+    host = Host(__opts__)
+    _repeat(lambda: _ship(host), "drain its spool", interval)
