@@ -34,6 +34,10 @@ struct Limits {
   int64_t depth = 512;
 };
 
+// When returns, end times and events go through the spool although the store is up. It takes a
+// shipper, so without one they never do.
+enum class WriteBehind { kAuto, kAlways, kNever };
+
 enum class LogLevel { kInfo = 20, kWarning = 30, kError = 40 };
 
 struct Options {
@@ -68,6 +72,9 @@ struct Options {
   // What from_config found wrong, a sentence each. While there is any, expiry refuses to run.
   std::vector<std::string> problems;
   std::string write_problem;  // One that makes storing unsafe: every write fails with it.
+
+  WriteBehind write_behind = WriteBehind::kAuto;
+  bool read_only = false;  // Whatever would change the store or the spool throws kInvalid.
 
   // Reads a Salt configuration, given as a JSON object. Keys that are not jobcache's concern are
   // ignored. A wrong setting keeps its default and is named in `problems`; only text that is no

@@ -75,6 +75,11 @@ constexpr Key kKeys[] = {
      [](Options& o, S s) {
        o.spool_on_outage = s.choice({"spool", "fail"}) == 0;
      }},
+    {"write_behind",
+     [](Options& o, S s) {
+       o.write_behind = static_cast<WriteBehind>(s.choice({"auto", "always", "never"}));
+     }},
+    {"read_only", [](Options& o, S s) { o.read_only = s.flag(); }},
     {"spool_dir", [](Options& o, S s) { o.spool_dir = s.absolute_path(); }},
     {"spool_max_size", set_spool_size},
     {"rules", [](Options& o, S s) { o.rules = rules_of(s); }},
