@@ -38,6 +38,7 @@ int write_returns(Core& core, std::span<const std::string_view> payloads) {
     if (payloads.size() == 1 || has_load.insert(checked.jid()).second) {
       facts.push_back(checked.derived_load(stamp));
     }
+    checked.add_kills(stamp, facts);
     facts.push_back(checked.fact(stamp));
     if (!refusal) refusal = checked.refusal();
   }

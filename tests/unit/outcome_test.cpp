@@ -63,7 +63,8 @@ TEST(Verdicts, StatesAreCountedByResultAndChanges) {
       "no state": {"result": false}}})")
                                  .states;
   EXPECT_EQ(states.ok, 1);
-  EXPECT_EQ(states.changed, 2);
+  EXPECT_EQ(states.changed, 1);
+  EXPECT_EQ(states.pending, 1);
   EXPECT_EQ(states.failed, 1);
 }
 

@@ -35,12 +35,25 @@ struct Job {
   std::string master;     // The master that received the load.
   std::string arguments;  // msgpack; empty if there are none, or over 2 KiB (see Cache::load).
   std::string metadata;   // msgpack; empty if there is none.
+  std::string schedule;   // The name of the schedule that ran it.
 };
 
 struct StateCounts {
   int64_t ok = 0;       // Succeeded and changed nothing.
-  int64_t changed = 0;  // Succeeded with changes, or would change something under test=True.
+  int64_t changed = 0;  // Succeeded with changes.
   int64_t failed = 0;
+  int64_t pending = 0;  // Would change something, but the run was dry.
+};
+
+// What a return's function did with states. Stored numbers.
+enum class RunKind {
+  kUnknown = 0,    // Release 1 stored it, and it was read without its payload.
+  kOther = 1,      // It applied none on a minion.
+  kHighstate = 2,  // It applied the top file, or failed to render it.
+  kSls = 3,        // It applied some other states.
+  kDry = 4,        // Either of these, or an orchestration, with test=True.
+  kShow = 5,       // state.show_*
+  kRefused = 6,    // Another state run was under way.
 };
 
 // A job that a minion reported as running, in answer to saltutil.find_job or saltutil.running.
@@ -66,6 +79,7 @@ struct Return {
   int64_t size = 0;         // The payload's bytes,
   int64_t stored_size = 0;  // and after compression.
   std::string payload;      // The whole return as msgpack; empty unless the call says otherwise.
+  RunKind kind = RunKind::kUnknown;
 };
 
 }  // namespace jobcache

@@ -67,6 +67,10 @@ jobcache_status jobcache_save_load(jobcache_cache* cache, const char* jid, size_
 jobcache_status jobcache_save_minions(jobcache_cache* cache, const char* jid, size_t jid_size,
                                       const char* minions, size_t minions_size, const char* syndic,
                                       size_t syndic_size);
+/* `roster` is a msgpack map: the `minions` that should answer and, if the job is a batch whose
+ * slices share its jid, the whole run's `batch_target`. */
+jobcache_status jobcache_save_roster(jobcache_cache* cache, const char* jid, size_t jid_size,
+                                     const char* roster, size_t roster_size);
 
 /* `added` may be NULL. It is set to 0 if this minion's return was there already. */
 jobcache_status jobcache_save_return(jobcache_cache* cache, const char* payload, size_t size,

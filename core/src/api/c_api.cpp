@@ -9,6 +9,7 @@
 #include "base/json.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
+#include "questions/batch.hpp"
 #include "request/request.hpp"
 
 struct jobcache_cache {
@@ -153,6 +154,14 @@ jobcache_status jobcache_save_minions(jobcache_cache* cache, const char* jid, si
   return c_call(cache, [&](Cache& own) {
     own.save_minions(c_text(jid, jid_size), jobcache::minions_of(c_text(minions, minions_size)),
                      c_text(syndic, syndic_size));
+  });
+}
+
+jobcache_status jobcache_save_roster(jobcache_cache* cache, const char* jid, size_t jid_size,
+                                     const char* roster, size_t roster_size) {
+  return c_call(cache, [&](Cache& own) {
+    jobcache::save_roster(own.core(), c_text(jid, jid_size),
+                          jobcache::Value::checked(c_text(roster, roster_size), "the roster"));
   });
 }
 

@@ -5,10 +5,12 @@
 
 #include "base/json.hpp"
 #include "base/packer.hpp"
+#include "base/sorting.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "facts/privacy.hpp"
 #include "facts/rules.hpp"
+#include "facts/target.hpp"
 
 namespace jobcache {
 namespace {
@@ -66,23 +68,6 @@ LoadSource source_by_shape(Value load, bool has_minions) {
   return forwarded ? LoadSource::kForwarded : LoadSource::kPublished;
 }
 
-// The names in a list target that the master left out of `minions`.
-std::vector<std::string> dropped_names(Value load, std::vector<std::string> minions) {
-  if (load["tgt_type"].text() != "list") return {};
-  const Value target = load["tgt"];
-  std::vector<std::string> names;
-  if (target.is_text()) {
-    for (const std::string_view name : split(target.text(), ',')) names.emplace_back(name);
-  } else {
-    names = target.texts();
-  }
-  std::sort(minions.begin(), minions.end());
-  std::erase_if(names, [&minions](const std::string& name) {
-    return name.empty() || std::binary_search(minions.begin(), minions.end(), name);
-  });
-  return names;
-}
-
 // A return cut down to how it ended.
 std::string with_marker(const Envelope& envelope, const std::string& marker) {
   MapPacker out;
@@ -128,7 +113,8 @@ void take_load(const Options& options, std::string_view jid, std::string_view lo
 
   Roster roster{.minions = minions ? *minions : given["Minions"].texts()};
   if (minions && source == LoadSource::kPublished) {
-    roster.dropped = dropped_names(given, roster.minions);
+    sort_distinct(roster.minions);
+    roster.dropped = dropped_names(given["tgt_type"].text(), given["tgt"].texts(), roster.minions);
   }
   take_roster(options, jid, std::move(roster), stamp, facts);
   facts.push_back(std::move(fact));
@@ -174,12 +160,21 @@ Fact CheckedReturn::fact(Stamp stamp) const {
   draft.remove_secrets(options_, envelope_.has_credentials);
   if (summary_.withheld == Withheld::kByRule) draft.apply(with_marker(envelope_, kWithheldByRule));
   // Taken only of what may be stored: a digest of a short secret could be guessed back.
-  const uint64_t digest = digest_of(draft.changed() ? Envelope(draft.value()) : envelope_);
+  const uint64_t digest = holds_trimmed_value(payload_)
+                              ? trimmed_digest_of(envelope_)
+                              : digest_of(draft.changed() ? Envelope(draft.value()) : envelope_);
   if (summary_.withheld == Withheld::kTooLarge) {
     draft.apply(with_marker(envelope_, concat("[jobcache: not stored: ", payload_.bytes().size(),
                                               " bytes is over max_return_size]")));
   }
   return return_fact(summary_, draft.value().bytes(), digest, stamp);
+}
+
+void CheckedReturn::add_kills(Stamp stamp, std::vector<Fact>& facts) const {
+  for (const std::string& jid : jobs_killed(envelope_)) {
+    if (std::ssize(jid) > options_.limits.id_length) continue;
+    facts.push_back(killed_fact(jid, summary_.minion, stamp));
+  }
 }
 
 Fact CheckedReturn::derived_load(Stamp stamp) const {

@@ -40,6 +40,7 @@ class CheckedReturn {
 
   Fact fact(Stamp stamp) const;
   Fact derived_load(Stamp stamp) const;  // Stands in until the job's real load is known.
+  void add_kills(Stamp stamp, std::vector<Fact>& facts) const;  // To the jobs that it has ended.
 
  private:
   const Options& options_;

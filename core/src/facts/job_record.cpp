@@ -3,49 +3,66 @@
 #include <algorithm>
 #include <iterator>
 
+#include "base/sorting.hpp"
 #include "facts/codec.hpp"
 #include "facts/kinds.hpp"
+#include "facts/run_kind.hpp"
+#include "facts/target.hpp"
 
 namespace jobcache {
 namespace {
 
 using Names = std::vector<std::string>;
 
-void unite(Names& all, Names more) {
-  if (all.empty()) {
-    all = std::move(more);
-  } else if (!more.empty()) {
-    Names both;
-    std::ranges::set_union(all, more, std::back_inserter(both));
-    all = std::move(both);
-  }
+// Sorting is left for the end: a batch has a roster for each of its slices.
+void add_all(Names& all, Names more) {
+  if (all.empty()) return all.swap(more);
+  std::ranges::move(more, std::back_inserter(all));
+}
+
+void settle_order(Names& names) {
+  if (std::ranges::adjacent_find(names, std::greater_equal()) != names.end()) sort_distinct(names);
 }
 
 void add_rosters(JobRecord& record, std::vector<Roster> rosters) {
-  Names dropped;
+  Job& job = record.job;
+  Names unlisted;
   Names syndics;
   Names behind_syndics;
   for (Roster& roster : rosters) {
     if (!roster.syndic.empty()) {
-      unite(syndics, {roster.syndic});
-      unite(behind_syndics, roster.minions);
+      syndics.push_back(roster.syndic);
+      add_all(behind_syndics, roster.minions);
     }
-    unite(record.listed, std::move(roster.minions));
-    unite(dropped, std::move(roster.dropped));
+    add_all(record.listed, std::move(roster.minions));
+    add_all(unlisted, std::move(roster.dropped));
   }
-  const Origin origin = record.job.origin;
-  if (origin == Origin::kScheduled || origin == Origin::kSaltCall) {
-    unite(record.listed, record.job.targets);
+  if (job.origin == Origin::kScheduled || job.origin == Origin::kSaltCall) {
+    add_all(job.target_type.empty() ? unlisted : record.listed, job.targets);
+  }
+  if (job.origin == Origin::kRunner) {
+    add_all(unlisted, record.returns.empty() ? job.targets : Names{record.returns[0].minion});
+  }
+  settle_order(record.listed);
+  if (record.from_release_1 && job.target_type == "compound" && !rosters.empty()) {
+    add_all(unlisted, dropped_names(job.target_type, job.targets, record.listed));
   }
   record.expected = record.listed;
-  unite(record.expected, std::move(dropped));
-  if (origin == Origin::kRunner) unite(record.expected, record.job.targets);
+  add_all(record.expected, std::move(unlisted));
+  settle_order(record.expected);
+
   // A syndic's key makes it match targets, but it answers only if a minion shares its id.
+  settle_order(behind_syndics);
   for (const std::string& syndic : syndics) {
-    if (!std::ranges::binary_search(behind_syndics, syndic) &&
-        !std::ranges::binary_search(record.returns, syndic, {}, &Return::minion)) {
+    if (!std::ranges::binary_search(behind_syndics, syndic) && !record.return_from(syndic)) {
       std::erase(record.expected, syndic);
     }
+  }
+  for (Roster& roster : rosters) {
+    if (roster.batch_target.empty()) continue;
+    record.batch = true;
+    job.targets = std::move(roster.batch_target);
+    job.target_type = std::move(roster.batch_target_type);
   }
 }
 
@@ -63,12 +80,14 @@ JobRecord assemble_one(std::span<const Fact> facts) {
       const Summary summary(fact);
       record.size += summary.integer(kSizeField);
       record.stored_size += summary.integer(kStoredSizeField);
+      if (fact.kind == Kind::kLoad) record.from_release_1 = !summary[kScheduleField];
     }
     if (fact.kind == Kind::kLoad) {
       record.job = job_of(fact);
       record.has_load = true;
     }
     if (fact.kind == Kind::kRoster) rosters.push_back(roster_of(fact));
+    if (auto minion = killed_minion_of(fact)) record.killed.push_back(std::move(*minion));
     if (fact.kind == Kind::kEndTime) record.end_time = end_time_of(fact);
     if (fact.kind == Kind::kNocache) record.nocache = true;
     if (fact.kind == Kind::kConflict && fact.key.empty()) record.reused = true;
@@ -86,6 +105,13 @@ JobRecord assemble_one(std::span<const Fact> facts) {
     record.returns.clear();
     record.conflicting.clear();
   }
+  // A job may finish just before the signal comes.
+  std::erase_if(record.killed, [&](const std::string& minion) {
+    const Return* answer = record.return_from(minion);
+    return answer != nullptr && answer->succeeded;
+  });
+  const RunKind asked = kind_asked(record.job.functions, Value::trusted(record.job.arguments));
+  for (Return& answer : record.returns) answer.kind = kind_within(asked, answer);
   add_rosters(record, std::move(rosters));
   return record;
 }
@@ -97,12 +123,20 @@ std::vector<std::string> JobRecord::missing() const {
   auto next = returns.begin();
   for (const std::string& minion : expected) {
     while (next != returns.end() && next->minion < minion) ++next;
-    if (next == returns.end() || next->minion != minion) out.push_back(minion);
+    if (next != returns.end() && next->minion == minion) continue;
+    if (!std::ranges::binary_search(killed, minion)) out.push_back(minion);
   }
   return out;
 }
 
-bool JobRecord::any_failed() const { return !std::ranges::all_of(returns, &Return::succeeded); }
+const Return* JobRecord::return_from(const std::string& minion) const {
+  const auto found = std::ranges::lower_bound(returns, minion, {}, &Return::minion);
+  return found != returns.end() && found->minion == minion ? &*found : nullptr;
+}
+
+bool JobRecord::any_failed() const {
+  return !killed.empty() || !std::ranges::all_of(returns, &Return::succeeded);
+}
 
 std::vector<JobRecord> assemble(std::span<const Fact> facts, bool partial) {
   std::vector<JobRecord> records;

@@ -19,14 +19,17 @@ struct JobRecord {
   bool reused = false;   // Published again with another function or other arguments.
   bool partial = false;
   bool damaged = false;  // One of the facts that were read could not be trusted, and is left out.
-  Time updated = 0;  // Of its newest fact.
+  bool batch = false;    // Its slices share this jid, and `job` has the whole run's target.
+  bool from_release_1 = false;  // Its load's summary lacks what later releases add.
+  Time updated = 0;             // Of its newest fact.
   std::string end_time;
   std::vector<Return> returns;           // By minion.
   std::vector<std::string> conflicting;  // Minions that sent differing returns.
+  std::vector<std::string> killed;       // Minions whose run of it was ended by a signal.
 
   // What Salt calls Minions: every id in a roster, or the minion that ran a job by itself.
   std::vector<std::string> listed;
-  // Who should answer: `listed`, plus the names that a master dropped from a list target and the
+  // Who should answer: `listed`, plus the names that a master dropped from the target and the
   // master that ran a runner, less each syndic that reported its own minions. Empty: not known.
   std::vector<std::string> expected;
 
@@ -34,7 +37,8 @@ struct JobRecord {
   int64_t size = 0;         // Of the payloads before compression.
   int64_t stored_size = 0;  // Of keys, summaries and payloads as stored.
 
-  std::vector<std::string> missing() const;  // Expected, with no return.
+  std::vector<std::string> missing() const;  // Expected, not killed, and with no return.
+  const Return* return_from(const std::string& minion) const;
   bool complete() const { return !expected.empty() && missing().empty(); }
   bool any_failed() const;
 };

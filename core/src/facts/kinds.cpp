@@ -9,6 +9,7 @@
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "facts/codec.hpp"
+#include "facts/outcome.hpp"
 
 namespace jobcache {
 namespace {
@@ -18,9 +19,20 @@ constexpr std::string_view kOriginNames[] = {"published", "scheduled", "salt-cal
 
 // A load's rank is its source above its time, which fits these bits until the year 38000.
 constexpr int kSourceShift = 60;
-constexpr size_t kLargestSummarisedArguments = 2048;
 
-enum RosterField { kMinionsField = kFirstOwnField, kDroppedField, kSyndicField };
+enum RosterField {
+  kMinionsField = kFirstOwnField,
+  kDroppedField,
+  kSyndicField,
+  kBatchTargetField,
+  kBatchTargetTypeField
+};
+
+// A trimmed copy ranks as if it had come so much later. It is no more, since release 1 would date a
+// conflict by it.
+constexpr Duration kTrimmedDelay = 7 * kDay;
+
+constexpr std::string_view kKilledKey = "killed ";
 
 constexpr int kEndTimeField = kFirstOwnField;
 
@@ -46,6 +58,8 @@ struct LoadFields {
 
   Origin origin(LoadSource source) const {
     if (source == LoadSource::kPublished) return Origin::kPublished;
+    // A schedule with a returner keeps the minion's own jid, and so gets no target.
+    if (id && schedule && !tgt) return Origin::kScheduled;
     // Salt makes whoever ran a job unasked its target.
     if (!id || tgt.bytes() != id.bytes()) return Origin::kForeign;
     if (runs_on_master(fun.text())) return Origin::kRunner;
@@ -108,6 +122,8 @@ Fact load_fact(std::string_view jid, Value load, LoadSource source, Stamp stamp)
   add(kTgtTypeField, fields.tgt_type);
   add(kUserField, fields.user);
   add(kMetadataField, fields.metadata ? fields.metadata : fields.kwargs["metadata"]);
+  summary.numbered(kScheduleField).value(origin == Origin::kScheduled ? fields.schedule : Value());
+  if (origin == Origin::kScheduled && !fields.tgt) add(kRanOnField, fields.id);
   seal(fact, std::move(summary), load.bytes());
   return fact;
 }
@@ -119,12 +135,13 @@ Job job_of(const Fact& load) {
           .started = load.started,
           .origin = origin_numbered(summary.integer(kOriginField)),
           .functions = summary[kFunField].texts(),
-          .targets = summary[kTgtField].texts(),
+          .targets = summary[summary[kRanOnField] ? kRanOnField : kTgtField].texts(),
           .target_type = text_or_json(summary[kTgtTypeField]),
           .user = text_or_json(summary[kUserField]),
           .master = load.master,
           .arguments = std::string(arguments.size() > 0 ? arguments.bytes() : ""),
-          .metadata = std::string(summary[kMetadataField].bytes())};
+          .metadata = std::string(summary[kMetadataField].bytes()),
+          .schedule = text_or_json(summary[kScheduleField])};
 }
 
 Fact roster_fact(std::string_view jid, Roster roster, Stamp stamp) {
@@ -132,13 +149,18 @@ Fact roster_fact(std::string_view jid, Roster roster, Stamp stamp) {
   sort_distinct(roster.dropped);
   const std::string minions = Packer().texts(roster.minions).take();
   const std::string dropped = Packer().texts(roster.dropped).take();
-  const uint64_t digest = hash(minions, hash(dropped, hash(roster.syndic)));
+  uint64_t digest = hash(minions, hash(dropped, hash(roster.syndic)));
+  for (const std::string& target : roster.batch_target) digest = hash(target, digest);
   Fact fact = new_fact(Space::kJobs, Kind::kRoster, jid, hex(digest), stamp);
   fact.digest = digest;
   MapPacker summary;
   summary.numbered(kMinionsField).raw(minions);
   if (!roster.dropped.empty()) summary.numbered(kDroppedField).raw(dropped);
   if (!roster.syndic.empty()) summary.numbered(kSyndicField).text(roster.syndic);
+  if (!roster.batch_target.empty()) {
+    summary.numbered(kBatchTargetField).texts(roster.batch_target);
+    summary.numbered(kBatchTargetTypeField).text(roster.batch_target_type);
+  }
   seal(fact, std::move(summary));
   return fact;
 }
@@ -146,12 +168,14 @@ Fact roster_fact(std::string_view jid, Roster roster, Stamp stamp) {
 Roster roster_of(const Fact& roster) {
   const Summary summary(roster);
   return {summary[kMinionsField].texts(), summary[kDroppedField].texts(),
-          std::string(summary[kSyndicField].text())};
+          std::string(summary[kSyndicField].text()), summary[kBatchTargetField].texts(),
+          std::string(summary[kBatchTargetTypeField].text())};
 }
 
 Fact return_fact(const Return& summary, std::string_view payload, uint64_t digest, Stamp stamp) {
   Fact fact = new_fact(Space::kJobs, Kind::kReturn, summary.jid, summary.minion, stamp);
   fact.digest = digest;
+  if (is_trimmed(digest)) fact.rank += kTrimmedDelay;
   MapPacker fields;
   const auto add = [&fields](ReturnField field, int64_t number) {
     if (number != 0) fields.numbered(field).integer(number);
@@ -161,9 +185,11 @@ Fact return_fact(const Return& summary, std::string_view payload, uint64_t diges
   add(kFailedField, summary.succeeded ? 0 : 1);
   add(kRetcodeField, summary.retcode);
   add(kStatesOkField, summary.states.ok);
-  add(kStatesChangedField, summary.states.changed);
+  add(kStatesChangedField, summary.states.changed + summary.states.pending);
   add(kStatesFailedField, summary.states.failed);
   add(kWithheldField, static_cast<int>(summary.withheld));
+  add(kRunKindField, static_cast<int>(summary.kind));
+  add(kStatesPendingField, summary.states.pending);
   if (!summary.sightings.empty()) {
     Packer& sightings = fields.numbered(kSightingsField).map(summary.sightings.size());
     for (const Sighting& seen : summary.sightings) sightings.text(seen.jid).integer(seen.pid);
@@ -174,21 +200,27 @@ Fact return_fact(const Return& summary, std::string_view payload, uint64_t diges
 
 Return return_of(const Fact& fact) {
   const Summary summary(fact);
-  Return out{.jid = fact.job,
-             .minion = fact.key,
-             .functions = summary[kFunctionsField].texts(),
-             .succeeded = summary.integer(kFailedField) == 0,
-             .retcode = summary.integer(kRetcodeField),
-             .states = {summary.integer(kStatesOkField), summary.integer(kStatesChangedField),
-                        summary.integer(kStatesFailedField)},
-             .withheld = static_cast<Withheld>(summary.integer(kWithheldField)),
-             .master = fact.master,
-             .time = fact.time,
-             .size = summary.integer(kSizeField),
-             .stored_size = summary.integer(kStoredSizeField),
-             .payload = payload_of(fact)};
+  const int64_t pending = summary.integer(kStatesPendingField);
+  Return out{
+      .jid = fact.job,
+      .minion = fact.key,
+      .functions = summary[kFunctionsField].texts(),
+      .succeeded = summary.integer(kFailedField) == 0,
+      .retcode = summary.integer(kRetcodeField),
+      .states = {summary.integer(kStatesOkField), summary.integer(kStatesChangedField) - pending,
+                 summary.integer(kStatesFailedField), pending},
+      .withheld = static_cast<Withheld>(summary.integer(kWithheldField)),
+      .master = fact.master,
+      .time = fact.time,
+      .size = summary.integer(kSizeField),
+      .stored_size = summary.integer(kStoredSizeField),
+      .payload = payload_of(fact),
+      .kind = static_cast<RunKind>(summary.integer(kRunKindField))};
   for (const auto& [jid, pid] : summary[kSightingsField].entries()) {
     out.sightings.push_back({std::string(jid.text()), pid.integer_or(0)});
+  }
+  if (out.kind == RunKind::kUnknown && out.withheld == Withheld::kNo && !out.payload.empty()) {
+    judge(Envelope(Value::trusted(out.payload)), out);
   }
   return out;
 }
@@ -227,12 +259,23 @@ Fact claim_fact(std::string_view jid, Time time) {
   return fact;
 }
 
+Fact killed_fact(std::string_view jid, std::string_view minion, Stamp stamp) {
+  return marker_fact(Kind::kClaim, jid, concat(kKilledKey, minion).substr(0, JOBCACHE_MAX_NAME),
+                     stamp);
+}
+
+std::optional<std::string> killed_minion_of(const Fact& fact) {
+  if (fact.kind != Kind::kClaim || !fact.key.starts_with(kKilledKey)) return std::nullopt;
+  return fact.key.substr(kKilledKey.size());
+}
+
 std::optional<Fact> conflict_between(const Fact& offered, int64_t rank, uint64_t digest) {
   if (offered.space != Space::kJobs || offered.digest == digest) return std::nullopt;
   const bool two_publishes = offered.kind == Kind::kLoad &&
                              source_of(offered.rank) == LoadSource::kPublished &&
                              source_of(rank) == LoadSource::kPublished;
   if (offered.kind != Kind::kReturn && !two_publishes) return std::nullopt;
+  if (is_trimmed(offered.digest) != is_trimmed(digest)) return std::nullopt;
   // Both rank by their time, and the conflict dates from the later, whichever arrived first.
   return conflict_fact(offered.job, offered.key, {std::max(offered.rank, rank), {}});
 }

@@ -25,6 +25,8 @@ Origin origin_of(Value load_or_return, LoadSource source);
 Fact load_fact(std::string_view jid, Value load, LoadSource source, Stamp stamp);
 Job job_of(const Fact& load);
 
+inline constexpr size_t kLargestSummarisedArguments = 2048;
+
 // The fields of a load's summary: msgpack as Salt gave it, and absent where Salt gave none.
 enum LoadField {
   kOriginField = 2,
@@ -34,21 +36,28 @@ enum LoadField {
   kTgtTypeField,
   kUserField,
   kMetadataField,
-  kFunArgsField,  // Only where there is no `arg`.
+  kFunArgsField,   // Only where there is no `arg`.
+  kScheduleField,  // nil if there is none; absent from what release 1 stored.
+  kRanOnField,     // The minion, where a schedule's return names no target.
 };
 
 // Rosters: keyed by their contents, so all distinct ones are kept.
 struct Roster {
   std::vector<std::string> minions;  // Sorted.
-  std::vector<std::string> dropped;  // Named in a list target, but unknown to the master. Sorted.
+  std::vector<std::string> dropped;  // Meant by the target, but not sent the job. Sorted.
   std::string syndic;                // Who reported it, if not a master of this store.
+  // Set if the job is a batch whose slices share its jid: the whole run's target.
+  std::vector<std::string> batch_target;
+  std::string batch_target_type;
 };
 Fact roster_fact(std::string_view jid, Roster roster, Stamp stamp);
 Roster roster_of(const Fact& roster);
 
-// Returns: the earliest wins. `digest` tells a repeat from a conflict.
+// Returns: the earliest wins, but a whole one beats a trimmed copy. `digest` tells a repeat from a
+// conflict.
 Fact return_fact(const Return& summary, std::string_view payload, uint64_t digest, Stamp stamp);
-Return return_of(const Fact& fact);  // With the payload, if the fact was read with it.
+// With the payload, if the fact was read with it. What release 1 stored is then judged again.
+Return return_of(const Fact& fact);
 
 // The fields of a return's summary. Those that would be 0 or empty are left out.
 enum ReturnField {
@@ -56,10 +65,12 @@ enum ReturnField {
   kFailedField,
   kRetcodeField,
   kStatesOkField,
-  kStatesChangedField,
+  kStatesChangedField,  // With the pending ones, as release 1 counts.
   kStatesFailedField,
   kSightingsField,  // {jid: pid}
   kWithheldField,
+  kRunKindField,  // Absent only from what release 1 stored.
+  kStatesPendingField,
 };
 
 // End times: the latest wins. Throws kInvalid if `text` is not a time.
@@ -70,6 +81,10 @@ std::string end_time_of(const Fact& end_time);
 Fact conflict_fact(std::string_view jid, std::string_view minion, Stamp stamp);
 Fact nocache_fact(std::string_view jid, Stamp stamp);
 Fact claim_fact(std::string_view jid, Time time);
+
+// A claim that a minion's run of a job was killed, derived from the return that says so.
+Fact killed_fact(std::string_view jid, std::string_view minion, Stamp stamp);
+std::optional<std::string> killed_minion_of(const Fact& fact);
 
 // The conflict that `offered` shows by meeting an incumbent of this rank and digest, if any.
 std::optional<Fact> conflict_between(const Fact& offered, int64_t rank, uint64_t digest);

@@ -3,7 +3,9 @@
 
 #include <functional>
 #include <jobcache/job.hpp>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/value.hpp"
 
@@ -13,17 +15,30 @@ namespace jobcache {
 struct Envelope {
   explicit Envelope(Value payload);
 
-  Value jid, id, fun, user, value, retcode, success, out;
+  Value jid, id, fun, user, arguments, value, retcode, success, out;
   bool has_credentials = false;
 };
 
-// Fills functions, succeeded, retcode, states and sightings.
+// What the function gave, without the wrapping that a runner or salt-ssh puts around it.
+Value result_of(const Envelope& envelope);
+
+// Fills functions, succeeded, retcode, kind, states and sightings.
 void judge(const Envelope& envelope, Return& summary);
+
+// The jids of the jobs that a return of saltutil.kill_job, or of its like, says that it has ended.
+bool kills_jobs(std::string_view function);
+std::vector<std::string> jobs_killed(const Envelope& envelope);
 
 // Equal for two deliveries of one return, whatever each master added to it.
 uint64_t digest_of(const Envelope& envelope);
 
-enum class StateResult { kOk, kChanged, kFailed };
+// In a cluster a peer learns of a return from an event, in which Salt replaces large values with
+// VALUE_TRIMMED. Such a copy has a digest that says so.
+bool holds_trimmed_value(Value payload);
+uint64_t trimmed_digest_of(const Envelope& envelope);
+bool is_trimmed(uint64_t digest);
+
+enum class StateResult { kOk, kPending, kChanged, kFailed };
 bool is_state_key(std::string_view key);  // module_|-id_|-name_|-function
 
 // Visits the states of a state run, of an orchestration, or of each of several functions.

@@ -57,11 +57,6 @@ std::string other_results(Value results) {
   return count > 0 ? Packer().array(count).raw(others.bytes()).take() : "";
 }
 
-Value unwrapped(const Envelope& envelope) {
-  const Value inner = runs_on_master(envelope.fun.text()) ? envelope.value["return"] : Value();
-  return inner ? inner : envelope.value;
-}
-
 }  // namespace
 
 std::string StateReport::id() const { return std::string(KeyParts(key).id); }
@@ -90,7 +85,7 @@ ResultParts::ResultParts(std::string_view payload) {
   for (const auto& [number, state] : numbered) states.push_back(state);
 
   if (states.empty()) {
-    rest = unwrapped(envelope).bytes();
+    rest = result_of(envelope).bytes();
   } else if (envelope.fun.is(Value::Type::kArray)) {
     rest = other_results(envelope.value);
   }

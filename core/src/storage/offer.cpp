@@ -107,7 +107,8 @@ void Offers::describe(const Fact& fact, jobcache_columns& columns) {
     columns.succeeded = summary.integer(kFailedField) == 0 ? 1 : 0;
     columns.retcode = summary.integer(kRetcodeField);
     columns.states_ok = summary.integer(kStatesOkField);
-    columns.states_changed = summary.integer(kStatesChangedField);
+    columns.states_changed =
+        summary.integer(kStatesChangedField) - summary.integer(kStatesPendingField);
     columns.states_failed = summary.integer(kStatesFailedField);
   }
 }

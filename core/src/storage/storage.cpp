@@ -11,6 +11,7 @@
 #include "facts/codec.hpp"
 #include "facts/kinds.hpp"
 #include "storage/channel.hpp"
+#include "storage/damage.hpp"
 #include "storage/fork_guard.hpp"
 #include "storage/order.hpp"
 
@@ -159,11 +160,14 @@ std::vector<jobcache_receipt> Storage::put(std::span<const Fact> facts) {
 
 Facts Storage::read(const ReadQuery& query) {
   if (query.jobs.empty()) return {};
+  std::vector<std::string> skipped;
   Facts out = parts_->gather(
-      query.payloads, [&](Store& store) { return store.read(query); },
+      query.payloads,
+      [&](Store& store) { return read_noting_damage(store, query, parts_->log, skipped); },
       [&](Store& spool) {
         return !spool.read({query.space, query.jobs}).empty();
       });
+  out.damaged.insert(out.damaged.end(), skipped.begin(), skipped.end());
   std::vector<Fact> conflicts = settle(out.facts);
   if (!conflicts.empty() && (query.kinds & kinds(Kind::kConflict)) != 0) {
     append(out.facts, std::move(conflicts));

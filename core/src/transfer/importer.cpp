@@ -80,6 +80,9 @@ void Importer::add_return(std::string_view payload, Stamp stamp, bool derive_loa
   Fact fact = checked.fact(stamp);
   if (derive_load) add_derived_load(checked, stamp);
   add(std::move(fact));
+  std::vector<Fact> kills;
+  checked.add_kills(stamp, kills);
+  for (Fact& kill : kills) add(std::move(kill));
   if (const auto refusal = checked.refusal()) skip("a result", *refusal);
 }
 

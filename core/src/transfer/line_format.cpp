@@ -10,6 +10,7 @@
 #include "config/setting.hpp"
 #include "events/intake.hpp"
 #include "facts/codec.hpp"
+#include "facts/run_kind.hpp"
 #include "transfer/walk.hpp"
 
 namespace jobcache {
@@ -38,6 +39,9 @@ void describe_roster(const Fact& fact, MapPacker& line) {
   line["minions"].texts(roster.minions);
   if (!roster.dropped.empty()) line["dropped"].texts(roster.dropped);
   if (!roster.syndic.empty()) line["syndic"].text(roster.syndic);
+  if (roster.batch_target.empty()) return;
+  line["batch_target"].texts(roster.batch_target);
+  line["batch_target_type"].text(roster.batch_target_type);
 }
 
 void describe_return(const Return& answer, uint64_t digest, MapPacker& line) {
@@ -53,6 +57,8 @@ void describe_return(const Return& answer, uint64_t digest, MapPacker& line) {
   withheld["states_ok"].integer(answer.states.ok);
   withheld["states_changed"].integer(answer.states.changed);
   withheld["states_failed"].integer(answer.states.failed);
+  if (answer.states.pending > 0) withheld["states_pending"].integer(answer.states.pending);
+  if (answer.kind > RunKind::kOther) withheld["run"].string(name_of(answer.kind));
   line["withheld"].raw(withheld.take());
 }
 
@@ -85,7 +91,10 @@ class ExportedLine {
     if (kind == Kind::kLoad) import_load(jid, stamp);
     if (kind == Kind::kRoster) {
       importer_.add_roster(
-          jid, {names("minions"), names("dropped"), std::string(line_["syndic"].text())}, stamp);
+          jid,
+          {names("minions"), names("dropped"), std::string(line_["syndic"].text()),
+           line_["batch_target"].texts(), std::string(line_["batch_target_type"].text())},
+          stamp);
     }
     if (kind == Kind::kConflict) {
       if (line_["minion"]) check_id(text("minion"), "minion id", limits_);
@@ -192,7 +201,9 @@ class ExportedLine {
         static_cast<Withheld>(1 + choice(withheld["reason"], "reason", kWithheldNames));
     answer.succeeded = line_["succeeded"].boolean().value_or(answer.succeeded);
     answer.retcode = number("retcode");
-    answer.states = {number("states_ok"), number("states_changed"), number("states_failed")};
+    answer.states = {number("states_ok"), number("states_changed"), number("states_failed"),
+                     number("states_pending")};
+    answer.kind = kind_named(withheld["run"].text());
     const uint64_t digest = digest_in(withheld);
     importer_.add_derived_load(checked, stamp);
     importer_.add(return_fact(answer, answer.payload, digest, stamp));

@@ -1,0 +1,141 @@
+#include "questions/records.hpp"
+
+#include <algorithm>
+
+#include "base/sorting.hpp"
+#include "facts/codec.hpp"
+#include "facts/kinds.hpp"
+#include "facts/outcome.hpp"
+#include "facts/run_kind.hpp"
+#include "questions/batch.hpp"
+
+namespace jobcache {
+namespace {
+
+// A return's outcome is in its summary, which has a checksum of its own. So that a verdict stays
+// quick on the largest jobs, only so many of their payloads are checked too.
+constexpr size_t kMostPayloadsChecked = 500;
+constexpr int64_t kMostBytesChecked = 8 << 20;
+
+constexpr size_t kMostReturnsSearchedForKills = 100'000;
+constexpr size_t kMostSearchedOfMinion = 1000;
+
+Facts read_payloads(Storage& storage, const std::string& jid, Kind kind,
+                    std::span<const std::string> keys = {}) {
+  return storage.read({Space::kJobs, {&jid, 1}, kinds(kind), kinds(kind), keys});
+}
+
+// Release 1 kept no schedule's name, and took a schedule with a returner for foreign.
+void complete_schedule(Storage& storage, JobRecord& record) {
+  for (const Fact& load : read_payloads(storage, record.job.jid, Kind::kLoad).facts) {
+    const std::string payload = payload_of(load);
+    Job job = job_of(load_fact(load.job, Value::trusted(payload), source_of(load.rank),
+                               {load.time, load.master}));
+    if (job.origin != Origin::kScheduled) return;
+    job.started = record.job.started;
+    record.job = std::move(job);
+    if (record.expected.empty()) record.expected = record.job.targets;
+  }
+}
+
+// Salt tells a returner of a runner's arguments only inside its return.
+void complete_runner(Storage& storage, JobRecord& record) {
+  if (record.returns.empty()) return;
+  Return& answer = record.returns.front();
+  if (!record.job.arguments.empty() && answer.kind != RunKind::kUnknown) return;
+  record.partial |= with_payloads(storage, {&answer, 1}, [&](Return& whole) {
+    const Value arguments = Value::trusted(whole.payload)["return"]["fun_args"];
+    if (arguments.size() > 0 && arguments.bytes().size() <= kLargestSummarisedArguments) {
+      record.job.arguments = arguments.bytes();
+    }
+    whole.payload = {};
+    answer = std::move(whole);
+  });
+}
+
+// Release 1 did not mark a killed job, so the newest returns of those who are missing are searched.
+void find_kills(Storage& storage, JobRecord& record) {
+  const std::vector<std::string> missing = record.missing();
+  if (missing.empty() || record.nocache) return;
+  const size_t limit =
+      std::clamp<size_t>(kMostReturnsSearchedForKills / missing.size(), 1, kMostSearchedOfMinion);
+  for (const Fact& fact : storage.history({.keys = missing, .limit = limit}).facts) {
+    if (fact.time < record.job.started) continue;
+    const Return answer = return_of(fact);
+    if (std::ranges::none_of(answer.functions, kills_jobs)) continue;
+    with_payloads(storage, {&answer, 1}, [&](const Return& whole) {
+      for (const std::string& jid : jobs_killed(Envelope(Value::trusted(whole.payload)))) {
+        if (jid == record.job.jid) record.killed.push_back(whole.minion);
+      }
+    });
+  }
+  sort_distinct(record.killed);
+}
+
+void check_payloads(Storage& storage, JobRecord& record) {
+  std::vector<std::string> keys = {""};  // The load's.
+  int64_t bytes = 0;
+  for (const Return& answer : record.returns) {
+    if (keys.size() > kMostPayloadsChecked) break;
+    if (bytes + answer.stored_size > kMostBytesChecked) continue;
+    bytes += answer.stored_size;
+    keys.push_back(answer.minion);
+  }
+  const Kinds both = kinds(Kind::kLoad, Kind::kReturn);
+  const Facts read = storage.read({Space::kJobs, {&record.job.jid, 1}, both, both, keys});
+  record.damaged |= !read.damaged.empty();
+}
+
+}  // namespace
+
+bool judge_again(Storage& storage, std::span<Return> returns,
+                 const std::function<bool(const Return&)>& wanted) {
+  std::vector<Return> old;
+  std::ranges::copy_if(returns, std::back_inserter(old), [&](const Return& answer) {
+    return answer.kind == RunKind::kUnknown && answer.withheld == Withheld::kNo && wanted(answer);
+  });
+  return with_payloads(storage, old, [&](Return& whole) {
+    Return& answer = *std::ranges::lower_bound(returns, whole.minion, {}, &Return::minion);
+    whole.payload = {};
+    answer = std::move(whole);
+  });
+}
+
+void complete(Storage& storage, JobRecord& record) {
+  const Origin origin = record.job.origin;
+  if (origin == Origin::kRunner) return complete_runner(storage, record);
+  if (!record.from_release_1) return;
+  if (origin == Origin::kScheduled || origin == Origin::kForeign)
+    complete_schedule(storage, record);
+  // Only salt-ssh publishes without a list of minions.
+  if (origin == Origin::kPublished && record.listed.empty()) {
+    record.partial |= judge_again(storage, record.returns, &Return::succeeded);
+  }
+}
+
+std::vector<JobRecord> read_for_verdict(Storage& storage, std::span<const std::string> jids) {
+  Facts read = storage.read({.jobs = jids});
+  sort_distinct(read.damaged);
+  std::vector<JobRecord> records;
+  records.reserve(jids.size());
+  for (const std::string& jid : jids) {
+    const auto own = std::ranges::equal_range(read.facts, jid, {}, &Fact::job);
+    JobRecord& record = records.emplace_back(
+        own.empty() ? JobRecord{.job = {.jid = jid}, .partial = read.partial}
+                    : std::move(assemble({own.begin(), own.end()}, read.partial).front()));
+    record.damaged |= std::ranges::binary_search(read.damaged, jid);
+    record.known |= record.damaged;
+    if (!record.known) continue;
+
+    complete(storage, record);
+    record.partial |= judge_again(storage, record.returns,
+                                  [](const Return& answer) { return answer.states.changed > 0; });
+    if (record.partial) continue;
+    if (record.from_release_1) find_kills(storage, record);
+    if (record.batch) add_the_dead(storage, record);
+    if (!record.damaged && record.missing().empty()) check_payloads(storage, record);
+  }
+  return records;
+}
+
+}  // namespace jobcache
