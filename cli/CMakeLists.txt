@@ -3,7 +3,8 @@ find_path(YAML_CPP_INCLUDE_DIR yaml-cpp/parser.h REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/cli/parser\\.cpp$")
-add_executable(jobcache ${sources})
+# The core's objects are named because nothing refers to a file that only registers a question.
+add_executable(jobcache ${sources} $<TARGET_OBJECTS:jobcache_objects>)
 target_include_directories(jobcache PRIVATE .)
 target_include_directories(jobcache SYSTEM PRIVATE ${YAML_CPP_INCLUDE_DIR})
 target_link_libraries(jobcache PRIVATE jobcache_conformance jobcache_bench jobcache_internal)

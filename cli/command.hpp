@@ -1,57 +1,26 @@
 // A subcommand, described as data. Parsing, --help, the man page and completion all come from this.
 #pragma once
 
-#include <jobcache/cache.hpp>
-#include <map>
+#include <functional>
+#include <jobcache/ask.hpp>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
+#include "base/packer.hpp"
+#include "base/registered.hpp"
+#include "base/request.hpp"
 #include "output.hpp"
 
 namespace jobcache::cli {
 
-enum Exit {
-  kFine = 0,
-  kFailure = 1,     // A minion or a check failed, or the job has a conflict.
-  kWrongUse = 2,    // Usage, configuration or input.
-  kIncomplete = 3,  // Minions are missing or not known. Outranks kFailure.
-  kUnknownJid = 4,
-  kUnreachable = 5,  // Also an answer from the spool alone.
-};
-
-struct Parameter {
-  std::string name;   // "--since" for an option, "JID" for a positional.
-  std::string value;  // What an option takes, such as "TIME"; empty for a flag.
-  std::string help;
-  bool repeats = false;
-  bool required = false;
-
-  bool is_option() const { return name.starts_with('-'); }
-};
-
-// What the user gave, by Parameter::name. A malformed value throws kInvalid, naming the parameter.
-class Arguments {
- public:
-  using Values = std::map<std::string, std::vector<std::string>, std::less<>>;
-  explicit Arguments(Values values) : values_(std::move(values)) {}
-
-  bool has(std::string_view name) const;
-  std::optional<std::string> text(std::string_view name) const;
-  std::vector<std::string> texts(std::string_view name) const;
-  std::optional<int64_t> count(std::string_view name) const;
-  std::optional<Duration> duration(std::string_view name) const;
-
- private:
-  Values values_;
-};
+using enum Exit;
 
 // Where the settings come from: --url, -c, JOBCACHE_URL or /etc/salt.
 class Setup {
  public:
   Setup(std::optional<std::string> url, std::optional<std::string> config_dir,
-        std::vector<std::string> plugin_dirs);
+        std::vector<std::string> plugin_dirs, Output& output);
 
   // The master's configuration as JSON, with Salt's defaults and root_dir applied; for a URL, just
   // that URL.
@@ -75,22 +44,20 @@ class Setup {
   std::optional<std::string> url_;
   std::optional<std::string> config_dir_;
   std::vector<std::string> plugin_dirs_;
+  std::function<void(LogLevel, const std::string&)> log_;
 };
 
-// A thrown Error is printed, and its code becomes the exit status (kFailed: kUnreachable).
+// Most are made from questions (see printer.hpp). Any other is a Registered<Command>. A thrown
+// Error is printed, and its code becomes the exit status (kFailed: kUnreachable).
 struct Command {
   std::string name;
   std::string summary;   // One line.
   std::string examples;  // Lines for the end of --help.
   std::vector<Parameter> parameters;
-  Exit (*run)(const Setup& setup, const Arguments& arguments, Output& output);
-  bool offers_prometheus = false;
+  std::function<Exit(const Setup& setup, const Request& request, Output& output)> run;
+  std::vector<std::string> formats = {"table", "json", "yaml"};  // What --out takes.
 };
 
-// In the order that --help lists them.
-std::vector<Command> all_commands();
-
-// Those that every command takes, before or after its name.
-std::vector<Parameter> global_options();
+const std::vector<Command>& all_commands();  // Sorted by name.
 
 }  // namespace jobcache::cli

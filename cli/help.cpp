@@ -1,6 +1,5 @@
 #include "help.hpp"
 
-#include <algorithm>
 #include <utility>
 
 #include "base/text.hpp"
@@ -11,7 +10,6 @@ namespace {
 
 using Terms = std::vector<std::pair<std::string, std::string>>;  // Each with its meaning.
 
-constexpr size_t kPageWidth = 80;
 constexpr std::string_view kPurpose = "the job cache for Salt masters";
 constexpr std::string_view kSynopsis = "[--url URL | -c DIR] [--out FORMAT] COMMAND ...";
 constexpr std::string_view kSettings =
@@ -32,16 +30,12 @@ Terms exit_statuses() {
           {"5", "The store is unreachable or refused, or the answer is partial"}};
 }
 
-std::string spelling(const Parameter& parameter) {
-  return concat(parameter.name, parameter.value.empty() ? "" : " ", parameter.value);
-}
-
 std::string synopsis(const Command& command) {
   std::string text = concat("jobcache ", command.name, " [options]");
   for (const Parameter& parameter : command.parameters) {
-    if (parameter.is_option() && !parameter.required) continue;
-    const std::string word = concat(spelling(parameter), parameter.repeats ? "..." : "");
-    text += parameter.required ? concat(" ", word) : concat(" [", word, "]");
+    if (parameter.use == Parameter::kOption) continue;
+    const std::string word = concat(parameter.placeholder, parameter.repeats() ? "..." : "");
+    text += parameter.use == Parameter::kRequired ? concat(" ", word) : concat(" [", word, "]");
   }
   return text;
 }
@@ -49,43 +43,16 @@ std::string synopsis(const Command& command) {
 Terms terms_of(const std::vector<Parameter>& parameters) {
   Terms terms;
   for (const Parameter& parameter : parameters) {
-    const std::string_view letter = short_form(parameter.name);
+    const bool valued = parameter.use == Parameter::kOption && !parameter.placeholder.empty();
     terms.emplace_back(
-        concat(letter, letter.empty() ? "" : ", ", spelling(parameter)),
-        concat(parameter.help, parameter.repeats && parameter.is_option() ? " (repeatable)" : ""));
+        join(forms_of(parameter), ", ") + (valued ? " " + parameter.placeholder : ""),
+        parameter.help + (valued && parameter.repeats() ? " (repeatable)" : ""));
   }
   return terms;
 }
 
-Terms global_terms(bool offers_prometheus) {
-  std::vector<Parameter> options = global_options();
-  for (Parameter& option : options) {
-    if (offers_prometheus && option.name == "--out") option.help += "; also prometheus";
-  }
-  return terms_of(options);
-}
-
-std::string section(std::string_view title, const Terms& terms) {
-  if (terms.empty()) return "";
-  size_t margin = 0;
-  for (const auto& term : terms) margin = std::max(margin, term.first.size() + 4);
-  std::string text = concat("\n", title, ":\n");
-  for (const auto& [term, meaning] : terms) {
-    std::string line = concat("  ", term);
-    for (const std::string_view word : split(meaning, ' ')) {
-      if (line.size() > margin && line.size() + 1 + word.size() > kPageWidth) {
-        text += std::exchange(line, "") + "\n";
-      }
-      line.resize(std::max(margin, line.size() + 1), ' ');
-      line += word;
-    }
-    text += line + "\n";
-  }
-  return text;
-}
-
 std::string examples_section(std::string_view examples) {
-  std::string text = examples.empty() ? "" : "\nExamples:\n";
+  std::string text = "Examples:\n";
   for (const std::string_view line : split(examples, '\n')) {
     text += concat(line.empty() || line.starts_with("  ") ? "" : "  ", line, "\n");
   }
@@ -126,33 +93,23 @@ std::string bash_options(const std::vector<Parameter>& parameters) {
   std::string all;
   std::string valued;
   for (const Parameter& parameter : parameters) {
-    if (!parameter.is_option()) continue;
-    const std::string_view letter = short_form(parameter.name);
-    const std::string forms = concat(letter, letter.empty() ? "" : " ", parameter.name, " ");
+    if (parameter.use != Parameter::kOption) continue;
+    const std::string forms = join(forms_of(parameter), " ") + " ";
     all += forms;
-    if (!parameter.value.empty()) valued += forms;
+    if (!parameter.placeholder.empty()) valued += forms;
   }
   return concat("options+='", all, "' valued+='", valued, "'");
 }
 
 }  // namespace
 
-std::string help() {
-  Terms commands;
-  for (const Command& command : all_commands())
-    commands.emplace_back(command.name, command.summary);
-  return concat("jobcache: ", kPurpose, "\n\nUsage: jobcache ", kSynopsis, "\n",
-                section("Commands", commands),
-                section("Options, before or after the command", global_terms(false)), "\n",
-                kSettings, section("Exit status", exit_statuses()), examples_section(kExamples),
+std::string help(const Command* command) {
+  if (command != nullptr) return usage(command) + examples_section(command->examples);
+  std::string text = concat(usage(nullptr), kSettings, "\nExit status:\n");
+  for (const auto& [status, meaning] : exit_statuses())
+    text += concat("  ", status, "  ", meaning, "\n");
+  return concat(text, "\n", examples_section(kExamples),
                 "\n'jobcache COMMAND --help' describes a command.\n");
-}
-
-std::string help(const Command& command) {
-  return concat(command.summary, "\n\nUsage: ", synopsis(command), "\n",
-                section("Arguments", terms_of(command.parameters)),
-                section("Global options", global_terms(command.offers_prometheus)),
-                examples_section(command.examples));
 }
 
 std::string man_page() {
@@ -162,7 +119,7 @@ std::string man_page() {
       "\n.SH DESCRIPTION\nReads and maintains the jobs and returns that Salt masters keep with\n"
       ".BR \"master_job_cache: jobcache\" .\n.PP\n",
       roff(kSettings), ".SH OPTIONS\nThese may stand before or after the command.\n",
-      roff_terms(global_terms(false)), ".SH COMMANDS\n");
+      roff_terms(terms_of(global_options(nullptr))), ".SH COMMANDS\n");
   for (const Command& command : all_commands()) {
     text += concat(".SS ", roff(synopsis(command)), "\n", roff(command.summary), "\n",
                    roff_terms(terms_of(command.parameters)), roff_examples(command.examples));
@@ -181,15 +138,15 @@ std::string bash_completion() {
   std::string cases;
   for (const Command& command : all_commands()) {
     names += command.name + " ";
-    cases += concat("    ", command.name, ") ", bash_options(command.parameters),
-                    command.offers_prometheus ? " formats+=' prometheus'" : "", " ;;\n");
+    cases += concat("    ", command.name, ") ", bash_options(command.parameters), " formats='",
+                    join(command.formats, " "), "' ;;\n");
   }
   return concat(R"sh(# Bash completion for jobcache.
 _jobcache() {
   local current=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]}
   local command='' options='' valued=' ' formats='table json yaml' i
   local commands=' )sh",
-                names, "'\n  ", bash_options(global_options()), R"sh(
+                names, "'\n  ", bash_options(global_options(nullptr)), R"sh(
   for ((i = 1; i < COMP_CWORD; i++)); do
     if [[ $commands == *" ${COMP_WORDS[i]} "* && $valued != *" ${COMP_WORDS[i - 1]} "* ]]; then
       command=${COMP_WORDS[i]}

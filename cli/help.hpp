@@ -7,8 +7,7 @@
 
 namespace jobcache::cli {
 
-std::string help();
-std::string help(const Command& command);
+std::string help(const Command* command);  // Without one, of the whole program.
 std::string man_page();
 std::string bash_completion();
 

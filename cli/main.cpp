@@ -1,9 +1,11 @@
 #include <malloc.h>
 
+#include <algorithm>
 #include <csignal>
 #include <exception>
 
 #include "base/text.hpp"
+#include "base/units.hpp"
 #include "command.hpp"
 #include "help.hpp"
 #include "parser.hpp"
@@ -12,18 +14,6 @@ namespace jobcache::cli {
 namespace {
 
 constexpr int kClosedPipe = 128 + SIGPIPE;  // As a shell reports it for any other command.
-
-Format format_of(const CommandLine& line) {
-  const std::string name = line.arguments.text("--out").value_or("table");
-  const bool prometheus = line.command && line.command->offers_prometheus;
-  if (name == "table") return Format::kTable;
-  if (name == "json") return Format::kJson;
-  if (name == "yaml") return Format::kYaml;
-  if (name == "prometheus" && prometheus) return Format::kPrometheus;
-  throw Error(Error::kInvalid,
-              concat("--out takes table, json", prometheus ? ", yaml or" : " or",
-                     prometheus ? " prometheus" : " yaml", ", not ", in_quotes(name)));
-}
 
 // The build asks for the man page and the completion script, which it installs.
 std::optional<std::string> generated_file(const std::vector<std::string>& words) {
@@ -39,23 +29,31 @@ Exit run(const std::vector<std::string>& words, Output& output) {
     return kFine;
   }
   const CommandLine line = parse(words);
-  const Arguments& arguments = line.arguments;
-  if (arguments.has("--help")) {
-    output.verbatim(line.command ? help(*line.command) : help());
+  const std::vector<Parameter> options = global_options(line.command);
+  const Request globals(options, Value::trusted(line.globals), 0);
+  if (globals.flag("help")) {
+    output.verbatim(help(line.command));
     return kFine;
   }
-  if (arguments.has("--version")) {
+  if (globals.flag("version")) {
     output.line(concat("jobcache ", version()));
     return kFine;
   }
-  if (!line.command) {
-    output.note(help());
+  if (line.command == nullptr) {
+    output.note(help(nullptr));
     return kWrongUse;
   }
-  output = Output(format_of(line));
-  const Setup setup(arguments.text("--url"), arguments.text("--config-dir"),
-                    arguments.texts("--plugin-dir"));
-  return line.command->run(setup, arguments, output);
+  const std::string format = globals.text("out").value_or("table");
+  if (std::ranges::count(line.command->formats, format) == 0) {
+    throw Error(Error::kInvalid,
+                concat("--out takes ", formats_text(line.command), ", not ", in_quotes(format)));
+  }
+  output = Output(format);
+  const Setup setup(globals.text("url"), globals.text("config_dir"), globals.texts("plugin_dir"),
+                    output);
+  const Request request(line.command->parameters, Value::trusted(line.arguments), system_time(),
+                        Request::kOfCommand);
+  return line.command->run(setup, request, output);
 }
 
 Exit exit_for(const Error& error) {
@@ -70,10 +68,10 @@ Exit exit_for(const Error& error) {
 }
 
 int run_and_report(const std::vector<std::string>& words) {
-  Output output(Format::kTable);
+  Output output;
   std::optional<int> status;
   try {
-    status = run(words, output);
+    status = static_cast<int>(run(words, output));
     output.progress_done();
     output.flush();
   } catch (const ClosedPipe&) {
@@ -81,10 +79,10 @@ int run_and_report(const std::vector<std::string>& words) {
     return status.value_or(kClosedPipe);
   } catch (const Error& error) {
     output.note(concat("jobcache: ", error.what()));
-    return exit_for(error);
+    return static_cast<int>(exit_for(error));
   } catch (const std::exception& error) {
     output.note(concat("jobcache: ", error.what()));
-    return kUnreachable;
+    return static_cast<int>(kUnreachable);
   }
   return *status;
 }

@@ -82,14 +82,15 @@ void fit(const std::vector<Column>& columns, std::vector<size_t>& widths, size_t
 
 }  // namespace
 
-Output::Output(Format format) : format_(format), terminal_(isatty(STDOUT_FILENO) != 0) {
+Output::Output(std::string format)
+    : format_(std::move(format)), terminal_(isatty(STDOUT_FILENO) != 0) {
   const char* no_colour = std::getenv("NO_COLOR");
   colours_ = is_capable_terminal(STDOUT_FILENO) && (no_colour == nullptr || *no_colour == '\0');
 }
 
 void Output::row(std::string_view msgpack) {
   const Value value = Value::trusted(msgpack);
-  verbatim(format_ == Format::kYaml ? "---\n" + to_yaml(value) : to_json(value) + "\n");
+  verbatim(format_ == "yaml" ? "---\n" + to_yaml(value) : to_json(value) + "\n");
 }
 
 void Output::line(const std::vector<Cell>& cells) {
@@ -181,13 +182,6 @@ void Output::progress(std::string_view label, int64_t done, int64_t total) {
 
 void Output::progress_done() {
   if (std::exchange(bar_drawn, 0) != 0) write_all(STDERR_FILENO, kWipeLine);
-}
-
-std::string with_commas(int64_t number) {
-  std::string text = std::to_string(number);
-  const size_t sign = number < 0 ? 1 : 0;
-  for (size_t end = text.size(); end > sign + 3; end -= 3) text.insert(end - 3, ",");
-  return text;
 }
 
 }  // namespace jobcache::cli

@@ -10,8 +10,6 @@
 
 namespace jobcache::cli {
 
-enum class Format { kTable, kJson, kYaml, kPrometheus };
-
 // Shown only on a terminal, and never under NO_COLOR.
 enum class Colour { kNone, kGreen, kRed, kYellow, kDim, kBold };
 
@@ -38,10 +36,10 @@ struct ClosedPipe {};
 // For one thread. Standard output is buffered, unless it is a terminal.
 class Output {
  public:
-  explicit Output(Format format);
+  explicit Output(std::string format = "table");
 
-  Format format() const { return format_; }
-  bool for_people() const { return format_ == Format::kTable; }
+  const std::string& format() const { return format_; }  // As --out names it.
+  bool for_people() const { return format_ == "table"; }
 
   // For programs: one msgpack value, as a line of JSON or a YAML document.
   void row(std::string_view msgpack);
@@ -65,12 +63,10 @@ class Output {
  private:
   void append(const Cell& cell);
 
-  Format format_;
+  std::string format_;
   bool terminal_;
   bool colours_;
   std::string buffer_;
 };
-
-std::string with_commas(int64_t number);  // 4,997
 
 }  // namespace jobcache::cli

@@ -1,4 +1,7 @@
-// The only file that includes CLI11, which is slow to compile.
+// The only file that includes CLI11, which is slow to compile. It reads the options and lays out
+// the help. The other words are kept from it, because any of them may be a minion's id: it would
+// take
+// "[a,b]" for a list and "++" for the end of a subcommand, and repeat a password in an error.
 #include "parser.hpp"
 
 #include <CLI/App.hpp>
@@ -11,6 +14,7 @@ namespace jobcache::cli {
 namespace {
 
 using Words = std::vector<std::string>;
+using Values = std::map<std::string, Words>;  // By command_spelling().
 
 [[noreturn]] void refuse(const std::string& problem, const std::string& command) {
   throw Error(Error::kInvalid,
@@ -21,31 +25,41 @@ bool looks_like_option(const std::string& word) {
   return word.size() > 1 && word[0] == '-' && (word[1] < '0' || word[1] > '9');
 }
 
+void add_parameters(CLI::App& app, const std::vector<Parameter>& parameters, const char* group) {
+  for (const Parameter& parameter : parameters) {
+    const bool repeatable = parameter.repeats() && parameter.use == Parameter::kOption;
+    const std::string forms = join(forms_of(parameter), ",");
+    CLI::Option* option = parameter.placeholder.empty()
+                              ? app.add_flag(forms)->disable_flag_override()
+                              : app.add_option(forms)->take_all();
+    option->description(parameter.help + (repeatable ? " (repeatable)" : ""))->group(group);
+    if (parameter.use == Parameter::kOption) {
+      option->type_name(parameter.placeholder);
+    } else {
+      option->required(parameter.use == Parameter::kRequired)
+          ->expected(1, parameter.repeats() ? -1 : 1)
+          ->option_text(" ");
+    }
+  }
+}
+
 // Adds the options among `words` to `values`, and returns the other words. Without a `command`, it
-// stops at the first of those. Positionals are kept from CLI11, which would take "[a,b]" for a
-// list.
-Words take_options(const Words& words, const std::vector<Parameter>& parameters,
-                   const std::string& command, Arguments::Values& values) {
+// stops at the first of those.
+Words take_options(const Words& words, std::vector<Parameter> parameters,
+                   const std::string& command, Values& values) {
+  std::erase_if(parameters, [](const Parameter& each) { return each.use != Parameter::kOption; });
   CLI::App app;
   app.set_help_flag();
   app.allow_extras()->prefix_command(command.empty());
-  std::vector<std::string_view> names;
-  for (const Parameter& parameter : parameters) {
-    if (!parameter.is_option()) continue;
-    names.push_back(parameter.name);
-    const std::string forms = concat(short_form(parameter.name), ",", parameter.name);
-    if (parameter.value.empty()) {
-      app.add_flag(forms)->disable_flag_override();
-    } else {
-      app.add_option(forms)->type_name(parameter.value)->take_all();
-    }
-  }
+  add_parameters(app, parameters, "Options");
   try {
     app.parse(Words(words.rbegin(), words.rend()));
   } catch (const CLI::ParseError& error) {
     refuse(printable(error.what()), command);
   }
+  Words known;
   for (const CLI::Option* option : app.get_options()) {
+    known.push_back(option->get_name());
     for (const std::string& value : option->results()) values[option->get_name()].push_back(value);
   }
 
@@ -58,6 +72,7 @@ Words take_options(const Words& words, const std::vector<Parameter>& parameters,
     }
     if (!options_ended && looks_like_option(word)) {
       const std::string name = word.substr(0, word.find('='));  // Its value may be a password.
+      const std::vector<std::string_view> names(known.begin(), known.end());
       refuse(concat("unknown option ", in_quotes(name), suggestion(name, names)), command);
     }
     rest.push_back(word);
@@ -66,12 +81,16 @@ Words take_options(const Words& words, const std::vector<Parameter>& parameters,
   return rest;
 }
 
-void take_positionals(const Words& words, const Command& command, Arguments::Values& values) {
+void take_positionals(const Words& words, const Command& command, Values& values) {
   auto next = words.begin();
   for (const Parameter& parameter : command.parameters) {
-    if (parameter.is_option()) continue;
-    while (next != words.end() && (parameter.repeats || !values.contains(parameter.name))) {
-      values[parameter.name].push_back(*next++);
+    if (parameter.use == Parameter::kOption) continue;
+    while (next != words.end() &&
+           (parameter.repeats() || !values.contains(parameter.placeholder))) {
+      values[parameter.placeholder].push_back(*next++);
+    }
+    if (parameter.use == Parameter::kRequired && !values.contains(parameter.placeholder)) {
+      refuse(concat(parameter.placeholder, " is required"), command.name);
     }
   }
   if (next == words.end()) return;
@@ -80,10 +99,9 @@ void take_positionals(const Words& words, const Command& command, Arguments::Val
   refuse(concat("unexpected argument ", in_quotes(*next)), command.name);
 }
 
-Command command_called(const std::string& name) {
-  const std::vector<Command> commands = all_commands();
+const Command& command_called(const std::string& name) {
   std::vector<std::string_view> names;
-  for (const Command& command : commands) {
+  for (const Command& command : all_commands()) {
     if (command.name == name) return command;
     names.push_back(command.name);
   }
@@ -91,39 +109,87 @@ Command command_called(const std::string& name) {
   refuse(concat("unknown command ", in_quotes(name), suggestion(name, names)), "");
 }
 
+std::string packed_values(const std::vector<Parameter>& parameters, const Values& values) {
+  MapPacker arguments;
+  for (const Parameter& parameter : parameters) {
+    const auto given = values.find(command_spelling(parameter));
+    if (given == values.end()) continue;
+    const Words& words = given->second;
+    if (parameter.placeholder.empty()) {
+      arguments[parameter.name].boolean(true);
+    } else if (parameter.type == Parameter::kNames) {
+      arguments[parameter.name].text(join(words, ","));
+    } else if (parameter.repeats()) {
+      arguments[parameter.name].texts(words);
+    } else if (words.size() == 1 || parameter.name == "out") {  // So that an alias may set --out.
+      arguments[parameter.name].text(words.back());
+    } else {
+      throw Error(Error::kInvalid, concat(given->first, " may be given only once"));
+    }
+  }
+  return arguments.take();
+}
+
 }  // namespace
 
-std::string_view short_form(std::string_view option) {
-  if (option == "--config-dir") return "-c";
-  return option == "--help" ? "-h" : "";
+std::string formats_text(const Command* command) {
+  const Words formats = command != nullptr ? command->formats : Command().formats;
+  return concat(join({formats.begin(), formats.end() - 1}, ", "), " or ", formats.back());
+}
+
+std::vector<Parameter> global_options(const Command* command) {
+  return {
+      {"url", Parameter::kText, "URL", "The store to use, in place of a master's configuration"},
+      {"config_dir", Parameter::kText, "DIR",
+       "The folder of Salt's master configuration (default: /etc/salt)"},
+      {"out", Parameter::kText, "FORMAT", formats_text(command) + " (default: table)"},
+      {"plugin_dir", Parameter::kTexts, "DIR", "Look for plugins here first"},
+      {"help", Parameter::kFlag, "", "Show the help"},
+      {"version", Parameter::kFlag, "", "Show the version"},
+  };
+}
+
+Words forms_of(const Parameter& parameter) {
+  if (parameter.name == "config_dir") return {"-c", "--config-dir"};
+  return parameter.name == "help" ? Words{"-h", "--help"} : Words{command_spelling(parameter)};
+}
+
+std::string usage(const Command* command) {
+  CLI::App app(command != nullptr ? command->summary + "\n" : "The job cache for Salt masters\n",
+               command != nullptr ? "jobcache " + command->name : "jobcache");
+  app.set_help_flag();
+  app.get_formatter()->column_width(25);
+  app.get_formatter()->label("Positionals", "Arguments");
+  app.get_formatter()->label("SUBCOMMAND", "COMMAND");
+  if (command != nullptr) {
+    add_parameters(app, command->parameters, "Options");
+  } else {
+    for (const Command& each : all_commands()) {
+      app.require_subcommand(1)->add_subcommand(each.name, each.summary)->group("Commands");
+    }
+  }
+  add_parameters(app, global_options(command), "Global options, before or after the command");
+  return app.help();
 }
 
 CommandLine parse(const Words& words) {
-  Arguments::Values values;
-  std::vector<Parameter> parameters = global_options();
-  Words rest = take_options(words, parameters, "", values);
+  Values values;
+  const std::vector<Parameter> globals = global_options(nullptr);
+  Words rest = take_options(words, globals, "", values);
   if (!rest.empty() && rest.front() == "help") {
     values["--help"];
     rest.erase(rest.begin());
   }
-  if (rest.empty()) return {std::nullopt, Arguments(std::move(values))};
+  if (rest.empty()) return {nullptr, packed_values(globals, values)};
 
-  Command command = command_called(rest.front());
+  const Command& command = command_called(rest.front());
+  std::vector<Parameter> parameters = globals;
   parameters.insert(parameters.end(), command.parameters.begin(), command.parameters.end());
   rest = take_options({rest.begin() + 1, rest.end()}, parameters, command.name, values);
   if (!values.contains("--help") && !values.contains("--version")) {
     take_positionals(rest, command, values);
-    for (const Parameter& parameter : parameters) {
-      const auto given = values.find(parameter.name);
-      if (given == values.end()) {
-        if (parameter.required) refuse(concat(parameter.name, " is required"), command.name);
-      } else if (given->second.size() > 1 && !parameter.repeats && !parameter.value.empty() &&
-                 parameter.name != "--out") {  // The last --out wins, so that an alias may set one.
-        refuse(concat(parameter.name, " may be given only once"), command.name);
-      }
-    }
   }
-  return {std::move(command), Arguments(std::move(values))};
+  return {&command, packed_values(globals, values), packed_values(command.parameters, values)};
 }
 
 }  // namespace jobcache::cli

@@ -3,26 +3,20 @@
 #include <cstdlib>
 
 #include "base/json.hpp"
-#include "base/packer.hpp"
 #include "base/text.hpp"
 #include "command.hpp"
 #include "config/master_config.hpp"
 
 namespace jobcache::cli {
-namespace {
-
-void log_to_standard_error(LogLevel level, const std::string& message) {
-  const char* label = level == LogLevel::kWarning ? "warning: " : "";
-  Output(Format::kTable).note(concat("jobcache: ", label, message));
-}
-
-}  // namespace
 
 Setup::Setup(std::optional<std::string> url, std::optional<std::string> config_dir,
-             std::vector<std::string> plugin_dirs)
+             std::vector<std::string> plugin_dirs, Output& output)
     : url_(std::move(url)),
       config_dir_(std::move(config_dir)),
-      plugin_dirs_(std::move(plugin_dirs)) {
+      plugin_dirs_(std::move(plugin_dirs)),
+      log_([&output](LogLevel level, const std::string& message) {
+        output.note(concat("jobcache: ", level == LogLevel::kWarning ? "warning: " : "", message));
+      }) {
   if (url_ && config_dir_) throw Error(Error::kInvalid, "give --url or -c, not both");
   // An unset shell variable must not lead to some other store.
   if (url_ == "") throw Error(Error::kInvalid, "--url is empty");
@@ -52,7 +46,7 @@ Options Setup::unchecked_options() const {
   Options options = Options::from_config(config());
   options.plugin_dirs.insert(options.plugin_dirs.begin(), plugin_dirs_.begin(), plugin_dirs_.end());
   options.must_exist = true;
-  options.log = log_to_standard_error;
+  options.log = log_;
   return options;
 }
 
@@ -69,7 +63,7 @@ Options Setup::options_for(std::string url) const {
   } else {
     options.plugin_dirs = plugin_dirs_;
     options.must_exist = true;
-    options.log = log_to_standard_error;
+    options.log = log_;
   }
   options.url = std::move(url);
   options.spool_dir.clear();

@@ -7,7 +7,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 # The folders of core/src, lowest first. "." is the files that lie beside them.
-LAYERS = "base facts config storage . request events questions upkeep transfer health api".split()
+LAYERS = "base facts config storage . events questions upkeep transfer health api".split()
 
 
 def includes(file: Path) -> list[str]:

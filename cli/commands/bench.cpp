@@ -95,21 +95,21 @@ bool report_troubles(const Result& result, Output& output) {
   return result.lost == 0;
 }
 
-Exit run_bench(const Setup& setup, const Arguments& arguments, Output& output) {
+Exit run_bench(const Setup& setup, const Request& request, Output& output) {
   bench::Settings settings;
-  settings.writers = arguments.count("--writers").value_or(settings.writers);
-  settings.minions = arguments.count("--minions").value_or(settings.minions);
-  settings.batch = arguments.count("--batch").value_or(settings.batch);
-  settings.duration = arguments.duration("--duration").value_or(settings.duration);
+  settings.writers = request.count("writers").value_or(settings.writers);
+  settings.minions = request.count("minions").value_or(settings.minions);
+  settings.batch = request.count("batch").value_or(settings.batch);
+  settings.duration = request.duration("duration").value_or(settings.duration);
   settings.check();
   std::vector<bench::Workload> workloads;
-  for (const std::string& name : arguments.texts("--workload")) {
+  for (const std::string& name : request.texts("workload")) {
     workloads.push_back(bench::workload_named(name));
   }
   if (workloads.empty()) workloads = bench::all_workloads();
 
   std::vector<Options> stores;
-  for (const std::string& url : arguments.texts("URL")) {
+  for (const std::string& url : request.texts("stores")) {
     bench::require_empty_store(stores.emplace_back(setup.options_for(url)));
   }
 #ifndef NDEBUG
@@ -134,22 +134,20 @@ Exit run_bench(const Setup& setup, const Arguments& arguments, Output& output) {
   return sound ? kFine : kFailure;
 }
 
+const Registered<Command> kBenchCommand(
+    {"bench",
+     "Measure how fast empty stores take and give back a made-up fleet's returns",
+     "jobcache bench file:///var/tmp/bench sqlite:///var/tmp/bench.db\n"
+     "jobcache bench postgresql://salt@db.example.com/scratch --writers 8 --minions 5000\n"
+     "jobcache bench file:///var/tmp/bench --workload mixed --duration 5m",
+     {{"stores", Parameter::kTexts, "URL", "A new or empty store", Parameter::kRequired},
+      {"workload", Parameter::kTexts, "NAME",
+       "ping, highstate, scheduled, reads or mixed (default: all)"},
+      {"writers", Parameter::kCount, "N", "Processes that write, like worker_threads (default: 2)"},
+      {"minions", Parameter::kCount, "N", "Minions in the fleet (default: 1000)"},
+      {"batch", Parameter::kCount, "N", "Returns in one write (default: 1, as in a master)"},
+      {"duration", Parameter::kDuration, "DURATION", "Of each workload (default: 3s)"}},
+     run_bench});
+
 }  // namespace
-
-Command bench_command() {
-  return {
-      "bench",
-      "Measure how fast empty stores take and give back a made-up fleet's returns",
-      "jobcache bench file:///var/tmp/bench sqlite:///var/tmp/bench.db\n"
-      "jobcache bench postgresql://salt@db.example.com/scratch --writers 8 --minions 5000\n"
-      "jobcache bench file:///var/tmp/bench --workload mixed --duration 5m",
-      {{.name = "URL", .help = "A new or empty store", .repeats = true, .required = true},
-       {"--workload", "NAME", "ping, highstate, scheduled, reads or mixed (default: all)", true},
-       {"--writers", "N", "Processes that write, like worker_threads (default: 2)"},
-       {"--minions", "N", "Minions in the fleet (default: 1000)"},
-       {"--batch", "N", "Returns in one write (default: 1, as in a master)"},
-       {"--duration", "DURATION", "Of each workload (default: 3s)"}},
-      run_bench};
-}
-
 }  // namespace jobcache::cli

@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "base/packer.hpp"
 #include "base/text.hpp"
 #include "command.hpp"
 #include "conformance/conformance.hpp"
@@ -55,11 +54,11 @@ void print_promise(Output& output, const std::string& sentence,
   output.flush();
 }
 
-Exit check_plugin(const Setup& setup, const Arguments& arguments, Output& output) {
-  const Duration patience = arguments.duration("--timeout").value_or(conformance::kPatience);
+Exit check_plugin(const Setup& setup, const Request& request, Output& output) {
+  const Duration patience = request.duration("timeout").value_or(conformance::kPatience);
   if (patience <= 0) throw Error(Error::kInvalid, "--timeout must be more than 0");
-  const conformance::Trial trial(setup.options_for(*arguments.text("URL")), patience);
-  const auto promises = chosen_promises(trial.role(), arguments.texts("--only"));
+  const conformance::Trial trial(setup.options_for(*request.text("store")), patience);
+  const auto promises = chosen_promises(trial.role(), request.texts("only"));
 
   int64_t kept = 0;
   int64_t broken = 0;
@@ -87,17 +86,17 @@ Exit check_plugin(const Setup& setup, const Arguments& arguments, Output& output
   return broken == 0 ? kFine : kFailure;
 }
 
+const Registered<Command> kCheckPluginCommand(
+    {"check-plugin",
+     "Hold a store or a sink to every promise of the plugin ABI",
+     "jobcache check-plugin --plugin-dir build lmdb:///tmp/scratch\n"
+     "jobcache check-plugin redis://localhost/9 --only erase",
+     {{"store", Parameter::kText, "URL", "A new or empty store that nothing else uses",
+       Parameter::kRequired},
+      {"only", Parameter::kTexts, "WORDS", "Try only the promises that have these words"},
+      {"timeout", Parameter::kDuration, "DURATION",
+       "A promise that takes longer is broken (default: 2m)"}},
+     check_plugin});
+
 }  // namespace
-
-Command check_plugin_command() {
-  return {"check-plugin",
-          "Hold a store or a sink to every promise of the plugin ABI",
-          "jobcache check-plugin --plugin-dir build lmdb:///tmp/scratch\n"
-          "jobcache check-plugin redis://localhost/9 --only erase",
-          {{.name = "URL", .help = "A new or empty store that nothing else uses", .required = true},
-           {"--only", "WORDS", "Try only the promises that have these words", true},
-           {"--timeout", "DURATION", "A promise that takes longer is broken (default: 2m)"}},
-          check_plugin};
-}
-
 }  // namespace jobcache::cli

@@ -1,12 +1,10 @@
-#include "health/doctor.hpp"
-
 #include <algorithm>
+#include <jobcache/setup.hpp>
 
 #include "base/json.hpp"
-#include "base/packer.hpp"
 #include "base/text.hpp"
-#include "command.hpp"
 #include "config/check.hpp"
+#include "printer.hpp"
 
 namespace jobcache::cli {
 namespace {
@@ -21,7 +19,7 @@ DoctorReport whole_checkup(const Setup& setup) {
   } catch (const Error&) {
     options.reset();  // check_config says why.
   }
-  if (options) report = examine_master(std::move(*options), Value::trusted(config));
+  if (options) report = examine_master(std::move(*options), config);
 
   std::vector<Diagnosis> first;
   const ConfigFindings found = check_config(setup);
@@ -41,39 +39,29 @@ DoctorReport whole_checkup(const Setup& setup) {
   return report;
 }
 
-Exit run_doctor(const Setup& setup, const Arguments& /*arguments*/, Output& output) {
-  const Cell statuses[] = {
-      {"ok", Colour::kGreen}, {"warning", Colour::kYellow}, {"problem", Colour::kRed}};
-  const DoctorReport report = whole_checkup(setup);
+Exit run_doctor(const Setup& setup, const Request& /*request*/, Output& output) {
   std::vector<std::vector<Cell>> rows;
-  for (const Diagnosis& finding : report.findings) {
-    const Cell& status = statuses[finding.status];
-    if (output.for_people()) {
-      rows.push_back({status, {finding.check}, {finding.message}});
-      continue;
-    }
-    MapPacker row;
-    row["check"].string(finding.check);
-    row["status"].string(status.text);
-    row["message"].text(finding.message);
-    output.row(row.take());
-  }
-  if (output.for_people()) output.table({{}, {}, {}}, rows);
-  if (report.unreachable) return kUnreachable;
-  const auto problems =
-      std::ranges::count(report.findings, Diagnosis::kProblem, &Diagnosis::status);
-  return problems > 0 ? kFailure : kFine;
+  const Exit exit = tell_findings(
+      whole_checkup(setup), {[&](std::string_view bytes) {
+        if (!output.for_people()) return output.row(bytes);
+        const Value row = Value::trusted(bytes);
+        const std::string status = text_of(row["status"]);
+        const Colour colour = status == "ok"        ? Colour::kGreen
+                              : status == "warning" ? Colour::kYellow
+                                                    : Colour::kRed;
+        rows.push_back({{status, colour}, {text_of(row["check"])}, {text_of(row["message"])}});
+      }});
+  output.table({{}, {}, {}}, rows);
+  return exit;
 }
+
+const Registered<Command> kDoctorCommand(
+    {"doctor",
+     "Check a master's whole set-up, and say how to mend each finding",
+     "sudo jobcache doctor\n"
+     "jobcache doctor --url redis://cache.example.com --out json",
+     {},
+     run_doctor});
 
 }  // namespace
-
-Command doctor_command() {
-  return {"doctor",
-          "Check a master's whole set-up, and say how to mend each finding",
-          "sudo jobcache doctor\n"
-          "jobcache doctor --url redis://cache.example.com --out json",
-          {},
-          run_doctor};
-}
-
 }  // namespace jobcache::cli

@@ -1,11 +1,10 @@
 #include "base/text.hpp"
 #include "command.hpp"
-#include "request/request.hpp"
 
 namespace jobcache::cli {
 namespace {
 
-Exit drain(const Setup& setup, const Arguments& /*arguments*/, Output& output) {
+Exit drain(const Setup& setup, const Request& /*request*/, Output& output) {
   Options options = setup.options();
   if (options.spool_dir.empty()) {
     throw Error(
@@ -35,21 +34,23 @@ Exit drain(const Setup& setup, const Arguments& /*arguments*/, Output& output) {
     }
     if (!total.finished) output.line({{"Some still wait; see 'jobcache stats'.", Colour::kYellow}});
   } else {
-    output.row(row_of(total));
+    MapPacker row;
+    row["drained"].integer(total.drained);
+    row["rejected"].integer(total.rejected);
+    row["finished"].boolean(total.finished);
+    output.row(row.take());
   }
   if (!total.finished) return kUnreachable;
   return total.rejected > 0 ? kFailure : kFine;
 }
 
+const Registered<Command> kDrainCommand(
+    {"drain",
+     "Move what was spooled in an outage to the store and the mirrors",
+     "jobcache drain\n"
+     "jobcache -c /etc/salt drain --out json",
+     {},
+     drain});
+
 }  // namespace
-
-Command drain_command() {
-  return {"drain",
-          "Move what was spooled in an outage to the store and the mirrors",
-          "jobcache drain\n"
-          "jobcache -c /etc/salt drain --out json",
-          {},
-          drain};
-}
-
 }  // namespace jobcache::cli

@@ -1,12 +1,13 @@
-#include "base/packer.hpp"
+#include <jobcache/setup.hpp>
+
+#include "base/store_url.hpp"
 #include "base/text.hpp"
 #include "command.hpp"
-#include "storage/loader.hpp"
 
 namespace jobcache::cli {
 namespace {
 
-Exit list_plugins(const Setup& setup, const Arguments& /*arguments*/, Output& output) {
+Exit list_plugins(const Setup& setup, const Request& /*request*/, Output& output) {
   const std::vector<std::string> folders = setup.options_for("").plugin_dirs;
   std::vector<std::vector<Cell>> rows;
   std::vector<std::string> errors;
@@ -14,15 +15,14 @@ Exit list_plugins(const Setup& setup, const Arguments& /*arguments*/, Output& ou
     MapPacker row;
     row["name"].text(name);
     try {
-      const Plugin plugin = load_plugin(name, folders);
-      const char* kind = plugin.is_sink() ? "sink" : "store";
-      const char* description = plugin.slots.description;
+      const PluginInfo plugin = plugin_info(name, folders);
+      const char* kind = plugin.is_sink ? "sink" : "store";
       row["kind"].text(kind);
-      row["abi"].integer(plugin.slots.abi_version);
-      row["description"].text(description);
+      row["abi"].integer(plugin.abi);
+      row["description"].text(plugin.description);
       row["path"].text(plugin.path);
       row["error"].nil();
-      rows.push_back({{name}, {kind}, {description}, {plugin.path, Colour::kDim}});
+      rows.push_back({{name}, {kind}, {plugin.description}, {plugin.path, Colour::kDim}});
     } catch (const Error& error) {
       for (const char* unknown : {"kind", "abi", "description", "path"}) row[unknown].nil();
       row["error"].text(error.what());
@@ -44,43 +44,38 @@ Exit list_plugins(const Setup& setup, const Arguments& /*arguments*/, Output& ou
   return errors.empty() ? kFine : kFailure;
 }
 
-Exit print_schema(const Setup& setup, const Arguments& arguments, Output& output) {
-  const std::string given = *arguments.text("NAME");
+Exit print_schema(const Setup& setup, const Request& request, Output& output) {
+  const std::string given = *request.text("name");
   const bool is_url = given.find("://") != std::string::npos;
-  const Plugin plugin = load_plugin(plugin_name_for(is_url ? given : given + "://"),
-                                    setup.options_for("").plugin_dirs);
-  const char* schema = plugin.slots.schema ? plugin.slots.schema() : nullptr;
-  if (schema == nullptr) {
+  const PluginInfo plugin = plugin_info(plugin_name_for(is_url ? given : given + "://"),
+                                        setup.options_for("").plugin_dirs);
+  if (!plugin.schema) {
     throw Error(Error::kInvalid, concat("the ", plugin.name, " plugin has no schema to print"));
   }
   if (output.for_people()) {
-    output.verbatim(schema);
+    output.verbatim(*plugin.schema);
   } else {
     MapPacker row;
     row["name"].text(plugin.name);
-    row["schema"].text(schema);
+    row["schema"].text(*plugin.schema);
     output.row(row.take());
   }
   return kFine;
 }
 
+const Registered<Command> kPluginsCommand({"plugins",
+                                           "List the backends and sinks, and why any fails to load",
+                                           "jobcache plugins\n"
+                                           "jobcache plugins --plugin-dir ./build",
+                                           {},
+                                           list_plugins});
+
+const Registered<Command> kSchemaCommand(
+    {"schema",
+     "Print the statements that create or migrate a backend's store",
+     "jobcache schema postgres | psql salt",
+     {{"name", Parameter::kText, "NAME", "A plugin, such as postgres", Parameter::kRequired}},
+     print_schema});
+
 }  // namespace
-
-Command plugins_command() {
-  return {"plugins",
-          "List the backends and sinks, and why any fails to load",
-          "jobcache plugins\n"
-          "jobcache plugins --plugin-dir ./build",
-          {},
-          list_plugins};
-}
-
-Command schema_command() {
-  return {"schema",
-          "Print the statements that create or migrate a backend's store",
-          "jobcache schema postgres | psql salt",
-          {{.name = "NAME", .help = "A plugin, such as postgres", .required = true}},
-          print_schema};
-}
-
 }  // namespace jobcache::cli

@@ -1,6 +1,5 @@
 #include <unistd.h>
 
-#include "base/packer.hpp"
 #include "base/secret_url.hpp"
 #include "base/text.hpp"
 #include "command.hpp"
@@ -29,8 +28,8 @@ Exit check(const Setup& setup, Output& output) {
   return kFine;
 }
 
-Exit salt_config(const Setup& setup, const Arguments& arguments, Output& output) {
-  if (arguments.has("--check")) return check(setup, output);
+Exit salt_config(const Setup& setup, const Request& request, Output& output) {
+  if (request.flag("check")) return check(setup, output);
 
   MapPacker settings;
   settings["master_job_cache"].text("jobcache");
@@ -63,16 +62,14 @@ Exit salt_config(const Setup& setup, const Arguments& arguments, Output& output)
   return kFine;
 }
 
+const Registered<Command> kSaltConfigCommand(
+    {"salt-config",
+     "Print the master settings that make this jobcache the job cache",
+     "jobcache salt-config > /etc/salt/master.d/jobcache.conf\n"
+     "jobcache salt-config --url sqlite:///var/cache/salt/master/jobs.db\n"
+     "jobcache salt-config --check",
+     {{"check", Parameter::kFlag, "", "Validate the present configuration instead"}},
+     salt_config});
+
 }  // namespace
-
-Command salt_config_command() {
-  return {"salt-config",
-          "Print the master settings that make this jobcache the job cache",
-          "jobcache salt-config > /etc/salt/master.d/jobcache.conf\n"
-          "jobcache salt-config --url sqlite:///var/cache/salt/master/jobs.db\n"
-          "jobcache salt-config --check",
-          {{"--check", "", "Validate the present configuration instead"}},
-          salt_config};
-}
-
 }  // namespace jobcache::cli

@@ -2,10 +2,12 @@
 
 #include <unistd.h>
 
+#include <jobcache/setup.hpp>
+
 #include "base/json.hpp"
+#include "base/store_url.hpp"
 #include "base/text.hpp"
 #include "config/master_config.hpp"
-#include "storage/loader.hpp"
 
 namespace jobcache::cli {
 namespace {
@@ -31,7 +33,7 @@ void check_settings(const Setup& setup, ConfigFindings& findings) {
   options.log = nullptr;
   for (const std::string& mirror : std::exchange(options.mirrors, {})) {
     try {
-      load_plugin(plugin_name_for(mirror), options.plugin_dirs);
+      plugin_info(plugin_name_for(mirror), options.plugin_dirs);
     } catch (const Error& error) {
       findings.problems.push_back(concat("a mirror cannot be used: ", error.what()));
     }

@@ -5,11 +5,7 @@
 #include <algorithm>
 
 #include "base/json.hpp"
-#include "base/text.hpp"
-#include "base/units.hpp"
 #include "print/terminal.hpp"
-#include "questions/result.hpp"
-#include "questions/status.hpp"
 
 namespace jobcache::cli {
 namespace {
@@ -27,27 +23,23 @@ std::string argument_text(Value argument) {
   return text;
 }
 
-std::string counts_text(const StateCounts& states) {
-  return concat(with_commas(states.failed), " failed, ", with_commas(states.changed), " changed, ",
-                with_commas(states.ok), " unchanged");
-}
-
-void print_report(Output& output, const StateReport& state) {
-  Cell result{"ok", Colour::kGreen};
-  if (state.result == StateResult::kFailed) result = {"failed", Colour::kRed};
-  if (state.result == StateResult::kChanged) {
-    // Under test=True nothing has changed yet.
-    const bool pending = state.fields["result"].is(Value::Type::kNil);
-    result = {pending ? "pending" : "changed", Colour::kYellow};
-  }
-  const bool notable = state.result != StateResult::kOk;
-  print_state(output, result, state.id(), state.function(), state.name(),
-              notable ? state.comment() : "");
-  const Value changes = state.fields["changes"];
-  if (changes.size() > 0 || !changes.text().empty()) output.nested(changes, kStateIndent + 2);
-}
-
 }  // namespace
+
+Job job_in(Value row) {
+  return {.jid = text_of(row["jid"]),
+          .started = time_of(row["started"]),
+          .functions = row["functions"].texts(),
+          .targets = row["targets"].texts(),
+          .user = text_of(row["user"]),
+          .arguments = std::string(row["arguments"].bytes())};
+}
+
+bool has_states(Value answer) {
+  for (const auto& [name, count] : answer["states"].entries()) {
+    if (count.integer() > 0) return true;
+  }
+  return false;
+}
 
 std::string age_text(Time then) {
   const Duration age = std::max<Duration>(system_time() - then, 0);
@@ -72,22 +64,18 @@ std::string target_text(const Job& job) {
   return job.targets.empty() ? "?" : cut_to(printable(join(job.targets, ",")), kLongestTarget);
 }
 
-std::string outcome_text(bool succeeded, int64_t retcode) {
+std::string outcome_text(bool succeeded, Value retcode) {
   return concat(succeeded ? "succeeded" : "failed",
-                retcode != 0 ? concat(", retcode ", retcode) : "");
+                retcode.integer_or(0) != 0 ? ", retcode " + to_json(retcode) : "");
 }
 
-std::string_view withheld_text(Withheld withheld) {
-  return withheld == Withheld::kTooLarge ? "(not kept: over the size limit)"
-                                         : "(not kept: a rule stores only the outcome)";
+Colour colour_of(std::string_view state) {
+  if (state == "succeeded" || state == "ok") return Colour::kGreen;
+  const bool open = state == "incomplete" || state == "changed" || state == "pending";
+  return open ? Colour::kYellow : Colour::kRed;
 }
 
-Colour colour_of(Verdict verdict) {
-  if (verdict == Verdict::kSucceeded) return Colour::kGreen;
-  return verdict == Verdict::kIncomplete ? Colour::kYellow : Colour::kRed;
-}
-
-void print_heading(Output& output, const Job& job, std::optional<Verdict> verdict) {
+void print_heading(Output& output, const Job& job, std::string_view state) {
   struct Line {
     std::vector<Column> columns;
     std::vector<Cell> cells;
@@ -106,7 +94,7 @@ void print_heading(Output& output, const Job& job, std::optional<Verdict> verdic
   };
   Line first;
   first.add(job.jid, Colour::kBold, Column::kWhole);
-  if (verdict) first.add(std::string(name_of(*verdict)), colour_of(*verdict), Column::kWhole);
+  if (!state.empty()) first.add(std::string(state), colour_of(state), Column::kWhole);
   if (!job.functions.empty()) first.add(call_text(job), Colour::kNone, Column::kMain);
 
   Line last = first;
@@ -146,49 +134,66 @@ void print_names(Output& output, std::vector<Cell> lead, std::span<const std::st
   }
 }
 
-Status print_introduction(Output& output, Cache& cache, const std::string& jid) {
-  Status found = std::move(status(cache, {.jids = {jid}}).front());
-  if (found.verdict == Verdict::kUnknown) throw Error(Error::kUnknownJob, notes_on(found).front());
-  print_heading(output, found.job, found.verdict);
-  print_notes(output, found);
-  return found;
+std::string print_introduction(const Call& call, const std::string& jid) {
+  MapPacker arguments;
+  arguments["jids"].text(jid);
+  std::string row;
+  call.ask("status", arguments.take(), [&](Value status) {
+    if (status["state"].text() == "unknown")
+      throw Error(Error::kUnknownJob, status["notes"].texts().front());
+    print_heading(call.output, job_in(status), status["state"].text());
+    print_notes(call.output, status);
+    row = status.bytes();
+  });
+  return row;
 }
 
-void print_state(Output& output, Cell result, const std::string& id, const std::string& function,
-                 const std::string& name, std::string_view comment) {
-  result.text.insert(0, "  ").resize(kStateIndent, ' ');
-  output.line({result, {id}, {concat("  ", function, name != id ? " " + name : ""), Colour::kDim}});
-  if (comment.empty()) return;
-  for (const std::string_view line : split(comment, '\n')) {
+void print_state(Output& output, Value state) {
+  const std::string id = text_of(state["id"]);
+  const std::string name = text_of(state["name"]);
+  const std::string_view result = state["result"].text();
+  Cell lead{concat("  ", result), colour_of(result)};
+  lead.text.resize(kStateIndent, ' ');
+  output.line(
+      {lead,
+       {id},
+       {concat("  ", state["function"].text(), name != id ? " " + name : ""), Colour::kDim}});
+  for (const std::string_view line : split(result == "ok" ? "" : state["comment"].text(), '\n')) {
     output.line(line.empty() ? "" : concat(std::string(kStateIndent, ' '), line));
   }
+  const Value changes = state["fields"]["changes"];
+  if (changes.size() > 0 || !changes.text().empty()) output.nested(changes, kStateIndent + 2);
 }
 
-void print_notes(Output& output, const Status& status) {
-  for (const std::string& note : notes_on(status)) output.line({{"  "}, {note, Colour::kYellow}});
+void print_notes(Output& output, Value status) {
+  for (const std::string& note : status["notes"].texts())
+    output.line({{"  "}, {note, Colour::kYellow}});
 }
 
-void print_return(Output& output, const Return& answer) {
-  const ResultParts parts(answer.payload);
-  std::vector<Cell> heading = {{answer.minion, Colour::kBold},
-                               {"  " + outcome_text(answer.succeeded, answer.retcode),
-                                answer.succeeded ? Colour::kGreen : Colour::kRed}};
-  if (answer.states.ok + answer.states.changed + answer.states.failed > 0) {
-    heading.push_back({concat("  states: ", counts_text(answer.states)), Colour::kDim});
+void print_return(Output& output, Value answer) {
+  const bool succeeded = is_true(answer["succeeded"]);
+  std::vector<Cell> heading = {{text_of(answer["minion"]), Colour::kBold},
+                               {"  " + outcome_text(succeeded, answer["retcode"]),
+                                succeeded ? Colour::kGreen : Colour::kRed}};
+  if (const Value states = answer["states"]; has_states(answer)) {
+    heading.push_back(
+        {concat("  states: ", count_of(states["failed"]), " failed, ", count_of(states["changed"]),
+                " changed, ", count_of(states["ok"]), " unchanged"),
+         Colour::kDim});
   }
   output.line(heading);
-  if (answer.withheld != Withheld::kNo) {
-    output.line({{concat("  ", withheld_text(answer.withheld)), Colour::kDim}});
-    return;
-  }
-  for (const StateReport& state : parts.states) print_report(output, state);
-  output.nested(Value::trusted(parts.rest), 2);
+  if (print_withheld(output, answer)) return;
+  for (const Value state : answer["reports"].items()) print_state(output, state);
+  output.nested(answer["rest"], 2);
 }
 
-Exit listing_exit(Output& output, bool partial) {
-  if (!partial) return kFine;
-  output.note("jobcache: the store is unreachable: this answer is partial, from the spool alone");
-  return kUnreachable;
+bool print_withheld(Output& output, Value answer) {
+  const std::string_view why = answer["withheld"].text();
+  if (why.empty()) return false;
+  output.line({{why == "too-large" ? "  (not kept: over the size limit)"
+                                   : "  (not kept: a rule stores only the outcome)",
+                Colour::kDim}});
+  return true;
 }
 
 }  // namespace jobcache::cli

@@ -1,40 +1,38 @@
 // Jobs, minions and returns as people read them.
 #pragma once
 
-#include <jobcache/questions.hpp>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "command.hpp"
+#include "printer.hpp"
 
 namespace jobcache::cli {
+
+Job job_in(Value row);  // Of a status, a listed job or an active job.
+bool has_states(Value answer);
 
 std::string age_text(Time then);          // In its largest unit: "2h".
 std::string call_text(const Job& job);    // "cmd.run uptime shell=/bin/sh", cut if it is long.
 std::string target_text(const Job& job);  // A long list is cut.
-std::string outcome_text(bool succeeded, int64_t retcode);  // "failed, retcode 3"
-std::string_view withheld_text(Withheld withheld);
-Colour colour_of(Verdict verdict);
+std::string outcome_text(bool succeeded, Value retcode);  // "failed, retcode 3"
+Colour colour_of(std::string_view state);
 
-// The jid, the verdict if one is given, and what was run where, by whom and when: on one line, or
+// The jid, the state if one is given, and what was run where, by whom and when: on one line, or
 // on two if the terminal is too narrow.
-void print_heading(Output& output, const Job& job, std::optional<Verdict> verdict);
+void print_heading(Output& output, const Job& job, std::string_view state = {});
 
 // Names after `lead`, wrapped beneath themselves. Past `most_lines` the rest are only counted.
 void print_names(Output& output, std::vector<Cell> lead, std::span<const std::string> names,
                  size_t most_lines = SIZE_MAX);
 
-// The heading and the notes of a job's status, which it returns. Throws kUnknownJob.
-Status print_introduction(Output& output, Cache& cache, const std::string& jid);
+// The heading and the notes of a job's status, whose row it returns. Throws kUnknownJob.
+std::string print_introduction(const Call& call, const std::string& jid);
 
-void print_state(Output& output, Cell result, const std::string& id, const std::string& function,
-                 const std::string& name, std::string_view comment);
-void print_notes(Output& output, const Status& status);
-void print_return(Output& output, const Return& answer);
-
-// The exit status of a listing, with a word on standard error if it is partial.
-Exit listing_exit(Output& output, bool partial);
+void print_state(Output& output, Value state);
+void print_notes(Output& output, Value status);
+void print_return(Output& output, Value answer);
+bool print_withheld(Output& output, Value answer);  // False if nothing was.
 
 }  // namespace jobcache::cli

@@ -88,6 +88,12 @@ jobcache_status jobcache_ask(jobcache_cache* cache, const char* name, jobcache_f
                              const char* request, size_t request_size, jobcache_row_callback row,
                              void* context);
 
+/* What the command would exit with for the answer that the calling thread was last given. */
+int jobcache_exit_status(void);
+
+/* The table of questions as JSON: by name, the fields of Question in ask.hpp. */
+const char* jobcache_questions(void);
+
 #ifdef __cplusplus
 }
 #endif

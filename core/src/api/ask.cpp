@@ -1,39 +1,18 @@
-#include "base/packer.hpp"
 #include "base/text.hpp"
-#include "request/request.hpp"
+#include "question.hpp"
 
 namespace jobcache {
-namespace {
 
-bool answer_drain(Cache& cache, const Request& request, const RowSink& row) {
-  request.allow_only({"budget"});
-  row(row_of(cache.drain(request.duration("budget").value_or(kMinute))));
-  return false;
-}
+const std::vector<Question>& questions() { return Registered<Question>::all(); }
 
-constexpr Question kOwnQuestions[] = {{"drain", answer_drain}};
-
-}  // namespace
-
-std::string row_of(const DrainReport& report) {
-  MapPacker row;
-  row["drained"].integer(report.drained);
-  row["rejected"].integer(report.rejected);
-  row["finished"].boolean(report.finished);
-  return row.take();
-}
-
-bool ask(Cache& cache, std::string_view name, Value request, const RowSink& row) {
-  const std::span<const Question> tables[] = {
-      salt_questions(), operator_questions(), upkeep_questions(), event_questions(), kOwnQuestions,
-  };
-  std::vector<std::string_view> names;
-  for (const auto table : tables) {
-    for (const Question& question : table) {
-      if (question.name == name) return question.answer(cache, Request(request), row);
-      names.push_back(question.name);
-    }
+Exit ask(Cache& cache, std::string_view name, std::string_view arguments, const Reply& reply) {
+  const Value given = arguments.empty() ? Value() : Value::checked(arguments, "the request");
+  for (const Question& question : questions()) {
+    if (question.name != name) continue;
+    return question.answer(cache, Request(question.parameters, given, cache.core().now()), reply);
   }
+  std::vector<std::string_view> names;
+  for (const Question& question : questions()) names.push_back(question.name);
   throw Error(Error::kInvalid,
               concat("unknown question ", in_quotes(name), suggestion(name, names)));
 }

@@ -9,8 +9,8 @@
 #include "base/json.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
+#include "question.hpp"
 #include "questions/batch.hpp"
-#include "request/request.hpp"
 
 struct jobcache_cache {
   jobcache::Cache cache;
@@ -20,6 +20,7 @@ namespace jobcache {
 namespace {
 
 thread_local std::string last_error;
+thread_local Exit last_exit = Exit::kFine;
 
 struct Stopped {};
 
@@ -95,6 +96,31 @@ jobcache_status c_call(jobcache_cache* handle, const Body& body) noexcept {
   } catch (...) {
     return status_of_exception();
   }
+}
+
+std::string packed_table() {
+  constexpr std::string_view kUses[] = {"option", "positional", "required"};
+  MapPacker table;
+  for (const Question& question : questions()) {
+    MapPacker entry;
+    entry["summary"].text(question.summary);
+    entry["command"].text(question.command);
+    entry["runner_key"].text(question.runner_key);
+    entry["one_row"].boolean(question.one_row);
+    entry["writes"].boolean(question.writes);
+    Packer& parameters = entry["parameters"].array(question.parameters.size());
+    for (const Parameter& parameter : question.parameters) {
+      MapPacker each;
+      each["name"].text(parameter.name);
+      each["placeholder"].text(parameter.placeholder);
+      each["help"].text(parameter.help);
+      each["use"].text(kUses[parameter.use]);
+      each["repeats"].boolean(parameter.repeats());
+      parameters.raw(each.take());
+    }
+    table[question.name].raw(entry.take());
+  }
+  return table.take();
 }
 
 std::string_view c_text(const char* data, size_t size) {
@@ -193,19 +219,26 @@ jobcache_status jobcache_save_events(jobcache_cache* cache, const char* events, 
 jobcache_status jobcache_ask(jobcache_cache* cache, const char* name, jobcache_format format,
                              const char* request, size_t request_size, jobcache_row_callback row,
                              void* context) {
-  bool partial = false;
+  const bool json = format == JOBCACHE_JSON;
+  const auto give = [&](std::string_view packed) {
+    if (row == nullptr) return;
+    const std::string text = json ? jobcache::to_json(Value::trusted(packed)) : "";
+    const std::string_view out = json ? text : packed;
+    if (row(context, out.data(), out.size()) != 0) throw jobcache::Stopped();
+  };
+  const auto give_nil = [&](auto... /*progress*/) { give(jobcache::Packer().nil().bytes()); };
   const jobcache_status status = c_call(cache, [&](Cache& own) {
-    const bool json = format == JOBCACHE_JSON;
     std::string bytes(c_text(request, request_size));
     if (json && !bytes.empty()) bytes = jobcache::from_json(bytes);
-    const Value arguments = bytes.empty() ? Value() : Value::checked(bytes, "the request");
-    partial =
-        jobcache::ask(own, name != nullptr ? name : "", arguments, [&](std::string_view packed) {
-          if (row == nullptr) return;
-          const std::string text = json ? jobcache::to_json(Value::trusted(packed)) : "";
-          const std::string_view out = json ? text : packed;
-          if (row(context, out.data(), out.size()) != 0) throw jobcache::Stopped();
-        });
+    jobcache::last_exit = jobcache::ask(own, name != nullptr ? name : "", bytes, {give, give_nil});
   });
-  return status == JOBCACHE_OK && partial ? JOBCACHE_PARTIAL : status;
+  const bool partial = status == JOBCACHE_OK && jobcache::last_exit == jobcache::Exit::kUnreachable;
+  return partial ? JOBCACHE_PARTIAL : status;
+}
+
+int jobcache_exit_status(void) { return static_cast<int>(jobcache::last_exit); }
+
+const char* jobcache_questions(void) {
+  static const std::string table = jobcache::to_json(Value::trusted(jobcache::packed_table()));
+  return table.c_str();
 }

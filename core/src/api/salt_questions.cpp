@@ -1,5 +1,6 @@
 // The reading functions of Salt's returner interface, in the shapes that local_cache gives.
 #include <algorithm>
+#include <array>
 #include <jobcache/questions.hpp>
 #include <map>
 
@@ -8,7 +9,7 @@
 #include "facts/codec.hpp"
 #include "facts/kinds.hpp"
 #include "facts/outcome.hpp"
-#include "request/request.hpp"
+#include "question.hpp"
 #include "storage/job_walker.hpp"
 
 namespace jobcache {
@@ -17,7 +18,7 @@ namespace {
 // Sends one large map as several, so that neither side holds all of its msgpack at once.
 class Chunks {
  public:
-  explicit Chunks(const RowSink& row) : row_(row) {}
+  explicit Chunks(const Reply& reply) : reply_(reply) {}
 
   void add(std::string_view key, std::string_view value) {
     entries_.keyed(Value::trusted(Packer().text(key).bytes())).raw(value);
@@ -25,20 +26,20 @@ class Chunks {
   }
 
   void flush() {
-    if (entries_.size() > 0) row_(entries_.take());
+    if (entries_.size() > 0) reply_.row(entries_.take());
     bytes_ = 0;
   }
 
  private:
   static constexpr size_t kBytesAChunk = 256 << 10;
 
-  const RowSink& row_;
+  const Reply& reply_;
   MapPacker entries_;
   size_t bytes_ = 0;
 };
 
-bool get_load(Cache& cache, const Request& request, const RowSink& row) {
-  const auto load = cache.load(request.required_text("jid"));
+Exit get_load(Cache& cache, const Request& request, const Reply& reply) {
+  const auto load = cache.load(*request.text("jid"));
   MapPacker out;
   if (load) {
     for (const auto& [key, value] : Value::trusted(load->payload).entries()) {
@@ -46,19 +47,20 @@ bool get_load(Cache& cache, const Request& request, const RowSink& row) {
     }
     if (!load->minions.empty()) out["Minions"].texts(load->minions);
   }
-  row(out.take());
-  return load && load->partial;
+  reply.row(out.take());
+  return exit_of_listing(load && load->partial);
 }
 
-bool get_jid(Cache& cache, const Request& request, const RowSink& row) {
-  const std::string jobs[] = {request.required_text("jid")};
-  if (jobs[0].size() > JOBCACHE_MAX_NAME) return false;
+Exit get_jid(Cache& cache, const Request& request, const Reply& reply) {
+  const std::string jobs[] = {*request.text("jid")};
+  if (jobs[0].size() > JOBCACHE_MAX_NAME) return Exit::kFine;
   // The caller will hold every value anyway, so one read of the compressed payloads is cheapest.
   const Facts read = cache.core().storage.read({.jobs = jobs,
                                                 .kinds = kinds(Kind::kReturn, Kind::kNocache),
                                                 .payloads = kinds(Kind::kReturn)});
-  if (read.facts.empty() || read.facts.back().kind == Kind::kNocache) return read.partial;
-  Chunks chunks(row);
+  if (read.facts.empty() || read.facts.back().kind == Kind::kNocache)
+    return exit_of_listing(read.partial);
+  Chunks chunks(reply);
   for (const Fact& fact : read.facts) {
     const std::string payload = payload_of(fact);
     const Envelope envelope(Value::trusted(payload));
@@ -70,18 +72,19 @@ bool get_jid(Cache& cache, const Request& request, const RowSink& row) {
     chunks.add(fact.key, out.take());
   }
   chunks.flush();
-  return read.partial;
+  return exit_of_listing(read.partial);
 }
 
-bool get_endtime(Cache& cache, const Request& request, const RowSink& row) {
-  const std::string jobs[] = {request.required_text("jid")};
+Exit get_endtime(Cache& cache, const Request& request, const Reply& reply) {
+  const std::string jobs[] = {*request.text("jid")};
   const Facts read =
       jobs[0].size() > JOBCACHE_MAX_NAME
           ? Facts()
           : cache.core().storage.read({.jobs = jobs, .kinds = kinds(Kind::kEndTime)});
   Packer out;
-  row((read.facts.empty() ? out.boolean(false) : out.text(end_time_of(read.facts[0]))).bytes());
-  return read.partial;
+  reply.row(
+      (read.facts.empty() ? out.boolean(false) : out.text(end_time_of(read.facts[0]))).bytes());
+  return exit_of_listing(read.partial);
 }
 
 // A job as Salt's listings show it.
@@ -108,11 +111,11 @@ MapPacker listed(Cache& cache, const Fact& load, bool with_jid) {
   return out;
 }
 
-bool get_jids(Cache& cache, const Request& /*request*/, const RowSink& row) {
+Exit get_jids(Cache& cache, const Request& /*request*/, const Reply& reply) {
   Core& core = cache.core();
   const Kinds wanted =
       kinds(Kind::kLoad) | (core.options.list_end_times ? kinds(Kind::kEndTime) : 0);
-  Chunks chunks(row);
+  Chunks chunks(reply);
   JobWalker walker(core.storage);
   walker.for_each_page({}, [&](const std::vector<Place>& page) {
     const std::vector<Fact> facts = walker.read(page, wanted);
@@ -127,11 +130,11 @@ bool get_jids(Cache& cache, const Request& /*request*/, const RowSink& row) {
     return true;
   });
   chunks.flush();
-  return walker.partial();
+  return exit_of_listing(walker.partial());
 }
 
 // The last `count` jobs, oldest first.
-bool get_jids_filter(Cache& cache, const Request& request, const RowSink& row) {
+Exit get_jids_filter(Cache& cache, const Request& request, const Reply& reply) {
   const auto count = static_cast<size_t>(request.count("count").value_or(0));
   const bool hide_probes = !request["filter_find_job"] || request.flag("filter_find_job");
   std::vector<std::string> jobs;
@@ -150,8 +153,8 @@ bool get_jids_filter(Cache& cache, const Request& request, const RowSink& row) {
   Packer out;
   out.array(jobs.size());
   std::for_each(jobs.rbegin(), jobs.rend(), [&out](const std::string& job) { out.raw(job); });
-  row(out.bytes());
-  return walker.partial();
+  reply.row(out.bytes());
+  return exit_of_listing(walker.partial());
 }
 
 std::string glob_for_just(std::string_view text) {
@@ -164,38 +167,46 @@ std::string glob_for_just(std::string_view text) {
 }
 
 // Each minion's last return of one function.
-bool get_fun(Cache& cache, const Request& request, const RowSink& row) {
-  Latest found =
-      latest(cache, {.functions = {glob_for_just(request.required_text("fun"))}, .all = true});
+Exit get_fun(Cache& cache, const Request& request, const Reply& reply) {
+  Latest found = latest(cache, {.functions = {glob_for_just(*request.text("fun"))}, .all = true});
   std::map<std::string, std::vector<Return>> by_job;
   for (Return& last : found.returns) by_job[last.jid].push_back(std::move(last));
-  Chunks chunks(row);
+  Chunks chunks(reply);
   for (const auto& job : by_job) {
     found.partial |= with_payloads(cache.core().storage, job.second,
                                    [&](Return& last) { chunks.add(last.minion, last.payload); });
   }
   chunks.flush();
-  return found.partial;
+  return exit_of_listing(found.partial);
 }
 
-bool get_minions(Cache& cache, const Request& /*request*/, const RowSink& row) {
+Exit get_minions(Cache& cache, const Request& /*request*/, const Reply& reply) {
   const Latest found = latest(cache, {.all = true});
   Packer out;
   out.array(found.returns.size());
   for (const Return& last : found.returns) out.text(last.minion);
-  row(out.bytes());
-  return found.partial;
+  reply.row(out.bytes());
+  return exit_of_listing(found.partial);
 }
 
-constexpr Question kQuestions[] = {
-    {"salt.get_load", get_load},       {"salt.get_jid", get_jid},
-    {"salt.get_endtime", get_endtime}, {"salt.get_jids", get_jids},
-    {"salt.get_fun", get_fun},         {"salt.get_jids_filter", get_jids_filter},
-    {"salt.get_minions", get_minions},
+const Parameter kSaltsJid{"jid", Parameter::kText, "JID", "", Parameter::kRequired};
+
+const std::array kSaltsQuestions = {
+    Registered<Question>({.name = "salt.get_load", .parameters = {kSaltsJid}, .answer = get_load}),
+    Registered<Question>({.name = "salt.get_jid", .parameters = {kSaltsJid}, .answer = get_jid}),
+    Registered<Question>(
+        {.name = "salt.get_endtime", .parameters = {kSaltsJid}, .answer = get_endtime}),
+    Registered<Question>({.name = "salt.get_jids", .answer = get_jids}),
+    Registered<Question>(
+        {.name = "salt.get_jids_filter",
+         .parameters = {{"count", Parameter::kCount}, {"filter_find_job", Parameter::kFlag}},
+         .answer = get_jids_filter}),
+    Registered<Question>(
+        {.name = "salt.get_fun",
+         .parameters = {{"fun", Parameter::kText, "FUN", "", Parameter::kRequired}},
+         .answer = get_fun}),
+    Registered<Question>({.name = "salt.get_minions", .answer = get_minions}),
 };
 
 }  // namespace
-
-std::span<const Question> salt_questions() { return kQuestions; }
-
 }  // namespace jobcache

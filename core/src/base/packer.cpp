@@ -58,6 +58,11 @@ Packer& Packer::number(double value) {
   return *this;
 }
 
+Packer& Packer::seconds(int64_t microseconds) {
+  if (microseconds % 1'000'000 == 0) return integer(microseconds / 1'000'000);
+  return number(static_cast<double>(microseconds) / 1e6);
+}
+
 Packer& Packer::string(std::string_view bytes) {
   Encoder(bytes_)->pack_str(size32(bytes.size()));
   return raw(bytes);

@@ -17,6 +17,7 @@ class Packer {
   Packer& integer(int64_t value);
   Packer& unsigned_integer(uint64_t value);
   Packer& number(double value);            // Always 64 bits: 1.0 stays a float.
+  Packer& seconds(int64_t microseconds);   // An integer where that is exact.
   Packer& string(std::string_view bytes);  // Unchecked.
   Packer& binary(std::string_view bytes);
   Packer& text(std::string_view bytes);  // A string if it is UTF-8, else binary.

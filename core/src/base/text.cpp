@@ -160,6 +160,13 @@ std::string in_quotes(std::string_view text) {
   return concat("'", printable(text.substr(0, kShown)), text.size() > kShown ? "...'" : "'");
 }
 
+std::string with_commas(int64_t number) {
+  std::string text = std::to_string(number);
+  const size_t sign = number < 0 ? 1 : 0;
+  for (size_t end = text.size(); end > sign + 3; end -= 3) text.insert(end - 3, ",");
+  return text;
+}
+
 std::string hex(uint64_t number) {
   std::string out(16, '0');
   for (size_t i = out.size(); number != 0; number >>= 4) out[--i] = kDigits[number & 15];

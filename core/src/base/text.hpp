@@ -32,7 +32,8 @@ std::string printable(std::string_view text);
 // For messages: printable, cut to a readable length, in single quotes.
 std::string in_quotes(std::string_view text);
 
-std::string hex(uint64_t number);  // 16 digits.
+std::string hex(uint64_t number);         // 16 digits.
+std::string with_commas(int64_t number);  // 4,997
 
 // "; did you mean 'x'?" for the nearest of `known`, or nothing if none is near.
 std::string suggestion(std::string_view wrong, std::span<const std::string_view> known);

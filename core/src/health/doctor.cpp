@@ -1,5 +1,4 @@
-#include "health/doctor.hpp"
-
+// Examines what a master needs around its store, with the rights that the master has.
 #include <fcntl.h>
 #include <ftw.h>
 #include <grp.h>
@@ -9,15 +8,16 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <jobcache/setup.hpp>
 #include <jobcache/url.hpp>
 #include <system_error>
 
 #include "base/json.hpp"
 #include "base/secret_url.hpp"
 #include "base/text.hpp"
-#include "core.hpp"
 #include "facts/codec.hpp"
 #include "health/local_files.hpp"
+#include "question.hpp"
 #include "upkeep/policy_notes.hpp"
 
 namespace jobcache {
@@ -337,10 +337,34 @@ class Doctor {
   DoctorReport result_;
 };
 
+Exit answer_doctor(Cache& cache, const Request& /*request*/, const Reply& reply) {
+  return tell_findings(examine_master(cache.core().options, {}), reply);
+}
+
+const Registered<Question> kDoctorQuestion(
+    {.name = "doctor",
+     .summary = "Check the whole set-up, and say how to mend each finding",
+     .answer = answer_doctor});
+
 }  // namespace
 
-DoctorReport examine_master(Options options, Value config) {
-  return Doctor(std::move(options), config).run();
+DoctorReport examine_master(Options options, std::string_view config) {
+  const Value given = config.empty() ? Value() : Value::checked(config, "the configuration");
+  return Doctor(std::move(options), given).run();
+}
+
+Exit tell_findings(const DoctorReport& report, const Reply& reply) {
+  constexpr std::string_view kStatuses[] = {"ok", "warning", "problem"};
+  Exit exit = Exit::kFine;
+  for (const Diagnosis& finding : report.findings) {
+    MapPacker row;
+    row["check"].string(finding.check);
+    row["status"].string(kStatuses[finding.status]);
+    row["message"].text(finding.message);
+    reply.row(row.take());
+    if (finding.status == kProblem) exit = Exit::kFailure;
+  }
+  return report.unreachable ? Exit::kUnreachable : exit;
 }
 
 }  // namespace jobcache

@@ -7,6 +7,7 @@
 #include "facts/codec.hpp"
 #include "facts/intake.hpp"
 #include "health/quarantine.hpp"
+#include "question.hpp"
 #include "transfer/walk.hpp"
 
 namespace jobcache {
@@ -155,4 +156,33 @@ VerifyReport verify_store(const Options& options, bool repair,
   return found.report;
 }
 
+namespace {
+
+Exit answer_verify(Cache& cache, const Request& request, const Reply& reply) {
+  const VerifyReport report =
+      verify_store(cache.core().options, request.flag("repair"),
+                   [&](int64_t records) { reply.progress("Records checked", records, 0); });
+  MapPacker row;
+  row["ok"].boolean(report.problems.empty());
+  row["jobs"].integer(report.jobs);
+  row["records"].integer(report.records);
+  row["problems"].texts(report.problems);
+  row["repairs"].texts(report.repairs);
+  reply.row(row.take());
+  return report.problems.empty() ? Exit::kFine : Exit::kFailure;
+}
+
+const Registered<Question> kVerifyQuestion(
+    {.name = "verify",
+     .summary = "Check every checksum, and that indexes and data agree",
+     .examples = "jobcache verify\n"
+                 "jobcache verify --repair",
+     .parameters = {{"repair", Parameter::kFlag, "",
+                     "Rebuild what can be derived and set damaged bytes aside"}},
+     .answer = answer_verify,
+     .command = "verify",
+     .one_row = true,
+     .writes = true});
+
+}  // namespace
 }  // namespace jobcache

@@ -1,113 +1,201 @@
-// The operator's questions as jobcache_ask offers them.
-#include "base/json.hpp"
-#include "base/moment.hpp"
+// The table's entries for the questions of questions.hpp.
+#include <set>
+
 #include "base/text.hpp"
-#include "core.hpp"
+#include "question.hpp"
 #include "questions/filter.hpp"
 #include "questions/rows.hpp"
-#include "request/request.hpp"
+#include "questions/status.hpp"
 
 namespace jobcache {
 namespace {
 
-// A list as it is, or one text with commas, as `salt-run` passes it.
-std::vector<std::string> minions_from(const Request& request, std::string_view name) {
-  const std::vector<std::string> texts = request.texts(name);
-  return request[name].is_text() ? split_at_commas(texts) : texts;
+std::vector<Parameter> status_parameters(std::initializer_list<Parameter> more = {}) {
+  std::vector<Parameter> parameters = {
+      {"jids", Parameter::kTexts, "JID", "A job; several cover a batch run", Parameter::kRequired},
+      {"expect", Parameter::kNames, "ID,...", "Minions that should answer too, in one of the jobs"},
+      {"ignore", Parameter::kNames, "GLOB,...", "Minions that do not count"}};
+  parameters.insert(parameters.end(), more);
+  return parameters;
 }
 
 StatusQuery status_query_from(const Request& request) {
-  return {request.texts("jids"), minions_from(request, "expect"), minions_from(request, "ignore")};
+  return {request.texts("jids"), request.texts("expect"), request.texts("ignore")};
 }
 
-JobFilter filter_from(const Request& request, Time now) {
-  JobFilter filter{.functions = request.texts("function"),
-                   .targets = request.texts("target"),
-                   .minions = request.texts("minion"),
-                   .users = request.texts("user"),
-                   .failed = request.flag("failed"),
-                   .incomplete = request.flag("incomplete"),
-                   .all = request.flag("all")};
-  if (const Value metadata = request["metadata"]; metadata.is(Value::Type::kMap)) {
-    for (const auto& [key, value] : metadata.entries()) {
-      filter.metadata.emplace_back(text_or_json(key), text_or_json(value));
-    }
-  } else {
-    for (const std::string& text : request.texts("metadata")) {
-      filter.metadata.push_back(metadata_condition(text));
-    }
+Exit tell_statuses(const std::vector<Status>& statuses, const Reply& reply) {
+  Verdict worst = Verdict::kSucceeded;
+  for (const Status& status : statuses) {
+    worst = std::max(worst, status.verdict);
+    reply.row(row_of(status, reply.detailed));
+    if (status.verdict == Verdict::kUnknown) reply.note(notes_on(status).front());
   }
-  if (const auto text = request.text("since")) filter.since = parse_moment(*text, now, "since");
-  if (const auto text = request.text("until")) filter.until = parse_moment(*text, now, "until");
-  return filter;
+  return static_cast<Exit>(worst);
 }
 
-bool tell(const std::vector<Status>& statuses, const RowSink& row) {
-  for (const Status& status : statuses) row(row_of(status));
-  return statuses.front().partial;
+Exit answer_status(Cache& cache, const Request& request, const Reply& reply) {
+  return tell_statuses(status(cache, status_query_from(request)), reply);
 }
 
-bool answer_status(Cache& cache, const Request& request, const RowSink& row) {
-  request.allow_only({"jids", "expect", "ignore"});
-  return tell(status(cache, status_query_from(request)), row);
-}
+const Registered<Question> kStatusQuestion(
+    {.name = "status",
+     .summary = "Tell who succeeded, who failed and who is missing",
+     .examples = "jobcache status 20261225084408832090\n"
+                 "jobcache status deploy-42 --expect web07 --ignore 'lab*'\n"
+                 "jobcache status deploy-42 --out json | jq -r '.failed[]'",
+     .parameters = status_parameters(),
+     .answer = answer_status,
+     .command = "status",
+     .runner_key = "jobs"});
 
-bool answer_wait(Cache& cache, const Request& request, const RowSink& row) {
-  request.allow_only({"jids", "expect", "ignore", "timeout", "grace", "settle", "returns"});
+Exit answer_wait(Cache& cache, const Request& request, const Reply& reply) {
   Patience patience{.timeout = request.duration("timeout")};
   patience.grace = request.duration("grace").value_or(patience.grace);
   patience.settle = request.duration("settle").value_or(patience.settle);
-  patience.on_poll = [&](const Progress& progress) { row(row_of(progress)); };
-  if (request.flag("returns")) patience.on_return = [&](Return& each) { row(return_row(each)); };
-  return tell(wait(cache, status_query_from(request), patience), row);
+  bool outage = false;
+  patience.on_poll = [&](const Progress& progress) {
+    if (!outage && !progress.outage.empty()) reply.note(progress.outage + "; still waiting");
+    outage = !progress.outage.empty();
+    reply.row(row_of(progress));
+  };
+  if (request.flag("returns")) {
+    patience.on_return = [&](Return& each) { reply.row(return_row(each, reply.detailed)); };
+  }
+  const std::vector<Status> statuses = wait(cache, status_query_from(request), patience);
+  const Exit exit = tell_statuses(statuses, reply);
+  int64_t missing = 0;
+  for (const Status& status : statuses) missing += status.nocache ? 0 : std::ssize(status.missing);
+  if (missing > 0) reply.note(concat("timed out with ", with_commas(missing), " missing"));
+  return exit;
 }
 
-bool answer_active(Cache& cache, const Request& request, const RowSink& row) {
-  request.allow_only({"function", "target", "minion", "user", "metadata", "since", "until", "all"});
-  return active(cache, filter_from(request, cache.core().now()),
-                [&](const ActiveJob& job) { row(row_of(job)); });
+const Registered<Question> kWaitQuestion(
+    {.name = "wait",
+     .summary = "Wait until every expected minion has returned, then tell the status",
+     .examples = "jobcache wait deploy-42 --timeout 10m\n"
+                 "jobcache wait deploy-42 --returns --settle 15s",
+     .parameters = status_parameters(
+         {{"timeout", Parameter::kDuration, "DURATION", "Give up after this long (default: never)"},
+          {"grace", Parameter::kDuration, "DURATION",
+           "How long a job may take to appear (default: 10s)"},
+          {"settle", Parameter::kDuration, "DURATION",
+           "End only when no minion was added for this long"},
+          {"returns", Parameter::kFlag, "", "Give each return as it arrives"}}),
+     .answer = answer_wait,
+     .command = "wait",
+     .runner_key = "jobs",
+     .needs_store = false});  // The awaited job may be the store's first.
+
+Exit answer_active(Cache& cache, const Request& request, const Reply& reply) {
+  return exit_of_listing(active(cache, filter_from(request), [&](const ActiveJob& job) {
+    reply.row(row_of(job, reply.detailed));
+  }));
 }
 
-bool answer_jobs(Cache& cache, const Request& request, const RowSink& row) {
-  request.allow_only({"function", "target", "minion", "user", "metadata", "since", "until",
-                      "failed", "incomplete", "all", "limit", "cursor"});
-  JobsQuery query{.filter = filter_from(request, cache.core().now()),
-                  .cursor = request.text("cursor").value_or("")};
+std::vector<Parameter> active_parameters() {
+  std::vector<Parameter> parameters = filter_parameters();
+  std::erase_if(parameters, [](const Parameter& parameter) {
+    return parameter.name == "failed" || parameter.name == "incomplete";
+  });
+  return parameters;
+}
+
+const Registered<Question> kActiveQuestion(
+    {.name = "active",
+     .summary = "List the jobs that still lack returns, with every outstanding minion",
+     .examples = "jobcache active --since 1h\n"
+                 "jobcache active --function 'state.*' --out json",
+     .parameters = active_parameters(),
+     .answer = answer_active,
+     .command = "active",
+     .runner_key = "jobs"});
+
+Exit answer_jobs(Cache& cache, const Request& request, const Reply& reply) {
+  JobsQuery query{.filter = filter_from(request), .cursor = request.text("cursor").value_or("")};
   query.limit = request.count("limit").value_or(query.limit);
-  return jobs(cache, query, [&](const ListedJob& job) { row(row_of(job)); });
+  return exit_of_listing(jobs(cache, query, [&](const ListedJob& job) { reply.row(row_of(job)); }));
 }
 
-bool answer_latest(Cache& cache, const Request& request, const RowSink& row) {
-  request.allow_only({"function", "failed", "older_than", "all"});
+const Registered<Question> kJobsQuestion(
+    {.name = "jobs",
+     .summary = "List jobs, newest first",
+     .examples = "jobcache jobs --function 'state.*' --failed --since 2h\n"
+                 "jobcache jobs --minion web01 --limit 10\n"
+                 "jobcache jobs --metadata ticket=CHG-1042 --out json",
+     .parameters = filter_parameters(
+         {{"limit", Parameter::kCount, "COUNT", "At most this many (default: 50; 0 for no limit)"},
+          {"cursor", Parameter::kText, "CURSOR", "Go on after the page that gave this cursor"}}),
+     .answer = answer_jobs,
+     .command = "jobs",
+     .runner_key = "jobs"});
+
+Exit answer_latest(Cache& cache, const Request& request, const Reply& reply) {
   const Latest found = latest(cache, {.functions = request.texts("function"),
                                       .all = request.flag("all"),
                                       .failed = request.flag("failed"),
                                       .older_than = request.duration("older_than")});
   const Time now = cache.core().now();
-  for (const Return& answer : found.returns) row(latest_row(answer, now));
-  return found.partial;
+  for (const Return& answer : found.returns) reply.row(latest_row(answer, now));
+  return exit_of_listing(found.partial);
 }
 
-bool answer_summary(Cache& cache, const Request& request, const RowSink& row) {
-  request.allow_only({"jid"});
-  const std::string jid = request.required_text("jid");
-  return summary(cache, jid, [&](const ResultGroup& group) { row(row_of(jid, group)); });
+const Registered<Question> kLatestQuestion(
+    {.name = "latest",
+     .summary = "List each minion's most recent run",
+     .examples = "jobcache latest --function state.apply --function state.highstate --failed\n"
+                 "jobcache latest --older-than 1d",
+     .parameters = {{"function", Parameter::kTexts, "GLOB", "Count only runs of such a function"},
+                    {"failed", Parameter::kFlag, "", "Only minions whose latest run failed"},
+                    {"older_than", Parameter::kDuration, "DURATION",
+                     "Only minions whose latest run ended longer ago"},
+                    {"all", Parameter::kFlag, "", "Count Salt's probes as runs"}},
+     .answer = answer_latest,
+     .command = "latest",
+     .runner_key = "returns"});
+
+Exit answer_summary(Cache& cache, const Request& request, const Reply& reply) {
+  const std::string jid = *request.text("jid");
+  return exit_of_listing(summary(cache, jid, [&](const ResultGroup& group) {
+    reply.row(row_of(jid, group, reply.detailed));
+  }));
 }
 
-bool answer_returns(Cache& cache, const Request& request, const RowSink& row) {
-  request.allow_only({"jid", "minions"});
-  return cache.returns(request.required_text("jid"), request.texts("minions"),
-                       [&](Return& answer) { row(return_row(answer)); });
+const Registered<Question> kSummaryQuestion(
+    {.name = "summary",
+     .summary = "Group a job's minions by identical result",
+     .examples = "jobcache summary 20261225084420151201\n"
+                 "jobcache summary deploy-42 --out json | jq '{count, return}'",
+     .parameters = {{"jid", Parameter::kText, "JID", "The job", Parameter::kRequired}},
+     .answer = answer_summary,
+     .command = "summary",
+     .runner_key = "groups"});
+
+Exit answer_returns(Cache& cache, const Request& request, const Reply& reply) {
+  const std::string jid = *request.text("jid");
+  const std::vector<std::string> named = request.texts("minions");
+  std::set<std::string> absent(named.begin(), named.end());
+  const bool partial = cache.returns(jid, {absent.begin(), absent.end()}, [&](Return& answer) {
+    absent.erase(answer.minion);
+    reply.row(return_row(answer, reply.detailed));
+  });
+  if (partial || absent.empty()) return exit_of_listing(partial);
+  for (const std::string& minion : absent) {
+    reply.note(concat("job ", in_quotes(jid), " has no return from ", in_quotes(minion)));
+  }
+  return Exit::kIncomplete;
 }
+
+const Registered<Question> kReturnsQuestion(
+    {.name = "returns",
+     .summary = "Show a job's returns",
+     .examples = "jobcache show 20261225084420151201\n"
+                 "jobcache show deploy-42 web01 --out json | jq .return",
+     .parameters = {{"jid", Parameter::kText, "JID", "The job", Parameter::kRequired},
+                    {"minions", Parameter::kTexts, "MINION", "Only these minions' returns",
+                     Parameter::kPositional}},
+     .answer = answer_returns,
+     .command = "show",
+     .runner_key = "returns"});
 
 }  // namespace
-
-std::span<const Question> operator_questions() {
-  static constexpr Question kQuestions[] = {{"status", answer_status},  {"wait", answer_wait},
-                                            {"active", answer_active},  {"jobs", answer_jobs},
-                                            {"latest", answer_latest},  {"summary", answer_summary},
-                                            {"returns", answer_returns}};
-  return kQuestions;
-}
-
 }  // namespace jobcache

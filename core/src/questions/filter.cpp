@@ -59,25 +59,35 @@ bool record_passes(const JobFilter& filter, const JobRecord& record) {
   return filter.minions.empty() || involves(record, filter.minions);
 }
 
-std::vector<std::string> split_at_commas(std::span<const std::string> texts) {
-  std::vector<std::string> names;
-  for (std::string_view rest : texts) {
-    for (size_t comma = 0; comma != std::string_view::npos; rest.remove_prefix(comma + 1)) {
-      comma = rest.find(',');
-      names.emplace_back(rest.substr(0, comma));
-    }
-  }
-  return names;
+std::vector<Parameter> filter_parameters(std::initializer_list<Parameter> more) {
+  std::vector<Parameter> parameters = {
+      {"function", Parameter::kTexts, "GLOB", "Jobs that run such a function"},
+      {"target", Parameter::kTexts, "GLOB", "Jobs whose target was written so"},
+      {"minion", Parameter::kTexts, "GLOB", "Jobs that such a minion answered or should answer"},
+      {"user", Parameter::kTexts, "GLOB", "Jobs that such a user published"},
+      {"metadata", Parameter::kPairs, "KEY=GLOB", "Jobs with this metadata"},
+      {"since", Parameter::kTime, "TIME",
+       "Started at or after: 2h, 2026-12-25T08:00, or Salt's form"},
+      {"until", Parameter::kTime, "TIME", "Started at or before"},
+      {"failed", Parameter::kFlag, "", "Jobs in which a minion failed"},
+      {"incomplete", Parameter::kFlag, "",
+       "Jobs with missing minions, or no list of who should answer"},
+      {"all", Parameter::kFlag, "", "Also Salt's probes, and the jobs.* and jobcache.* runners"}};
+  parameters.insert(parameters.end(), more);
+  return parameters;
 }
 
-std::pair<std::string, std::string> metadata_condition(std::string_view text) {
-  const size_t equals = text.find('=');
-  const std::string key(text.substr(0, equals));
-  if (key.empty()) {
-    throw Error(Error::kInvalid, concat("metadata: ", in_quotes(text),
-                                        " names no key; write KEY=GLOB, such as ticket=CHG-*"));
-  }
-  return {key, equals == std::string_view::npos ? "*" : std::string(text.substr(equals + 1))};
+JobFilter filter_from(const Request& request) {
+  return {.functions = request.texts("function"),
+          .targets = request.texts("target"),
+          .minions = request.texts("minion"),
+          .users = request.texts("user"),
+          .metadata = request.pairs("metadata"),
+          .since = request.time("since"),
+          .until = request.time("until"),
+          .failed = request.flag("failed"),
+          .incomplete = request.flag("incomplete"),
+          .all = request.flag("all")};
 }
 
 }  // namespace jobcache

@@ -5,9 +5,9 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
+#include "base/request.hpp"
 #include "facts/job_record.hpp"
 
 namespace jobcache {
@@ -29,10 +29,8 @@ bool functions_pass(std::span<const std::string> functions, std::span<const std:
 bool load_passes(const JobFilter& filter, const Job& job);
 bool record_passes(const JobFilter& filter, const JobRecord& record);
 
-// "web01,web02" as two names, the way Salt reads a list target.
-std::vector<std::string> split_at_commas(std::span<const std::string> texts);
-
-// "key=glob", or "key" for any value.
-std::pair<std::string, std::string> metadata_condition(std::string_view text);
+// A JobFilter as the parameters of a question, followed by `more`; and back.
+std::vector<Parameter> filter_parameters(std::initializer_list<Parameter> more = {});
+JobFilter filter_from(const Request& request);
 
 }  // namespace jobcache

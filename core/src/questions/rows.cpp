@@ -4,6 +4,7 @@
 #include "base/units.hpp"
 #include "facts/kinds.hpp"
 #include "facts/outcome.hpp"
+#include "questions/result.hpp"
 #include "questions/status.hpp"
 
 namespace jobcache {
@@ -66,12 +67,27 @@ void pack_states(Packer& packer, const std::vector<NotableState>& states) {
   }
 }
 
+std::string packed_report(const StateReport& state) {
+  // Under test=True nothing has changed yet.
+  const char* changed = state.fields["result"].is(Value::Type::kNil) ? "pending" : "changed";
+  const char* notable = state.result == StateResult::kFailed ? "failed" : changed;
+  MapPacker entry;
+  entry["id"].text(state.id());
+  entry["function"].text(state.function());
+  entry["name"].text(state.name());
+  entry["result"].string(state.result == StateResult::kOk ? "ok" : notable);
+  entry["comment"].text(state.comment());
+  entry["fields"].value(state.fields);
+  return entry.take();
+}
+
 }  // namespace
 
-std::string row_of(const Status& status) {
+std::string row_of(const Status& status, bool detailed) {
   MapPacker row;
   row["type"].string("status");
   pack_job(row, status.job, status.known);
+  if (detailed) row["arguments"].value(Value::trusted(status.job.arguments));
   row["state"].string(name_of(status.verdict));
   row["exit_status"].integer(static_cast<int>(status.verdict));
   row["expected"].texts(status.expected);
@@ -115,9 +131,10 @@ std::string row_of(const ListedJob& job) {
   return row.take();
 }
 
-std::string row_of(const ActiveJob& job) {
+std::string row_of(const ActiveJob& job, bool detailed) {
   MapPacker row;
   pack_job(row, job.job);
+  if (detailed) row["arguments"].value(Value::trusted(job.job.arguments));
   row["expected_known"].boolean(job.expected_known);
   row["returned"].integer(job.returned);
   Packer& outstanding = row["outstanding"].array(job.outstanding.size());
@@ -132,7 +149,7 @@ std::string row_of(const ActiveJob& job) {
   return row.take();
 }
 
-std::string row_of(std::string_view jid, const ResultGroup& group) {
+std::string row_of(std::string_view jid, const ResultGroup& group, bool detailed) {
   const bool missing = group.outcome == ResultGroup::Outcome::kMissing;
   MapPacker row;
   row["jid"].text(jid);
@@ -141,7 +158,8 @@ std::string row_of(std::string_view jid, const ResultGroup& group) {
   row["minions"].texts(group.minions);
   pack_count(row["retcode"], missing ? std::nullopt : std::optional(group.retcode));
   pack_withheld(row["withheld"], group.withheld);
-  row["return"].value(Value::trusted(group.value));
+  // For a table, no result differs from a result of nil.
+  if (!detailed || !group.value.empty()) row["return"].value(Value::trusted(group.value));
   if (group.states) {
     pack_states(row["states"], *group.states);
   } else {
@@ -150,10 +168,17 @@ std::string row_of(std::string_view jid, const ResultGroup& group) {
   return row.take();
 }
 
-std::string return_row(const Return& answer) {
+std::string return_row(const Return& answer, bool detailed) {
   MapPacker row;
   pack_outcome(row, answer);
-  row["return"].value(Envelope(Value::trusted(answer.payload)).value);
+  if (!detailed) {
+    row["return"].value(Envelope(Value::trusted(answer.payload)).value);
+    return row.take();
+  }
+  const ResultParts parts(answer.payload);
+  Packer& reports = row["reports"].array(parts.states.size());
+  for (const StateReport& state : parts.states) reports.raw(packed_report(state));
+  if (!parts.rest.empty()) row["rest"].raw(parts.rest);
   return row.take();
 }
 

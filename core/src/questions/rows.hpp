@@ -1,4 +1,5 @@
-// The answers as msgpack maps, for jobcache_ask and for --out json. docs/api.md lists the fields.
+// The answers as msgpack maps, for jobcache_ask and for --out json. docs/api.md lists the fields;
+// `detailed` is that of Reply.
 #pragma once
 
 #include <jobcache/questions.hpp>
@@ -7,12 +8,12 @@
 
 namespace jobcache {
 
-std::string row_of(const Status& status);
+std::string row_of(const Status& status, bool detailed = false);
 std::string row_of(const Progress& progress);
 std::string row_of(const ListedJob& job);
-std::string row_of(const ActiveJob& job);
-std::string row_of(std::string_view jid, const ResultGroup& group);
-std::string return_row(const Return& answer);  // Needs the payload.
+std::string row_of(const ActiveJob& job, bool detailed);
+std::string row_of(std::string_view jid, const ResultGroup& group, bool detailed);
+std::string return_row(const Return& answer, bool detailed);  // Needs the payload.
 std::string latest_row(const Return& answer, Time now);
 
 std::string_view name_of(Outstanding::State state);

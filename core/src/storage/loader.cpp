@@ -129,6 +129,17 @@ Plugin load_plugin(std::string_view name, std::span<const std::string> plugin_di
   return {std::string(name), path, checked_slots(table_in(path), path)};
 }
 
+PluginInfo plugin_info(std::string_view name, std::span<const std::string> plugin_dirs) {
+  const Plugin plugin = load_plugin(name, plugin_dirs);
+  const char* schema = plugin.slots.schema != nullptr ? plugin.slots.schema() : nullptr;
+  return {plugin.name,
+          plugin.path,
+          plugin.slots.description,
+          plugin.slots.abi_version,
+          plugin.is_sink(),
+          schema != nullptr ? std::optional<std::string>(schema) : std::nullopt};
+}
+
 std::vector<std::string> plugin_names(std::span<const std::string> plugin_dirs) {
   std::vector<std::string> names;
   for (const std::string& folder : folders(plugin_dirs)) {

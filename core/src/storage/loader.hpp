@@ -3,6 +3,7 @@
 
 #include <jobcache/plugin.h>
 
+#include <jobcache/setup.hpp>
 #include <span>
 #include <string>
 #include <string_view>
@@ -20,14 +21,8 @@ struct Plugin {
   bool is_sink() const { return slots.read == nullptr; }
 };
 
-// lib/jobcache of the build or installation that this code runs from.
-std::string own_plugin_folder();
-
 // Looks for <name>.so in `plugin_dirs`, then in the own folder; throws kInvalid saying exactly what
 // is wrong.
 Plugin load_plugin(std::string_view name, std::span<const std::string> plugin_dirs);
-
-// The names of all plugin files in those folders, sorted.
-std::vector<std::string> plugin_names(std::span<const std::string> plugin_dirs);
 
 }  // namespace jobcache

@@ -5,7 +5,6 @@
 #include "base/json.hpp"
 #include "facts/codec.hpp"
 #include "facts/kinds.hpp"
-#include "upkeep/rows.hpp"
 #include "upkeep/stored_job.hpp"
 
 namespace jobcache {
@@ -33,7 +32,7 @@ std::string packed(const Rule& rule) {
   if (rule.outcome != Rule::Outcome::kAny) {
     map["outcome"].string(rule.outcome == Rule::Outcome::kFailed ? "failed" : "succeeded");
   }
-  if (rule.keep) pack_seconds(map["keep"], *rule.keep);
+  if (rule.keep) map["keep"].seconds(*rule.keep);
   if (rule.store) {
     map["store"].string(*rule.store == Rule::Store::kOutcome ? "outcome" : "everything");
   }
@@ -43,9 +42,9 @@ std::string packed(const Rule& rule) {
 std::string policy_of(const Options& options) {
   MapPacker map;
   const Duration keep = options.keep.value_or(kForever);
-  pack_seconds(map["keep"], keep);
-  pack_seconds(map["keep_events"], options.keep_events.value_or(keep));
-  pack_seconds(map["abandon_after"], options.abandon_after);
+  map["keep"].seconds(keep);
+  map["keep_events"].seconds(options.keep_events.value_or(keep));
+  map["abandon_after"].seconds(options.abandon_after);
   map["max_size"].integer(options.max_size);
   Packer& rules = map["rules"].array(options.rules.size());
   for (const Rule& rule : options.rules) rules.raw(packed(rule));

@@ -19,7 +19,7 @@ Duration fallback_of(const Options& options, std::optional<Duration> keep) {
   if (!keep) {
     throw Error(Error::kInvalid,
                 "no retention is known, and none is assumed: set keep_jobs_seconds in the master's "
-                "configuration, or say how long to keep jobs");
+                "configuration, or say how long to keep jobs with --keep");
   }
   const auto is_negative = [](std::optional<Duration> wait) { return wait.value_or(0) < 0; };
   if (is_negative(keep) || is_negative(options.keep_events) ||

@@ -28,12 +28,14 @@ class Rows(list[Any]):
     """An answer. It is `partial` if the store was unreachable and only the spool was read."""
 
     partial = False
+    exit_status = 0  # That of the command.
 
 
 class Row(dict[str, Any]):
-    """An answer of one row; `partial` as in Rows."""
+    """An answer of one row; with the attributes of Rows."""
 
     partial = False
+    exit_status = 0
 
 
 @_native.LogCallback  # type: ignore[misc]
@@ -72,6 +74,24 @@ def _argument(value: object) -> object:
     if isinstance(value, datetime.date):
         return value.isoformat()
     return f"{value.total_seconds():f}s" if isinstance(value, datetime.timedelta) else value
+
+
+def named(question: str, values: Iterable[Any], arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Gives `values` the names of the question's parameters, in order.
+
+    A positional parameter that repeats takes all that are left, and also goes by its singular.
+    """
+    found, rest = dict(arguments), list(values)
+    for parameter in _native.questions()[question]["parameters"]:
+        name, singular = parameter["name"], parameter["placeholder"].lower()
+        if parameter["repeats"] and parameter["use"] != "option":
+            given = [found.pop(name, None), found.pop(singular, None), *rest]
+            found[name], rest = _flat(each for each in given if each is not None), []
+        elif rest and name not in found:
+            found[name] = rest.pop(0)
+    if rest:
+        raise InvalidError(f"{question} takes no further argument, such as {rest[0]!r}")
+    return found
 
 
 class Cache:
@@ -197,13 +217,24 @@ class Cache:
         """All the rows of an answer. docs/api.md lists the questions and their arguments."""
         rows = Rows()
         rows.partial = self.stream(question, rows.append, **arguments)
+        rows.exit_status = self._library.jobcache_exit_status()
         return rows
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        """Every question is a method. `import` is spelt `import_`."""
+        question = name.removesuffix("_")
+        if name.startswith("_") or question not in _native.questions():
+            raise AttributeError(f"a Cache has no attribute {name!r}")
+        ask = self._ask_one if _native.questions()[question]["one_row"] else self.ask
+        return lambda *values, **arguments: ask(question, **named(question, values, arguments))
 
     def _ask_one(self, question: str, /, **arguments: Any) -> Row:
         rows = self.ask(question, **arguments)
         row = Row(rows[-1])
-        row.partial = rows.partial
+        row.partial, row.exit_status = rows.partial, rows.exit_status
         return row
+
+    # These are written out for type checkers and subclasses.
 
     def status(self, *jids: Names, **arguments: Any) -> Rows:
         """For each job, known or not: who succeeded, who failed and who is missing."""
@@ -227,6 +258,7 @@ class Cache:
         rows.partial = self.stream(
             "wait", take, jids=_flat(jids), returns=bool(on_return), **arguments
         )
+        rows.exit_status = self._library.jobcache_exit_status()
         return rows
 
     def active(self, **filters: Any) -> Rows:

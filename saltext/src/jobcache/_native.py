@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import json
 import os
 from ctypes import POINTER, c_char_p, c_int, c_int64, c_size_t, c_void_p
 from typing import Any
@@ -34,6 +35,8 @@ _CACHE, _DATA = c_void_p, (c_char_p, c_size_t)
 _SIGNATURES: dict[str, tuple[Any, ...]] = {  # The result, then the parameters.
     "jobcache_version": (c_char_p,),
     "jobcache_last_error": (c_char_p,),
+    "jobcache_exit_status": (c_int,),
+    "jobcache_questions": (c_char_p,),
     "jobcache_open": (c_int, c_char_p, POINTER(Host), POINTER(_CACHE)),
     "jobcache_close": (None, _CACHE),
     "jobcache_new_jid": (c_int, _CACHE, c_char_p),
@@ -89,6 +92,12 @@ def failure(status: int) -> Error:
     """The exception for a status that this thread has just been given."""
     message = library().jobcache_last_error().decode(errors="backslashreplace")
     return _ERRORS.get(status, FailedError)(message)
+
+
+@functools.cache
+def questions() -> dict[str, Any]:
+    """The library's table of questions, by name."""
+    return dict(json.loads(library().jobcache_questions()))
 
 
 def version() -> str:

@@ -1,0 +1,24 @@
+// Prometheus' text format.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "output.hpp"
+
+namespace jobcache::cli {
+
+// Names get the prefix "jobcache_". The series of one gauge must follow each other.
+class Gauges {
+ public:
+  explicit Gauges(Output& output) : output_(output) {}
+
+  void add(std::string_view name, std::string_view help, int64_t value, std::string_view label = {},
+           std::string_view label_value = {});
+
+ private:
+  Output& output_;
+  std::string last_name_;
+};
+
+}  // namespace jobcache::cli

@@ -1,0 +1,34 @@
+#include "print/jobs.hpp"
+
+namespace jobcache::cli {
+namespace {
+
+// Of the whole job, failures first. Of named minions, it reads no other return.
+Exit print_returns(const Call& call) {
+  const std::string jid = *call.request.text("jid");
+  const auto print = [&](Value answer) {
+    call.output.line("");
+    print_return(call.output, answer);
+  };
+  if (call.request["minions"]) {
+    if (const auto load = call.cache.load(jid)) print_heading(call.output, load->job);
+    return call.each_row(print);
+  }
+  const std::string bytes = print_introduction(call, jid);
+  const Value status = Value::trusted(bytes);
+  Exit exit = exit_of_listing(is_true(status["partial"]));
+  for (const Value minions : {status["failed"], status["succeeded"]}) {
+    MapPacker arguments;
+    arguments["jid"].text(jid);
+    arguments["minions"].value(minions);
+    if (minions.size() > 0) exit = std::max(exit, call.ask("returns", arguments.take(), print));
+  }
+  if (status["missing"].size() > 0) call.output.line("");
+  print_names(call.output, {{"missing  ", Colour::kYellow}}, status["missing"].texts());
+  return exit;
+}
+
+const Registered<Printer> kShowTable({{"show"}, "table", print_returns});
+
+}  // namespace
+}  // namespace jobcache::cli

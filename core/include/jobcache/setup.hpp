@@ -1,0 +1,52 @@
+// What surrounds a cache, for when none may open: the plugins, and a master's whole set-up.
+#pragma once
+
+#include <jobcache/ask.hpp>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace jobcache {
+
+struct PluginInfo {
+  std::string name;
+  std::string path;
+  std::string description;
+  int64_t abi = 0;
+  bool is_sink = false;
+  std::optional<std::string> schema;  // The statements that create or migrate its store.
+};
+
+// lib/jobcache of the build or installation that this code runs from.
+std::string own_plugin_folder();
+
+// The names of all plugin files in `plugin_dirs` and in the own folder, sorted.
+std::vector<std::string> plugin_names(std::span<const std::string> plugin_dirs);
+
+// Loads it. Throws kInvalid saying exactly what is wrong.
+PluginInfo plugin_info(std::string_view name, std::span<const std::string> plugin_dirs);
+
+struct Diagnosis {
+  enum Status { kOk, kWarning, kProblem };
+
+  std::string check;  // One word; docs/commands.md lists them.
+  Status status = kOk;
+  std::string message;  // Unless it is fine, with the cure.
+};
+
+// Examines what a master needs around its store. `config` is the master's configuration as msgpack,
+// or empty. Under root it acts as that configuration's `user` for a while, so no other thread may
+// run then. It writes a note to the store and erases it again; that creates a server's store if
+// there is none, but never one on a disk.
+struct DoctorReport {
+  std::vector<Diagnosis> findings;
+  bool unreachable = false;
+};
+DoctorReport examine_master(Options options, std::string_view config);
+
+// Gives each finding as a row, and returns the exit status that they amount to.
+Exit tell_findings(const DoctorReport& report, const Reply& reply);
+
+}  // namespace jobcache
