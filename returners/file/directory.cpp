@@ -101,9 +101,14 @@ Directory::Directory(Call& call, const jobcache_settings& settings)
 }
 
 Listing Directory::list(Call& call) {
+  if (!plugin::FileId(folder_.fd()).is_at(folder_.path())) {
+    folder_ = plugin::Folder(folder_.path(), group_, may_create_);
+    remote_ = plugin::on_network_filesystem(folder_.fd());
+    throw Vanished(
+        folder_.path());  // All that was read is void, though a backup has the same names.
+  }
   Listing listing = settled_names();
   if (listing.marked && !listing.segments.empty()) return listing;
-  folder_ = plugin::Folder(folder_.path(), group_, may_create_);
   if (may_create_) create_store(call);
   listing = settled_names();
   if (listing.segments.empty()) {

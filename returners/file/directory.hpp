@@ -91,10 +91,12 @@ class Directory {
   // Creates the store if need be, and refuses one of a newer format.
   Directory(Call& call, const jobcache_settings& settings);
 
-  // Has at least one segment. Should the store have been deleted, acts as the constructor does.
+  // Has at least one segment. Should the store have been deleted, acts as the constructor does. If
+  // the path has come to lead to another folder, turns to that and throws Vanished.
   Listing list(Call& call);
 
   const plugin::Folder& folder() const { return folder_; }
+  bool is_remote() const { return remote_; }  // On a network filesystem, as of the last listing.
   // Throws Vanished if it is missing.
   File open(const std::string& name, int flags) const;
   File create(const std::string& name) const;
@@ -114,6 +116,7 @@ class Directory {
   std::string group_;
   bool may_create_;
   plugin::Folder folder_;
+  bool remote_ = plugin::on_network_filesystem(folder_.fd());
 };
 
 }  // namespace jobcache::file

@@ -1,5 +1,7 @@
 #include "ledger.hpp"
 
+#include "../spliced.hpp"
+
 namespace jobcache::file {
 namespace {
 
@@ -15,7 +17,7 @@ constexpr uint64_t kShares = 14;
 constexpr uint64_t kLeastReserve = 32 << 10;
 // Where runs are missing, they are made this many times the usual size.
 constexpr uint64_t kRebuildFactor = 32;
-constexpr size_t kKeptBuffer = 1 << 20;
+constexpr size_t kUsualAppend = 1000;
 
 }  // namespace
 
@@ -39,6 +41,7 @@ void Ledger::recover(Call& call, int tries) {
 }
 
 void Ledger::forget() {
+  ++views_;
   loaded_ = false;
   index_.reset(0);
   log_.close();
@@ -99,7 +102,8 @@ ByteLock Ledger::follow(Call& call, ByteLock::Mode mode) {
     const bool full =
         end() - segment.name.base >= std::max(share_of_log(), thresholds_.least_segment);
     if (halt != kAtSeal) {
-      if (!writing_ || !full) return std::move(*lock);
+      // Sealing gives back the segment's reserve, which a full disk might not grant again.
+      if (!writing_ || !full || plugin::disk_is_full(segment.file.fd())) return std::move(*lock);
       write_seal(call);
     }
     if (!find_successor(call)) return std::move(*lock);
@@ -164,36 +168,55 @@ uint64_t Ledger::share_of_log() const {
   return std::min((end() - log_.floor()) / kShares, thresholds_.greatest_segment);
 }
 
+// Room for a segment is held back, to record erasures in and to empty the oldest segment into.
+uint64_t Ledger::reserve(Position log_end) const {
+  return kLeastReserve + std::max(share_of_log(), log_.largest_segment(log_end));
+}
+
 void Ledger::append(Call& call, std::span<const Record> records, Purpose purpose) {
   if (records.empty()) return;
   const Segment& segment = log_.newest();
   std::vector<uint64_t> sizes;
   sizes.reserve(records.size());
-  frames_.clear();
+  Spliced frames;
+  frames.text().reserve(kUsualAppend);
   for (const Record& record : records) {
-    const size_t offset = frames_.size();
-    append_frame(frames_, record, segment.place(end() + offset));
-    sizes.push_back(frames_.size() - offset);
+    const size_t offset = frames.size();
+    append_head(frames.text(), record, segment.place(end() + offset));
+    frames.refer_to(record.payload);
+    sizes.push_back(frames.size() - offset);
   }
-  // Room for a segment is held back, to record erasures in and to empty the oldest segment into.
-  const uint64_t reserve = kLeastReserve + share_of_log();
-  if (!log_.allot(end(), end() + frames_.size() + reserve) && purpose == kToGrow) {
-    throw DiskFull(plugin::system_failure("write", segment.file.path()));
+  const Position at = end() + frames.size();
+  if (!log_.allot(end(), at + reserve(at)) && purpose == kToGrow) {
+    const Failure full = plugin::system_failure("write", segment.file.path());
+    log_.allot(end(), end() + reserve(end()));  // A segment that was just begun has none yet.
+    throw DiskFull(full);
   }
-  write(call, frames_);
-  if (frames_.capacity() > kKeptBuffer) std::string().swap(frames_);
+  write(call, frames.parts());
   for (size_t i = 0; i < records.size(); ++i) {
     index_.tail().add(records[i], sizes[i], segment.name.base);
   }
 }
 
-void Ledger::write(Call& call, std::string_view frames) {
+void Ledger::write(Call& call, std::span<const std::string_view> parts) {
   const Segment& segment = log_.newest();
   try {
-    segment.file.write(end() - segment.name.base, frames);
+    uint64_t offset = end() - segment.name.base;
+    for (const std::string_view part : parts) {
+      segment.file.write(offset, part);
+      offset += part.size();
+    }
   } catch (const Failure&) {
     // Others may have seen the whole groups already, so only the torn rest is taken back.
     if (fold(call, segment, Log::end_of(segment), false) == kAtTear) log_.truncate(end());
+    throw;
+  }
+  if (!directory_.is_remote()) return;
+  try {
+    segment.file.sync();  // Under the lock, whose release would flush too, and keep quiet.
+  } catch (const Failure&) {
+    log_.truncate(
+        end());  // Or the next try would find these facts stored, in this machine's cache.
     throw;
   }
 }
@@ -201,8 +224,8 @@ void Ledger::write(Call& call, std::string_view frames) {
 // The tail never takes in the newest segment's seal, so that no run can hide it.
 void Ledger::write_seal(Call& call) {
   std::string frame;
-  append_frame(frame, {.type = Record::kSeal}, log_.newest().place(end()));
-  write(call, frame);
+  append_head(frame, {.type = Record::kSeal}, log_.newest().place(end()));
+  write(call, std::array{std::string_view(frame)});
   log_.truncate(end() + frame.size());
 }
 

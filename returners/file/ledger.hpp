@@ -69,6 +69,8 @@ class Ledger {
   // Drops the view, and all memory of what was reported.
   void start_afresh();
 
+  // Grows whenever the view is dropped, after which the files may be another store's.
+  uint64_t views() const { return views_; }
   const Directory& directory() const { return directory_; }
   Log& log() { return log_; }
   Index& index() { return index_; }
@@ -88,10 +90,11 @@ class Ledger {
   Halt fold(Call& call, const Segment& segment, Position until, bool past_damage);
   void fold_sealed(Call& call, Position until);
   void report_once(Call& call, Position at, const std::string& message);
-  void write(Call& call, std::string_view frames);
+  void write(Call& call, std::span<const std::string_view> parts);
   void write_seal(Call& call);
   bool find_successor(Call& call);
   uint64_t share_of_log() const;
+  uint64_t reserve(Position log_end) const;
 
   // ledger_runs.cpp: choosing, writing and merging runs.
   void load(Call& call);
@@ -113,11 +116,11 @@ class Ledger {
   Log log_{directory_};
   Index index_;
   Listing listing_;
+  uint64_t views_ = 0;
   bool loaded_ = false;
   bool writing_ = false;        // Whether the present call may change files.
   std::set<RunName> rejected_;  // Damaged, or covering bytes that the log has lost.
   std::set<Position> reported_;
-  std::string frames_;
 };
 
 }  // namespace jobcache::file

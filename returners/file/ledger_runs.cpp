@@ -126,7 +126,11 @@ void Ledger::save_tail(Call& call) {
     load(call);
     if (index_.tail().from() != from) return;  // Another writer was first.
     index_.freeze_tail();
-    if (index_.tail().from() != from) index_.runs().back()->save(directory_);
+    try {
+      if (index_.tail().from() != from) index_.runs().back()->save(directory_);
+    } catch (const DiskFull&) {
+      return;  // As in save_runs.
+    }
   }
   save_runs();
   remove_leftovers();

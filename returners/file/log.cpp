@@ -10,6 +10,10 @@ constexpr uint64_t kAllotmentStep = 32 << 10;
 void Log::adopt(std::vector<SegmentName> names) {
   sealed_.clear();
   names_ = std::move(names);
+  largest_sealed_ = 0;
+  for (size_t i = 1; i < names_.size(); ++i) {
+    largest_sealed_ = std::max(largest_sealed_, names_[i].base - names_[i - 1].base);
+  }
   const SegmentName name = names_.back();
   if (newest_ && newest_->name == name && !read_only_) return;
   standings_ = {};
@@ -25,6 +29,7 @@ void Log::adopt(std::vector<SegmentName> names) {
     read_only_ = refusal;
     newest_ = {name, directory_.open(name.text(), O_RDONLY)};
   }
+  newest_id_ = plugin::FileId(newest_->file.fd());
 }
 
 void Log::close() {
@@ -64,6 +69,7 @@ const Standing* Log::standing(Position at, uint64_t size) {
 }
 
 plugin::ByteLock Log::lock(Call& call, plugin::ByteLock::Mode mode) {
+  if (!newest_id_.is_at(newest_->file.path())) throw Vanished(newest_->file.path());
   if (mode == plugin::ByteLock::kExclusive && read_only_) {
     adopt(names_);  // Access may have been granted since.
     if (read_only_) throw Failure(*read_only_);

@@ -36,6 +36,11 @@ class Log {
   Position base_of(Position at) const { return std::prev(after(at))->base; }
   std::optional<Position> next_base(Position at) const;
 
+  // The size of the largest segment, if the log ends at `end`.
+  uint64_t largest_segment(Position end) const {
+    return std::max(largest_sealed_, end - names_.back().base);
+  }
+
   const Segment& newest() const { return *newest_; }
   const Segment& segment_at(Position at);
   // Where the segment's file ends now.
@@ -46,6 +51,7 @@ class Log {
   const Standing* standing(Position at, uint64_t size);
 
   // The lock is on the segment itself, as that is what makes NFS flush and refresh its pages.
+  // Throws Vanished if the segment's path no longer leads to it.
   plugin::ByteLock lock(Call& call, plugin::ByteLock::Mode mode);
 
   // Has the disk allot the newest segment room up to `end`. False if the disk is too full.
@@ -62,9 +68,11 @@ class Log {
   const Directory& directory_;
   std::vector<SegmentName> names_;
   std::optional<Segment> newest_;
+  plugin::FileId newest_id_;
   std::optional<Failure> read_only_;  // Why the newest segment could not be opened for writing.
   std::map<Position, Segment> sealed_;
   std::array<Standing, 31> standings_;
+  uint64_t largest_sealed_ = 0;
   Position allotted_ = 0;
   Position synced_ = 0;
   bool name_synced_ = false;

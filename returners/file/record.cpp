@@ -80,7 +80,7 @@ void add_garbage(Garbage& total, std::string_view encoded) {
   }
 }
 
-void append_frame(std::string& out, const Record& record, Place place) {
+void append_head(std::string& out, const Record& record, Place place) {
   const size_t start = out.size();
   out.append(kFrameHeaderSize, '\0');
   put_fields(out, record, place.at);
@@ -91,7 +91,6 @@ void append_frame(std::string& out, const Record& record, Place place) {
   store_fixed(header + kFieldsSum, sum(fields));
   store_fixed(header + kPayloadSum, sum(record.payload));
   store_fixed(header + kHeaderSum, header_sum(header, place));
-  out += record.payload;
 }
 
 Frame parse_frame(std::string_view bytes, Place place) {

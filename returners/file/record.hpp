@@ -52,7 +52,8 @@ struct Place {
   Position at;
 };
 
-void append_frame(std::string& out, const Record& record, Place place);
+// A frame is its head, then the record's payload.
+void append_head(std::string& out, const Record& record, Place place);
 
 struct Frame {
   enum State {

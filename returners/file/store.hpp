@@ -40,6 +40,7 @@ class Store {
   // The segment that is being retired, in which no fact before `retired_to_` is needed any more.
   SegmentName retiring_{};
   Position retired_to_ = 0;
+  uint64_t retiring_view_ = 0;  // Of `Ledger::views`; in another, all that may be untrue.
 };
 
 // `record` as the host sees it.

@@ -93,7 +93,9 @@ void Store::retire_oldest_segment(Call& call) {
   const SegmentName name = log.names().front();
   const Segment& segment = log.segment_at(name.base);
   const Position end = Log::end_of(segment);
-  if (std::exchange(retiring_, name) != name) retired_to_ = name.base;
+  if (retiring_ != name || retiring_view_ != ledger_.views()) retired_to_ = name.base;
+  retiring_ = name;
+  retiring_view_ = ledger_.views();
   Scanner scanner(segment, retired_to_, end);
   const auto survivors =
       find_survivors(call, ledger_.index(), scanner, ledger_.thresholds().tidy_step);

@@ -65,12 +65,13 @@ Database::Database(const Settings& settings, std::chrono::milliseconds patience)
     connection_.emplace(settings.path, "immutable=1");
     stored_format();
   }
-  if (may_write(name_) && may_write(".")) create_log();
+  const bool writable = !settings.read_only && may_write(name_) && may_write(".");
+  if (writable) create_log();
   // A reader must not make the log's files, which the owner could then not write. While there are
   // none, the database is whole by itself.
-  unshared_ = !has_log() && !(may_write(name_) && may_write("."));
+  unshared_ = !has_log() && !writable;
   try {
-    connect(unshared_ ? "immutable=1" : "", patience);
+    connect(unshared_ ? "immutable=1" : settings.read_only ? "mode=ro" : "", patience);
   } catch (const Error& error) {
     if (error.code() != SQLITE_IOERR_SHMSIZE && error.code() != SQLITE_IOERR_SHMOPEN) throw;
     // The disk has no room for the log's index. A reader can keep that in its own memory.
@@ -79,10 +80,37 @@ Database::Database(const Settings& settings, std::chrono::milliseconds patience)
   }
 
   const int64_t found = stored_format();
+  log_id_ = plugin::FileId(folder_.fd(), (name_ + "-wal").c_str());
+  index_id_ = plugin::FileId(folder_.fd(), (name_ + "-shm").c_str());
   if (found == 0 && !settings.may_create) {
     throw Failure(JOBCACHE_PLUGIN_ABSENT, concat(settings.path, " holds no job cache"));
   }
   if (found < format()) migrate();
+}
+
+// The last to close a database moves its log into it, and cuts the log to nothing.
+Database::~Database() {
+  if (!connection_ || settings_.read_only) return;
+  try {
+    const bool lost = has_lost_log();
+    if (lost || must_keep_log()) {
+      sqlite3_db_config(sql().handle(), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, nullptr);
+    }
+    if (lost) {
+      // What a deleted log held can be saved, unless a new one has come to share its index.
+      const auto held = lock();
+      if (!about("-wal")) empty_log(SQLITE_CHECKPOINT_TRUNCATE);
+    }
+  } catch (const Failure&) {
+    return;  // The next to open the store reports what is wrong with it.
+  }
+  connection_.reset();
+  reserve_log();
+}
+
+void Database::take_alone() {
+  connect("", sql().patience(), true);
+  alone_ = true;
 }
 
 std::optional<struct stat> Database::about(std::string_view suffix) const {
@@ -131,9 +159,10 @@ void Database::create_log() {
   }
 }
 
-void Database::connect(std::string_view options, std::chrono::milliseconds patience) {
+void Database::connect(std::string_view options, std::chrono::milliseconds patience, bool alone) {
   connection_.emplace(settings_.path, options);
   sql().set_patience(patience);
+  if (alone) sql().script("PRAGMA locking_mode = EXCLUSIVE");  // The index is then in memory.
   // The last to close would otherwise remove the log's files, which readers cannot make again.
   int keep = 1;
   sqlite3_file_control(sql().handle(), "main", SQLITE_FCNTL_PERSIST_WAL, &keep);
@@ -156,11 +185,13 @@ void Database::connect(std::string_view options, std::chrono::milliseconds patie
 }
 
 plugin::ByteLock Database::lock() {
-  if (no_room_) throw Error(*no_room_);
+  if (no_room_ && !alone_) throw Error(*no_room_);
   const bool first = !lock_file_;
   if (first) {
     if (!may_write(name_)) throw system_failure("write", settings_.path);
     lock_file_ = folder_.open(name_ + "-lock", O_RDWR | O_CREAT);
+    lock_id_ = plugin::FileId(lock_file_.get());
+    reserve_log();
     if (const auto file = about("-lock"); file && file->st_uid == 0 && file->st_nlink == 1) {
       std::ignore = fchown(lock_file_.get(), file_.st_uid, file_.st_gid);
     }
@@ -230,7 +261,9 @@ bool Database::is_stale() {
   struct stat now {};
   if (unshared_ || no_room_ || stat(settings_.path.c_str(), &now) != 0) return true;
   file_.st_size = now.st_size;
-  return now.st_ino != file_.st_ino || now.st_dev != file_.st_dev;
+  return now.st_ino != file_.st_ino || now.st_dev != file_.st_dev || has_lost_log() ||
+         !index_id_.is_at(name_ + "-shm", folder_.fd()) ||
+         (lock_file_ && !lock_id_.is_at(name_ + "-lock", folder_.fd()));
 }
 
 // The commit is already safe in the log, so a checkpoint that fails is only tried again later.
@@ -252,6 +285,16 @@ void Database::empty_log(int mode) {
     log_pages_ = next_checkpoint_ = 0;
   }
   sql().set_patience(patience);
+  reserve_log();
+}
+
+// Whether cutting the log would give away the room that expiry needs.
+bool Database::must_keep_log() const {
+  const auto log = about("-wal");
+  return log && log->st_size <= kLogBytes && plugin::disk_is_full(folder_.fd());
+}
+
+void Database::reserve_log() const {
   if (const plugin::Fd log = folder_.try_open(name_ + "-wal", O_WRONLY)) {
     std::ignore = fallocate(log.get(), FALLOC_FL_KEEP_SIZE, 0, kLogReserve);
   }
@@ -259,7 +302,8 @@ void Database::empty_log(int mode) {
 
 void Database::shrink_log() {
   const auto held = lock();
-  empty_log(SQLITE_CHECKPOINT_TRUNCATE);
+  empty_log(SQLITE_CHECKPOINT_RESTART);  // This may shorten the database, and so make room.
+  if (!must_keep_log()) empty_log(SQLITE_CHECKPOINT_TRUNCATE);
 }
 
 void Database::rewind_log() {

@@ -21,6 +21,7 @@ class Database {
     std::string group;
     bool may_create;
     bool power_safe;
+    bool read_only;
   };
 
   // Rolls back unless committed. Begins by checking the format, which a newer jobcache may have
@@ -45,6 +46,9 @@ class Database {
 
   // Creates or migrates the store as needed.
   Database(const Settings& settings, std::chrono::milliseconds patience);
+  Database(const Database&) = delete;
+  Database& operator=(const Database&) = delete;
+  ~Database();
 
   static int64_t format();
   static const char* schema();
@@ -54,8 +58,13 @@ class Database {
   const std::string& name() const { return name_; }
   int64_t bytes() const;
 
-  // Whether to open the store afresh, say because its file was removed or replaced.
+  // Whether to open the store afresh, say because one of its files was removed or replaced.
   bool is_stale();
+  bool has_lost_log() const { return !log_id_.is_at(name_ + "-wal", folder_.fd()); }
+  // Whether the disk had no room for the log's index. Then a store can only be read...
+  bool lacks_room() const { return no_room_.has_value(); }
+  // ... unless it is had alone, until it is closed.
+  void take_alone();
   // Moves the log into the database and empties it, unless a reader is in the way.
   void shrink_log();
   // Likewise, but the log keeps its room for the next writes.
@@ -71,21 +80,25 @@ class Database {
   bool has_log() const;
   void create_file(std::chrono::milliseconds patience);
   void create_log();
-  void connect(std::string_view options, std::chrono::milliseconds patience);
+  void connect(std::string_view options, std::chrono::milliseconds patience, bool alone = false);
   plugin::ByteLock lock();
   void use_log();
   int64_t stored_format();
   void migrate();
   void checkpoint_if_due();
   void empty_log(int mode);
+  void reserve_log() const;
+  bool must_keep_log() const;
 
   Settings settings_;
   std::string name_;
   plugin::Folder folder_;
   struct stat file_ {};
+  plugin::FileId log_id_, index_id_, lock_id_;
   plugin::Fd lock_file_;
   bool unshared_ = false;         // Opened without the log's index, so blind to writers.
   std::optional<Error> no_room_;  // Why the store was opened for reading only.
+  bool alone_ = false;
   int64_t page_size_ = 0;
   int log_pages_ = 0;
   int next_checkpoint_ = 0;

@@ -1,7 +1,5 @@
 #include "examine.hpp"
 
-#include <sys/vfs.h>
-
 #include "history.hpp"
 
 namespace jobcache::sqlite {
@@ -11,24 +9,9 @@ using plugin::Call;
 using plugin::concat;
 using Transaction = Database::Transaction;
 
-// Empty for a local filesystem.
-std::string_view network_filesystem(int folder) {
-  static constexpr std::pair<uint32_t, std::string_view> kKinds[] = {
-      {0x6969, "NFS"},       {0x517b, "SMB"},        {0xff534d42, "CIFS"},
-      {0xfe534d42, "SMB"},   {0x00c36400, "CephFS"}, {0x65735546, "FUSE (GlusterFS, sshfs)"},
-      {0x01021997, "9P"},    {0x5346414f, "AFS"},    {0x01161970, "GFS2"},
-      {0x7461636f, "OCFS2"}, {0x0bd00bd0, "Lustre"}, {0x47504653, "GPFS"}};
-  struct statfs about {};
-  if (fstatfs(folder, &about) != 0) return {};
-  for (const auto& [magic, name] : kKinds) {
-    if (static_cast<uint32_t>(about.f_type) == magic) return name;
-  }
-  return {};
-}
-
 void examine_setup(Database& database, Call& call) {
   const std::string path = database.folder().path_of(database.name());
-  if (const auto kind = network_filesystem(database.folder().fd()); !kind.empty()) {
+  if (const auto kind = plugin::network_filesystem(database.folder().fd()); !kind.empty()) {
     call.warn(concat(path, " is on a network filesystem (", kind, "), where SQLite can corrupt ",
                      "it; move it to a local disk, or use the file, postgres or redis backend"));
   }

@@ -21,12 +21,15 @@ class Store {
 
   Store(Call& call, const jobcache_settings& settings)
       : settings_{path_in(settings.url), settings.group, settings.may_create != 0,
-                  settings.power_safe != 0} {
-    database_.emplace(settings_, call.timeout());
+                  settings.power_safe != 0, plugin::is_read_only(settings)} {
+    use(call, [](Database&) {});
   }
 
   void put(Call& call, std::span<const jobcache_fact> facts, std::span<jobcache_receipt> receipts) {
-    use(call, [&](Database& database) { sqlite::put(database, call, facts, receipts); });
+    do {
+      use(call, [&](Database& database) { sqlite::put(database, call, facts, receipts); });
+    } while (database_ &&
+             database_->has_lost_log());  // An empty one may be deleted as rubbish at any moment.
   }
 
   void read(Call& call, const jobcache_read_query& query) {
@@ -38,7 +41,7 @@ class Store {
   }
 
   void erase(Call& call, std::span<jobcache_erasure> jobs) {
-    use(call, [&](Database& database) { sqlite::erase(database, jobs); });
+    shrink(call, [&](Database& database) { sqlite::erase(database, jobs); });
   }
 
   void history(Call& call, const jobcache_history_query& query) {
@@ -47,7 +50,7 @@ class Store {
 
   bool tidy(Call& call) {
     bool more = false;
-    use(call, [&](Database& database) { more = sqlite::tidy(database); });
+    shrink(call, [&](Database& database) { more = sqlite::tidy(database); });
     return more;
   }
 
@@ -75,6 +78,15 @@ class Store {
       database_.reset();
       throw;
     }
+    if (database_->lacks_room()) database_.reset();  // Another may need it alone.
+  }
+
+  template <class Work>
+  void shrink(Call& call, const Work& work) {
+    use(call, [&](Database& database) {
+      if (database.lacks_room()) database.take_alone();
+      work(database);
+    });
   }
 
   Database::Settings settings_;

@@ -10,6 +10,8 @@ using Clock = std::chrono::steady_clock;
 
 // Larger values go to `blobs`.
 constexpr size_t kMostInlineBytes = 300;
+// SQLite copies a value that it inserts. Larger ones fill a row of zeros in place, which is slower.
+constexpr size_t kMostCopiedBytes = size_t{8} << 20;
 
 // Upkeep works for this long, commits, and then stays away for long enough that every waiting
 // writer tries the lock.
@@ -35,8 +37,20 @@ void in_a_slice(Database& database, const Work& work) {
 
 Value stored(Connection& sql, jobcache_bytes bytes) {
   if (bytes.size <= kMostInlineBytes) return view(bytes);
-  sql.run("INSERT INTO blobs (bytes) VALUES (?)", {view(bytes)});
-  return sqlite3_last_insert_rowid(sql.handle());
+  if (bytes.size <= kMostCopiedBytes) {
+    sql.run("INSERT INTO blobs (bytes) VALUES (?)", {view(bytes)});
+    return sqlite3_last_insert_rowid(sql.handle());
+  }
+  sql.run("INSERT INTO blobs (bytes) VALUES (zeroblob(?))", {static_cast<int64_t>(bytes.size)});
+  const int64_t id = sqlite3_last_insert_rowid(sql.handle());
+  sqlite3_blob* blob = nullptr;
+  int code = sqlite3_blob_open(sql.handle(), "main", "blobs", "bytes", id, 1, &blob);
+  const std::unique_ptr<sqlite3_blob, decltype(&sqlite3_blob_close)> owner(blob,
+                                                                           sqlite3_blob_close);
+  if (code == SQLITE_OK)
+    code = sqlite3_blob_write(blob, bytes.data, static_cast<int>(bytes.size), 0);
+  if (code != SQLITE_OK) throw sql.error(code);
+  return id;
 }
 
 // Deletes the blobs that a row's first two columns, summary and payload, refer to.

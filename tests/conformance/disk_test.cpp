@@ -67,6 +67,14 @@ class Disk : public Embedded {
     if (const std::string obstacle = child.wait(); !obstacle.empty()) GTEST_SKIP() << obstacle;
   }
 
+  // Another program takes all the room that is left.
+  void take_all_room() const {
+    const plugin::Fd file(
+        open((scratch_.path() + "/ballast").c_str(), O_WRONLY | O_CREAT | O_APPEND, 0600));
+    const std::string block(4096, 'b');
+    while (write(file.get(), block.data(), block.size()) > 0) continue;
+  }
+
   // In a child, which ends as Salt's processes do: without closing the store.
   void as_user(uid_t user, Time now, const std::function<void(Cache&)>& work) const {
     std::optional<Cache> cache;
@@ -152,6 +160,47 @@ TEST_P(Disk, ExpiryMakesRoomOnAFilesystemThatTheStoreHasFilled) {
     fill(kNoon + kDay);
     expect(written - fitted > fitted / 2, "the returns that fit again", concat("about ", fitted),
            concat(written - fitted));
+  });
+}
+
+TEST_P(Disk, ExpiryWorksAfterARestartOnADiskThatAnotherProgramKeepsFull) {
+  for (const bool index_lost : {false, true}) {
+    on_filesystem("size=12m", [&] {
+      const std::string value = Packer().binary(noise(1, 50'000)).take();
+      {
+        Cache cache(options());
+        for (int job = 0; job < 60; ++job) cache.save_return(a_return(concat(job), "web1", value));
+        cache.save_return(a_return("last", "web1", Packer().binary(noise(2, 400'000)).take()));
+      }
+      if (index_lost) fs::remove(scratch_.folder() + "/jobs.db-shm");
+      take_all_room();
+      expect_refusal(
+          error_of([&] { Cache(options()).save_return(a_return("more", "web1", value)); }),
+          "the disk is full");
+      take_all_room();
+      Cache later(options(kNoon + kDay));
+      expect_number("jobs expired", 61, expire(later, {.keep = kHour}).jobs);
+      for (int job = 0; job < 20; ++job) later.save_return(a_return(concat(job), "web1", value));
+      expect_in_order("what verifying finds", {}, findings());
+    });
+  }
+}
+
+TEST_P(Disk, ExpiryMakesRoomBehindALargeReturnThatIsKept) {
+  on_filesystem("size=44m", [&] {
+    const std::string value = Packer().binary(noise(1, 6'000'000)).take();
+    Cache later(options(kNoon + kDay));
+    later.save_return(a_return("kept", "web1", value));
+    int fitted = 0;
+    Cache cache(options());
+    while (!error_of([&] { cache.save_return(a_return(concat(fitted), "web1", value)); })) ++fitted;
+    take_all_room();
+    expect_number("jobs expired", fitted, expire(later, {.keep = kHour}).jobs);
+    for (int job = 0; job < 2; ++job) later.save_return(a_return(concat(job), "web1", value));
+    later.returns("kept", {}, [&](Return& kept) {
+      expect_bytes("the kept return", a_return("kept", "web1", value), kept.payload);
+    });
+    expect_in_order("what verifying finds", {}, findings());
   });
 }
 

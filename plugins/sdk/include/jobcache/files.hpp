@@ -5,6 +5,7 @@
 #include <grp.h>
 #include <sys/fsuid.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -32,16 +33,56 @@ inline Failure system_failure(std::string_view action, std::string_view path, in
   return {JOBCACHE_PLUGIN_FAILED, message};
 }
 
-// Whether the open file or folder may lie on another machine. There a write can succeed, and only
-// the sync report that the disk is full.
-inline bool on_network_filesystem(int fd) {
-  // NFS, SMB, CIFS, SMB2, Ceph, AFS, 9P, FUSE (as GlusterFS and sshfs use), Lustre, GPFS.
-  constexpr uint32_t kTypes[] = {0x6969,     0x517b,     0xff534d42, 0xfe534d42, 0x00c36400,
-                                 0x5346414f, 0x01021997, 0x65735546, 0x0bd00bd0, 0x47504653};
+// The kind of network filesystem that an open file or folder lies on; empty for a local one.
+inline std::string_view network_filesystem(int fd) {
+  static constexpr std::pair<uint32_t, std::string_view> kKinds[] = {
+      {0x6969, "NFS"},       {0x517b, "SMB"},        {0xff534d42, "CIFS"},
+      {0xfe534d42, "SMB"},   {0x00c36400, "CephFS"}, {0x65735546, "FUSE (GlusterFS, sshfs)"},
+      {0x01021997, "9P"},    {0x5346414f, "AFS"},    {0x01161970, "GFS2"},
+      {0x7461636f, "OCFS2"}, {0x0bd00bd0, "Lustre"}, {0x47504653, "GPFS"}};
   struct statfs about {};
-  return fstatfs(fd, &about) == 0 &&
-         std::ranges::find(kTypes, static_cast<uint32_t>(about.f_type)) != std::end(kTypes);
+  if (fstatfs(fd, &about) != 0) return {};
+  for (const auto& [magic, name] : kKinds) {
+    if (static_cast<uint32_t>(about.f_type) == magic) return name;
+  }
+  return {};
 }
+
+// There a write can succeed, and only the sync report that the disk is full.
+inline bool on_network_filesystem(int fd) { return !network_filesystem(fd).empty(); }
+
+// Whether the disk has next to no room for others than root. Room that is given back then may not
+// be had again: root or a busier program takes it.
+inline bool disk_is_full(int fd) {
+  struct statfs about {};
+  return fstatfs(fd, &about) == 0 && about.f_blocks > 0 && about.f_bavail < 16;
+}
+
+// Tells files apart, whatever their names. An open file outlives its name, and what is written to
+// it after that nobody will read.
+class FileId {
+ public:
+  FileId() = default;  // Of no file.
+  // Of what `path` leads to from `folder`; with an empty path, of `folder`, which may be any file.
+  explicit FileId(int folder, const char* path = "") {
+    // Not stat: asking for the times makes some kernels journal them on the next write.
+    struct statx about {};
+    if (statx(folder, path, AT_EMPTY_PATH, STATX_INO, &about) != 0) return;
+    device_ = makedev(about.stx_dev_major, about.stx_dev_minor);
+    inode_ = about.stx_ino;
+  }
+
+  // Whether `path` still leads to this file. One that this user may no longer follow counts as so.
+  bool is_at(const std::string& path, int folder = AT_FDCWD) const {
+    errno = 0;
+    return FileId(folder, path.c_str()) == *this || errno == EACCES;
+  }
+  bool operator==(const FileId&) const = default;
+
+ private:
+  dev_t device_ = 0;
+  uint64_t inode_ = 0;
+};
 
 // Owns a file descriptor.
 class Fd {

@@ -71,6 +71,9 @@ struct Url {
 
   // Refuses any other parameter, so that a misspelt one is never ignored.
   void allow_only(std::initializer_list<std::string_view> known) const {
+    allow_only(std::span(known.begin(), known.end()));
+  }
+  void allow_only(std::span<const std::string_view> known) const {
     for (const auto& parameter : parameters) {
       if (std::find(known.begin(), known.end(), parameter.first) != known.end()) continue;
       std::string names;
