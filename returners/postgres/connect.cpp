@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "../system_cas.hpp"
 #include "connection.hpp"
 
 namespace jobcache::postgres {
@@ -8,6 +9,7 @@ namespace {
 using plugin::concat;
 using plugin::Failure;
 using Options = std::unique_ptr<PQconninfoOption, decltype(&PQconninfoFree)>;
+using Overrides = std::vector<std::pair<const char*, std::string>>;  // Keywords and values.
 
 // How long a host has to itself before the next one is tried beside it.
 constexpr std::chrono::milliseconds kHeadStart{250};
@@ -59,8 +61,8 @@ class Hosts {
 
   size_t size() const { return std::max(names_.size(), addresses_.size()); }
 
-  // Keywords and values that narrow a connection to one host.
-  std::vector<std::pair<const char*, const char*>> only(size_t i) const {
+  // What narrows a connection to one host.
+  Overrides only(size_t i) const {
     const auto item = [i](const std::vector<std::string>& list, const char* fallback) {
       if (list.empty()) return "";
       const std::string& text = list[std::min(i, list.size() - 1)];
@@ -76,19 +78,33 @@ class Hosts {
   std::vector<std::string> names_, addresses_, ports_;
 };
 
+// What a bundled libpq cannot know of the system that it runs on.
+Overrides local_paths(const Options& options) {
+  Overrides paths;
+  if (list_in(options, "sslrootcert") == std::vector<std::string>{"system"}) {
+    const std::string file = system_ca_file();
+    // A public authority vouches for anybody's name, so the name must be checked.
+    if (!file.empty()) paths = {{"sslrootcert", file}, {"sslmode", "verify-full"}};
+  }
+#ifdef JOBCACHE_PORTABLE
+  // The distributions' default. That of libpq itself is /tmp.
+  if (Hosts(options).size() == 0) paths.emplace_back("host", "/var/run/postgresql");
+#endif
+  return paths;
+}
+
 struct Attempt {
   Connection connection;
   PostgresPollingStatusType state = PGRES_POLLING_WRITING;
 
-  Attempt(const std::string& url, const char* role,
-          const std::vector<std::pair<const char*, const char*>>& host) {
+  Attempt(const std::string& url, const char* role, const Overrides& overrides) {
     // The URL overrides what stands before it, and is overridden by what follows.
     std::vector<const char*> keywords{"fallback_application_name", "keepalives_idle",
                                       "target_session_attrs", "dbname", "client_encoding"};
     std::vector<const char*> values{"jobcache", "60", role, url.c_str(), "UTF8"};
-    for (const auto& [keyword, value] : host) {
+    for (const auto& [keyword, value] : overrides) {
       keywords.push_back(keyword);
-      values.push_back(value);
+      values.push_back(value.c_str());
     }
     keywords.push_back(nullptr);
     values.push_back(nullptr);
@@ -144,7 +160,11 @@ Connection connect(const std::string& url, bool read_only, const Deadline& deadl
   const char* role = !names_several_hosts(url) ? "" : read_only ? "primary" : "read-write";
   std::vector<Attempt> attempts;
   attempts.push_back({url, role, {}});
-  const Hosts hosts(Options(PQconninfo(attempts[0].connection.get()), PQconninfoFree));
+  // Only a started connection tells what the URL, the environment and a service file come to.
+  const Options options(PQconninfo(attempts[0].connection.get()), PQconninfoFree);
+  const Overrides paths = local_paths(options);
+  if (!paths.empty()) attempts[0] = {url, role, paths};
+  const Hosts hosts(options);
   const auto head_start =
       std::min(kHeadStart, deadline.timeout() / static_cast<int>(hosts.size() + 1));
   auto next_start = Deadline::Clock::now() + head_start;
@@ -170,7 +190,9 @@ Connection connect(const std::string& url, bool read_only, const Deadline& deadl
       }
       throw Failure(JOBCACHE_PLUGIN_UNAVAILABLE, message);
     } else {
-      attempts.push_back({url, role, hosts.only(attempts.size())});
+      Overrides overrides = hosts.only(attempts.size());
+      overrides.insert(overrides.end(), paths.begin(), paths.end());
+      attempts.emplace_back(url, role, overrides);
       next_start += head_start;
     }
   }

@@ -83,7 +83,7 @@ def certificate(stem):
     return key, crt
 
 
-def test_tls_is_used_and_the_certificate_checked(tmp_path):
+def test_tls_is_used_and_the_certificate_checked(tmp_path, monkeypatch):
     key, crt = certificate(tmp_path / "server")
     _, other = certificate(tmp_path / "other")
     with Postgres() as server:
@@ -95,11 +95,16 @@ def test_tls_is_used_and_the_certificate_checked(tmp_path):
             ssl="on",
         )
         assert "certificate verify failed" in refusal(f"{url}{other}")
+        assert "certificate verify failed" in refusal(f"{url}system")
+        monkeypatch.setenv("SSL_CERT_FILE", str(crt))
+        round_trip(f"{url}system", "web0")
+        by_name = url.replace("127.0.0.1", "localhost").replace("sslmode=verify-full&", "")
+        assert "does not match host name" in refusal(f"{by_name}system")
 
         with jobcache.Cache(f"{url}{crt}", timeout=30) as cache:
             many_records = random.Random(1).randbytes(3_000_000)
             cache.save_return(a_return("job", "web1", many_records))
-            assert cache.returns("job")[0]["return"] == many_records
+            assert cache.returns("job", "web1")[0]["return"] == many_records
             encrypted = (
                 "SELECT bool_and(ssl) FROM pg_stat_ssl JOIN pg_stat_activity USING (pid) "
                 "WHERE application_name = 'jobcache'"
