@@ -5,6 +5,8 @@ The Python package reaches the library through ctypes, so one wheel serves every
 Settings, given as `pip wheel --config-settings NAME=VALUE`:
   build-dir   a finished CMake build to package, in place of a new one
   cmake-args  more arguments for a new build, such as -DJOBCACHE_BACKENDS=file
+  prefix      a finished installation to package, in place of a build
+  platform    the platform tag that its binaries meet, if it is not this machine's alone
 """
 
 from __future__ import annotations
@@ -28,7 +30,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 VERSION = re.findall(r"project\(jobcache VERSION (\S+)", (ROOT / "CMakeLists.txt").read_text())[0]
 STEM = f"saltext_jobcache-{VERSION}"
-TAG = "py3-none-" + re.sub(r"[-.]", "_", sysconfig.get_platform())
+PLATFORM = re.sub(r"[-.]", "_", sysconfig.get_platform())
 
 METADATA = f"""\
 Metadata-Version: 2.1
@@ -41,11 +43,11 @@ Requires-Python: >=3.9
 Requires-Dist: msgpack>=1.0
 """
 
-WHEEL = f"""\
+WHEEL = """\
 Wheel-Version: 1.0
 Generator: jobcache
 Root-Is-Purelib: false
-Tag: {TAG}
+Tag: {tag}
 """
 
 ENTRY_POINTS = """\
@@ -74,22 +76,34 @@ def _build(folder: Path, arguments: list[str]) -> None:
     _cmake("--build", folder, "--parallel", jobs)
 
 
+def _install(scratch: Path, settings: Mapping[str, str]) -> Path:
+    build = Path(settings.get("build-dir") or scratch / "build")
+    if not settings.get("build-dir"):
+        _build(build, shlex.split(settings.get("cmake-args", "")))
+    _cmake("--install", build, "--prefix", scratch / "prefix", "--strip")
+    return scratch / "prefix"
+
+
 def _files(folder: Path) -> list[Path]:
     found = folder.rglob("*") if folder.is_dir() else [folder]
     return sorted(path for path in found if path.is_file() and "__pycache__" not in path.parts)
 
 
-def _contents(prefix: Path) -> dict[str, bytes]:
+def _contents(prefix: Path, tag: str) -> dict[str, bytes]:
     """The wheel's files by name: the installation goes inside its own Python package."""
     tree = prefix / "lib/jobcache/python"
     paths = {str(path.relative_to(tree)): path for path in _files(tree)}
-    for path in [prefix / "bin/jobcache", *sorted(prefix.glob("lib/jobcache/*.so"))]:
+    plugins = [*sorted(prefix.glob("lib/jobcache/*.so")), *_files(prefix / "lib/jobcache/bundled")]
+    for path in [prefix / "bin/jobcache", *plugins]:
         paths[f"jobcache/{path.relative_to(prefix)}"] = path
     paths["jobcache/lib/libjobcache.so"] = prefix / "lib/libjobcache.so"
     paths["jobcache_command.py"] = ROOT / "tools/jobcache_command.py"
+    licences = prefix / "share/doc/jobcache/licences"
+    for path in _files(licences):
+        paths[f"{STEM}.dist-info/licenses/{path.relative_to(licences)}"] = path
 
     contents = {name: path.read_bytes() for name, path in paths.items()}
-    about = {"METADATA": METADATA, "WHEEL": WHEEL, "entry_points.txt": ENTRY_POINTS}
+    about = {"METADATA": METADATA, "WHEEL": WHEEL.format(tag=tag), "entry_points.txt": ENTRY_POINTS}
     contents.update({f"{STEM}.dist-info/{name}": text.encode() for name, text in about.items()})
     return contents
 
@@ -115,14 +129,11 @@ def build_wheel(
     metadata_directory: str | None = None,
 ) -> str:
     settings = config_settings or {}
-    name = f"{STEM}-{TAG}.whl"
+    tag = f"py3-none-{settings.get('platform', PLATFORM)}"
+    name = f"{STEM}-{tag}.whl"
     with tempfile.TemporaryDirectory() as scratch:
-        build = Path(settings.get("build-dir") or Path(scratch, "build"))
-        if not settings.get("build-dir"):
-            _build(build, shlex.split(settings.get("cmake-args", "")))
-        prefix = Path(scratch, "prefix")
-        _cmake("--install", build, "--prefix", prefix, "--strip")
-        _write_wheel(Path(wheel_directory, name), _contents(prefix))
+        prefix = Path(settings.get("prefix") or _install(Path(scratch), settings))
+        _write_wheel(Path(wheel_directory, name), _contents(prefix, tag))
     return name
 
 
