@@ -24,7 +24,8 @@ class Spliced {
   }
 
   void append(const Spliced& other) {
-    for (const auto& [offset, bytes] : other.large_) large_.emplace_back(text_.size() + offset, bytes);
+    for (const auto& [offset, bytes] : other.large_)
+      large_.emplace_back(text_.size() + offset, bytes);
     text_ += other.text_;
     large_size_ += other.large_size_;
   }

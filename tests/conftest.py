@@ -6,6 +6,7 @@ import os
 import subprocess
 
 import pytest
+from support.certificates import Certificates
 from support.paths import BUILD
 from support.surroundings import make_ordinary
 
@@ -62,6 +63,11 @@ def url(request, fresh_url):
 def any_url(request, fresh_url):
     """As `url`, and on Redis Sentinel and Redis Cluster too."""
     return fresh_url(request.param)
+
+
+@pytest.fixture(scope="session")
+def certificates(tmp_path_factory):
+    return Certificates(tmp_path_factory.mktemp("certificates"))
 
 
 @pytest.fixture(scope="session")

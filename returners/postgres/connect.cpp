@@ -156,7 +156,7 @@ bool names_several_hosts(const std::string& url) { return Hosts(parse(url)).size
 
 // The first attempt is libpq's own walk through the hosts. Used asynchronously it never leaves one
 // that is silent, so while it lasts each further host gets an attempt of its own.
-Connection connect(const std::string& url, bool read_only, const Deadline& deadline) {
+Connection connect(const std::string& url, bool read_only, Deadline& deadline) {
   const char* role = !names_several_hosts(url) ? "" : read_only ? "primary" : "read-write";
   std::vector<Attempt> attempts;
   attempts.push_back({url, role, {}});
@@ -169,12 +169,16 @@ Connection connect(const std::string& url, bool read_only, const Deadline& deadl
       std::min(kHeadStart, deadline.timeout() / static_cast<int>(hosts.size() + 1));
   auto next_start = Deadline::Clock::now() + head_start;
 
+  // Each step renews the deadline until then, so that a distant server can be reached at all.
+  const auto last_renewal = Deadline::Clock::now() + deadline.timeout();
+
   while (attempts[0].state != PGRES_POLLING_FAILED) {
     std::vector<pollfd> sockets(attempts.size());
     std::transform(attempts.begin(), attempts.end(), sockets.begin(),
                    [](const Attempt& attempt) { return attempt.awaited(); });
     const bool more_hosts = attempts.size() < hosts.size();
     if (deadline.wait(sockets, more_hosts ? next_start : Deadline::Clock::time_point::max())) {
+      if (Deadline::Clock::now() < last_renewal) deadline.renew();
       for (size_t i = 0; i < sockets.size(); ++i) {
         if (sockets[i].revents == 0) continue;
         attempts[i].state = PQconnectPoll(attempts[i].connection.get());

@@ -78,7 +78,7 @@ using RowReader = std::function<void(const Row&)>;
 bool names_several_hosts(const std::string& url);
 
 // Connects to the first host of `url` that suits and answers.
-Connection connect(const std::string& url, bool read_only, const Deadline& deadline);
+Connection connect(const std::string& url, bool read_only, Deadline& deadline);
 
 // Requests that are sent before the first is received share one round trip. After any exception
 // the connection is of no use, unless pass_failure() follows.

@@ -15,7 +15,10 @@ namespace {
 
 using plugin::concat;
 
+// At least a TLS record, so that OpenSSL never holds bytes of which poll knows nothing.
 constexpr size_t kChunk = size_t{32} << 10;
+// A server is silent while it stores a large value. It gets a millisecond for so many bytes.
+constexpr size_t kBytesPerMillisecond = 64'000;
 
 void write_header(std::string& wire, char mark, size_t number) {
   std::array<char, 24> text{mark};
@@ -45,6 +48,13 @@ bool is_loopback(const addrinfo& found) {
 
 }  // namespace
 
+bool Value::is_error(std::string_view start) const {
+  if (!is_error()) return false;
+  // Before Redis 7, what a script's command met comes after some words about the script.
+  return text().starts_with(start) ||
+         (text().starts_with("ERR Error running script") && text().find(start) != text().npos);
+}
+
 int64_t Value::number() const {
   if (is(REDIS_REPLY_INTEGER)) return reply_->integer;
   int64_t value = 0;
@@ -60,22 +70,31 @@ Value Value::find(std::string_view name) const {
 }
 
 Words& Words::add(std::string_view word) {
+  std::string& text = encoded_.text();
   // Growing once, with some to spare, keeps short commands cheap and long ones from doubling.
-  if (encoded_.size() + word.size() + 32 > encoded_.capacity()) {
-    encoded_.reserve(encoded_.size() + word.size() + 256);
-  }
-  write_header(encoded_, '$', word.size());
-  encoded_.append(word).append("\r\n");
+  if (text.size() + word.size() + 32 > text.capacity())
+    text.reserve(text.size() + word.size() + 256);
+  write_header(text, '$', word.size());
+  text.append(word).append("\r\n");
   ++count_;
   return *this;
 }
 
-void Words::write(std::string& wire, const Words& lead) const {
-  write_header(wire, '*', lead.count_ + count_);
-  wire.append(lead.encoded_).append(encoded_);
+Words& Words::refer_to(std::string_view word) {
+  write_header(encoded_.text(), '$', word.size());
+  encoded_.refer_to(word);
+  encoded_.text() += "\r\n";
+  ++count_;
+  return *this;
 }
 
-Connection::Connection(Address address, const Deadline& deadline)
+void Words::write(Spliced& wire, const Words& lead) const {
+  write_header(wire.text(), '*', lead.count_ + count_);
+  wire.append(lead.encoded_);
+  wire.append(encoded_);
+}
+
+Connection::Connection(Address address, Certificates* certificates, const Deadline& deadline)
     : address_(std::move(address)), reader_(redisReaderCreate()) {
   if (!reader_) throw std::bad_alloc();
   int error = 0;
@@ -107,6 +126,14 @@ Connection::Connection(Address address, const Deadline& deadline)
     const int on = 1;
     setsockopt(socket_.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
   }
+  if (certificates == nullptr) return;
+  tls_.emplace(*certificates, socket_.get(), address_);
+  while (const int event = tls_->shake_hands()) {
+    if (await(socket_.get(), event, deadline) != 0) continue;
+    throw Outage(concat("no TLS handshake from Redis at ", address_.text(),
+                        "; check that it runs, and that this is its tls-port"),
+                 true);
+  }
 }
 
 // Returns 0 or an errno.
@@ -123,23 +150,20 @@ int Connection::connect_to(int family, const void* address, size_t size, const D
   return error;
 }
 
-std::vector<Reply> Connection::exchange(std::string_view wire, size_t count, Deadline deadline) {
+std::vector<Reply> Connection::exchange(const Spliced& wire, size_t count, Deadline deadline) {
   std::vector<Reply> replies;
   replies.reserve(count);
-  size_t moved = send_some(wire);
-  wire.remove_prefix(moved);
+  std::vector<std::string_view> parts = wire.parts();
+  std::span<std::string_view> unsent = parts;
+  size_t moved = send_some(unsent);
+  Milliseconds storing(wire.size() / kBytesPerMillisecond);
   while (replies.size() < count) {
+    if (unsent.empty() && storing.count() > 0) deadline.renew(std::exchange(storing, {}));
     // Reading while there is more to send keeps the replies from piling up in the server.
-    const int events = await(socket_.get(), wire.empty() ? POLLIN : POLLIN | POLLOUT, deadline);
+    const int events = await(socket_.get(), unsent.empty() ? POLLIN : POLLIN | POLLOUT, deadline);
     if (events == 0) throw outage("no answer from", ETIMEDOUT);
     const size_t before = replies.size();
-    if (events == POLLOUT) {
-      const size_t sent = send_some(wire);
-      wire.remove_prefix(sent);
-      moved += sent;
-    } else {
-      moved += receive_some(replies);
-    }
+    moved += events == POLLOUT ? send_some(unsent) : receive_some(replies);
     if (replies.size() > before && replies.back().is_error("ERR Protocol error: invalid bulk")) {
       throw plugin::Failure(JOBCACHE_PLUGIN_REJECTED,
                             concat("a value is too large for Redis at ", address_.text(),
@@ -150,27 +174,34 @@ std::vector<Reply> Connection::exchange(std::string_view wire, size_t count, Dea
       moved = 0;
     }
   }
-  if (replies.size() > count || !wire.empty()) throw outage("a reply too many from", EPROTO);
+  if (replies.size() > count || !unsent.empty()) throw outage("a reply too many from", EPROTO);
   return replies;
 }
 
 Reply Connection::ask(const Words& words, const Deadline& deadline) {
-  std::string wire;
+  Spliced wire;
   words.write(wire);
   return std::move(exchange(wire, 1, deadline).front());
 }
 
 // A failure shows in the next receive, after whatever the server had to say about it.
-size_t Connection::send_some(std::string_view wire) {
-  const ssize_t sent = send(socket_.get(), wire.data(), wire.size(), MSG_NOSIGNAL);
-  if (sent >= 0) return static_cast<size_t>(sent);
+size_t Connection::send_some(std::span<std::string_view>& parts) {
+  std::string_view& part = parts.front();
+  const ssize_t sent =
+      tls_ ? tls_->send(part) : send(socket_.get(), part.data(), part.size(), MSG_NOSIGNAL);
+  if (sent >= 0) {
+    part.remove_prefix(sent);
+    if (part.empty()) parts = parts.subspan(1);
+    return static_cast<size_t>(sent);
+  }
   if (errno == EAGAIN || errno == EINTR || errno == EPIPE || errno == ECONNRESET) return 0;
   throw outage("lost the connection to", errno);
 }
 
 size_t Connection::receive_some(std::vector<Reply>& replies) {
   std::array<char, kChunk> buffer;
-  const ssize_t size = recv(socket_.get(), buffer.data(), buffer.size(), 0);
+  const ssize_t size = tls_ ? tls_->receive(buffer.data(), buffer.size())
+                            : recv(socket_.get(), buffer.data(), buffer.size(), 0);
   if (size < 0 && (errno == EAGAIN || errno == EINTR)) return 0;
   if (size <= 0) throw outage("lost the connection to", size == 0 ? ECONNRESET : errno);
   redisReaderFeed(reader_.get(), buffer.data(), static_cast<size_t>(size));
@@ -178,7 +209,7 @@ size_t Connection::receive_some(std::vector<Reply>& replies) {
     void* reply = nullptr;
     if (redisReaderGetReply(reader_.get(), &reply) != REDIS_OK) {
       throw Outage(concat("cannot read the reply from ", address_.text(), ": ", reader_->errstr,
-                          "; check that this is a Redis port without TLS"));
+                          "; check that this is a Redis port, and write rediss:// for TLS"));
     }
     if (!reply) return static_cast<size_t>(size);
     replies.emplace_back(static_cast<redisReply*>(reply));
@@ -188,7 +219,8 @@ size_t Connection::receive_some(std::vector<Reply>& replies) {
 Outage Connection::outage(std::string_view what, int error) const {
   return Outage(
       concat(what, " Redis at ", address_.text(), ": ", std::generic_category().message(error),
-             "; check that it runs and that this machine can reach it"),
+             "; check that it runs and that this machine can reach it",
+             error == ECONNRESET && !tls_ ? ", and write rediss:// for a port with TLS" : ""),
       error == ETIMEDOUT);
 }
 

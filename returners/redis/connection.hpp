@@ -10,11 +10,14 @@
 #include <initializer_list>
 #include <jobcache/files.hpp>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "../spliced.hpp"
 #include "location.hpp"
+#include "tls.hpp"
 
 namespace jobcache::redis {
 
@@ -25,7 +28,9 @@ using Milliseconds = std::chrono::milliseconds;
 class Deadline {
  public:
   explicit Deadline(Milliseconds patience) : patience_(patience) { renew(); }
-  void renew() { until_ = Clock::now() + patience_; }
+  void renew(Milliseconds extra = {}) {
+    until_ = std::max(until_, Clock::now() + patience_ + extra);
+  }
   Milliseconds patience() const { return patience_; }
   Milliseconds left() const {
     return std::max(Milliseconds(0), std::chrono::ceil<Milliseconds>(until_ - Clock::now()));
@@ -55,7 +60,7 @@ class Value {
   explicit Value(const redisReply* reply = nullptr) : reply_(reply) {}
   bool is_text() const { return is(REDIS_REPLY_STRING); }
   bool is_error() const { return is(REDIS_REPLY_ERROR); }
-  bool is_error(std::string_view start) const { return is_error() && text().starts_with(start); }
+  bool is_error(std::string_view start) const;
   std::string_view text() const {
     return reply_ && reply_->str ? std::string_view(reply_->str, reply_->len) : "";
   }
@@ -91,30 +96,36 @@ class Words {
     for (const std::string_view word : words) add(word);
   }
   Words& add(std::string_view word);
+  // A large one is not copied, and must last until the command has been sent.
+  Words& refer_to(std::string_view word);
   size_t bytes() const { return encoded_.size(); }
   // Appends the command to `wire`, with the words of `lead` in front of its own.
-  void write(std::string& wire, const Words& lead) const;
-  void write(std::string& wire) const { write(wire, Words()); }
+  void write(Spliced& wire, const Words& lead) const;
+  void write(Spliced& wire) const { write(wire, Words()); }
 
  private:
-  std::string encoded_;
+  Spliced encoded_;
   size_t count_ = 0;
 };
 
 // After any exception the connection is spoilt and must be dropped.
 class Connection {
  public:
-  Connection(Address address, const Deadline& deadline);
+  // With `certificates`, over TLS.
+  Connection(Address address, Certificates* certificates, const Deadline& deadline);
 
   const Address& address() const { return address_; }
   bool is_local() const { return local_; }
+  // The server's major version, for whoever has greeted it to note.
+  int64_t version() const { return version_; }
+  void set_version(int64_t version) { version_ = version; }
   // Sends commands and collects `count` replies. A long transfer renews the deadline as it moves.
-  std::vector<Reply> exchange(std::string_view wire, size_t count, Deadline deadline);
+  std::vector<Reply> exchange(const Spliced& wire, size_t count, Deadline deadline);
   Reply ask(const Words& words, const Deadline& deadline);
 
  private:
   int connect_to(int family, const void* address, size_t size, const Deadline& deadline);
-  size_t send_some(std::string_view wire);
+  size_t send_some(std::span<std::string_view>& parts);
   size_t receive_some(std::vector<Reply>& replies);
   Outage outage(std::string_view what, int error) const;
 
@@ -123,8 +134,10 @@ class Connection {
   };
   Address address_;
   plugin::Fd socket_;
+  std::optional<Tls> tls_;
   std::unique_ptr<redisReader, Free> reader_;
   bool local_ = false;
+  int64_t version_ = 0;
 };
 
 }  // namespace jobcache::redis

@@ -197,7 +197,7 @@ void Store::check_settings(Call& call) {
     const auto ask = [&](Words words) {
       return servers_.run(call, {shard, std::move(words)}, Servers::Mode::kAnyError);
     };
-    const Reply info = ask({"INFO", "memory", "persistence", "replication"});
+    const Reply info = ask({"INFO"});
     if (info.is_error()) {
       call.warn(concat(server,
                        " does not show its eviction and persistence settings; grant the "

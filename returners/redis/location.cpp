@@ -52,6 +52,21 @@ bool fits_prefix(char c) {
          c == '-' || c == '.' || c == ':';
 }
 
+// The names and values are redis-py's.
+TlsSettings tls_in(const plugin::Url& url) {
+  const auto is_on = [&](const char* name, std::string_view on, std::string_view off) {
+    std::string value = url.parameter(name, on);
+    for (char& letter : value) letter |= 'a' ^ 'A';  // Lower case.
+    if (value != on && value != off) refuse(concat(name, " in the URL must be ", on, " or ", off));
+    return value == on;
+  };
+  TlsSettings tls{url.parameter("ssl_ca_certs"), url.parameter("ssl_certfile"),
+                  url.parameter("ssl_keyfile"), is_on("ssl_cert_reqs", "required", "none"),
+                  is_on("ssl_check_hostname", "true", "false")};
+  if (tls.certificate.empty() && !tls.key.empty()) refuse("ssl_keyfile needs ssl_certfile too");
+  return tls;
+}
+
 }  // namespace
 
 std::string Address::text() const {
@@ -62,28 +77,30 @@ std::string Address::text() const {
 
 Location::Location(std::string_view text) {
   const plugin::Url url(text);
-  if (url.scheme.starts_with("rediss")) {
-    refuse(
-        "rediss:// needs TLS, which this build's hiredis lacks; run a TLS tunnel such as stunnel "
-        "on this machine, and give redis:// or redis+unix:// with the tunnel's address");
+  const std::string variant = url.scheme.substr(std::min(url.scheme.find('+'), url.scheme.size()));
+  std::vector<std::string_view> known{"prefix", "replicas"};
+  if (url.scheme.starts_with("rediss") && variant != "+unix") {
+    known.insert(known.end(), {"ssl_ca_certs", "ssl_certfile", "ssl_keyfile", "ssl_cert_reqs",
+                               "ssl_check_hostname"});
+    tls = tls_in(url);
   }
   std::string path = url.path.empty() ? "" : url.path.substr(1);
   if (url.scheme == "redis+unix") {
-    url.allow_only({"db", "prefix", "replicas"});
+    known.emplace_back("db");
     if (!url.hosts.empty() || path.empty() || path.find('\0') != std::string::npos ||
         url.path.size() >= sizeof(sockaddr_un::sun_path)) {
       refuse("give the socket's absolute path, of 107 bytes at most: redis+unix:///run/redis.sock");
     }
     hosts = {{url.path, 0}};
     path = url.parameter("db");
-  } else if (url.scheme == "redis") {
-    url.allow_only({"prefix", "replicas"});
+  } else if (variant.empty()) {
     hosts = addresses(url.hosts, 6379);
     if (hosts.size() > 1) {
       refuse("redis:// takes one host; for several, use redis+sentinel:// or redis+cluster://");
     }
-  } else if (url.scheme == "redis+sentinel") {
-    url.allow_only({"prefix", "replicas"});
+  } else if (variant == "+sentinel") {
+    known.insert(known.end(), {"sentinel_username", "sentinel_password"});
+    sentinel_login = {url.parameter("sentinel_username"), url.parameter("sentinel_password")};
     deployment = Deployment::kSentinel;
     hosts = addresses(url.hosts, 26379);
     service = path.substr(0, path.find('/'));
@@ -91,8 +108,7 @@ Location::Location(std::string_view text) {
     if (service.empty()) {
       refuse("the URL needs the primary's name, as in redis+sentinel://one,two,three/mymaster");
     }
-  } else if (url.scheme == "redis+cluster") {
-    url.allow_only({"prefix", "replicas"});
+  } else if (variant == "+cluster") {
     deployment = Deployment::kCluster;
     hosts = addresses(url.hosts, 6379);
     if (!path.empty() && path != "0") {
@@ -100,11 +116,12 @@ Location::Location(std::string_view text) {
     }
   } else {
     refuse(concat("unknown scheme ", url.scheme,
-                  "://; use redis://, redis+unix://, redis+sentinel:// or redis+cluster://"));
+                  "://; use redis://, redis+unix://, redis+sentinel:// or redis+cluster://, or for "
+                  "TLS rediss:// and the like"));
   }
-  user = url.user;
-  password = url.password;
-  if (password.empty() && text.find(":@") == std::string_view::npos) user.swap(password);
+  url.allow_only(known);
+  login = {url.user, url.password};
+  if (url.password.empty() && text.find(":@") == std::string_view::npos) login = {"", url.user};
   if (!path.empty()) database = number(path, "the database", 0, INT32_MAX);
   replicas = number(url.parameter("replicas", "0"), "replicas", 0, 100);
   prefix = url.parameter("prefix", "jobcache");

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <compare>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,6 +19,22 @@ struct Address {
 
 enum class Deployment { kSingle, kSentinel, kCluster };
 
+struct Login {
+  std::string user;
+  std::string password;
+
+  bool empty() const { return user.empty() && password.empty(); }
+};
+
+struct TlsSettings {
+  // Paths of PEM files, or empty.
+  std::string cas;
+  std::string certificate;
+  std::string key;
+  bool verify = true;
+  bool check_name = true;
+};
+
 struct Location {
   // Throws INVALID. No message repeats a part of the URL that could be a mistyped password.
   explicit Location(std::string_view text);
@@ -25,8 +42,9 @@ struct Location {
   Deployment deployment = Deployment::kSingle;
   std::vector<Address> hosts;  // The server, the sentinels or the cluster's seeds.
   std::string service;         // The name under which the sentinels know the primary.
-  std::string user;
-  std::string password;
+  Login login;
+  Login sentinel_login;  // If empty, a sentinel that asks for one gets `login`.
+  std::optional<TlsSettings> tls;
   std::string prefix;
   int database = 0;
   int replicas = 0;  // How many must confirm a put.

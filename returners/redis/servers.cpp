@@ -15,6 +15,8 @@ using plugin::Failure;
 // Hitches that are retried without a pause: a stale connection, a redirection, a lost script.
 constexpr int kPromptRetries = 3;
 constexpr Milliseconds kPause{20};
+// Redis keeps a connection's buffer as large as its last command, and counts it against maxmemory.
+constexpr size_t kMostKeptBytes = size_t{32} << 20;
 
 std::string_view embedded(std::string_view name) {
   for (const EmbeddedFile& file : kEmbeddedFiles) {
@@ -23,10 +25,12 @@ std::string_view embedded(std::string_view name) {
   throw std::logic_error(concat("no script is called ", name));
 }
 
-// Redis wants a script's flags on its very first line, so the prelude goes in after that.
-std::string script_text(std::string_view name) {
-  std::string text(embedded(name));
-  return text.insert(text.find('\n') + 1, embedded("prelude.lua"));
+// Redis 7 wants a script's flags on its very first line, so the prelude goes in after that. Redis 6
+// knows no flags.
+std::string script_text(std::string_view name, bool with_flags) {
+  const std::string_view text = embedded(name);
+  const size_t body = text.find('\n') + 1;
+  return concat(text.substr(0, with_flags ? body : 0), embedded("prelude.lua"), text.substr(body));
 }
 
 // From "MOVED 1372 host:port". Without a host, it is that of the server that said so.
@@ -50,7 +54,7 @@ Failure refusal(const Address& server, Value error) {
                                                 "the retention or set max_size")};
   }
   if (error.is_error("NOPERM") || error.is_error("NOAUTH") ||
-      error.is_error("ERR The user executing the script")) {
+      error.text().find("The user executing the script") != std::string_view::npos) {
     return failure(JOBCACHE_PLUGIN_UNAVAILABLE, "; grant that to the URL's user with ACL SETUSER");
   }
   if (error.is_error("MISCONF") || error.is_error("NOREPLICAS")) {
@@ -61,7 +65,7 @@ Failure refusal(const Address& server, Value error) {
         JOBCACHE_PLUGIN_FAILED,
         "; something else writes under this prefix: choose another, or run `jobcache verify`");
   }
-  return failure(JOBCACHE_PLUGIN_FAILED, "");
+  return failure(JOBCACHE_PLUGIN_UNAVAILABLE, "");
 }
 
 }  // namespace
@@ -103,6 +107,7 @@ std::vector<Reply> Servers::run(plugin::Call& call, std::span<const Command> com
     }
     if (round > 0) ++changes_;
     topology_.refresh(run.deadline);
+    if (round == 0) run.deadline.renew();  // So that a distant server can be reached at all.
     std::vector<std::pair<Address, std::vector<Task>>> by_server;
     for (Task& task : std::exchange(run.again, {})) {
       const Address& server = task.asked ? *task.asked : owner(commands[task.index].shard);
@@ -121,10 +126,15 @@ void Servers::attempt(Run& run, const Address& server, std::vector<Task>& tasks)
   const int replicas = run.mode == Mode::kReplicated ? topology_.location().replicas : 0;
   std::vector<Reply> replies;
   try {
-    if (!kept) ++changes_;
+    if (!kept) {
+      ++changes_;
+      // The server may have been replaced by another version.
+      std::erase_if(script_calls_, [&](const auto& known) { return known.first.first == server; });
+    }
     Connection& connection = topology_.connection(server, run.deadline);
+    if (!kept && run.hitch.empty()) run.deadline.renew();
     local_ = connection.is_local();
-    std::string wire;
+    Spliced wire;
     size_t count = tasks.size();
     for (const Task& task : tasks) {
       const Command& command = run.commands[task.index];
@@ -144,13 +154,18 @@ void Servers::attempt(Run& run, const Address& server, std::vector<Task>& tasks)
       ++count;
     }
     replies = connection.exchange(wire, count, run.deadline);
-    const auto refused = [](const Reply& reply) { return reply.is_error("READONLY"); };
-    if (std::any_of(replies.begin(), replies.end(), refused)) {
+    const auto any_says = [&](std::string_view error) {
+      return std::ranges::any_of(replies,
+                                 [&](const Reply& reply) { return reply.is_error(error); });
+    };
+    if (wire.size() > kMostKeptBytes || any_says("OOM")) topology_.distrust(server);
+    if (any_says("READONLY")) {
       throw Outage(concat("Redis at ", server.text(),
                           " is a read-only replica; give the "
                           "primary's address, or follow it with redis+sentinel://"));
     }
-    if (replicas > 0 && replies.back().is_error("NOPERM")) throw refusal(server, replies.back());
+    if (replicas > 0 && (replies.back().is_error("NOPERM") || replies.back().is_error("ERR")))
+      throw refusal(server, replies.back());
     if (replicas > 0 && replies.back().number() < replicas) {
       throw Outage(concat("only ", replies.back().number(), " of ", replicas, " replicas of ",
                           server.text(), " confirmed the write; check their replication"));
@@ -201,6 +216,7 @@ void Servers::settle(Run& run, const Address& server, Task& task, Reply reply) {
     run.replies[task.index] = std::move(reply);
     return;
   } else {
+    script_calls_.erase({server, command.script});  // The cure may allow the other way to call it.
     throw refusal(server, reply);
   }
   run.hitch = concat("Redis at ", server.text(), " is not ready: ", reply.text());
@@ -208,18 +224,21 @@ void Servers::settle(Run& run, const Address& server, Task& task, Reply reply) {
 }
 
 // A script is loaded on a server at its first use there, which tells its hash, and after NOSCRIPT.
+// Where that is not allowed, its text goes with every call.
 const Words& Servers::script_call(Connection& connection, std::string_view script, const Run& run) {
   const std::pair where(connection.address(), script);
   if (const auto known = script_calls_.find(where); known != script_calls_.end()) {
     return known->second;
   }
-  const Reply hash = connection.ask({"SCRIPT", "LOAD", script_text(script)}, run.deadline);
+  const bool has_flags = connection.version() >= 7;
+  const std::string text = script_text(script, has_flags);
+  const Reply hash = connection.ask({"SCRIPT", "LOAD", text}, run.deadline);
   if (hash.is_error("BUSY ") || hash.is_error("LOADING")) {
     throw Outage(refusal(connection.address(), hash).what());
   }
-  if (hash.is_error()) throw refusal(connection.address(), hash);
-  const bool reads_only = embedded(script).starts_with("#!lua flags=no-writes");
-  return script_calls_[where] = Words{reads_only ? "EVALSHA_RO" : "EVALSHA", hash.text()};
+  const char* variant = text.starts_with("#!lua flags=no-writes") ? "_RO" : "";
+  return script_calls_[where] = hash.is_error() ? Words{concat("EVAL", variant), text}
+                                                : Words{concat("EVALSHA", variant), hash.text()};
 }
 
 }  // namespace jobcache::redis

@@ -13,10 +13,46 @@ using plugin::Failure;
 constexpr Milliseconds kSentinelCheck{1000};
 constexpr Milliseconds kSentinelCheckAfterFailure{10000};
 
+Reply hello(Connection& connection, const Login& login, const Deadline& deadline) {
+  Words words{"HELLO", "2", "SETNAME", "jobcache"};
+  const std::string user = login.user.empty() ? "default" : login.user;
+  if (!login.empty()) {
+    words = {"HELLO", "2", "AUTH", user, login.password, "SETNAME", "jobcache"};
+  }
+  Reply reply = connection.ask(words, deadline);
+  const auto refusal = [&](const auto&... parts) {
+    return Failure(JOBCACHE_PLUGIN_UNAVAILABLE,
+                   concat("Redis at ", connection.address().text(), parts...));
+  };
+  if (reply.is_error("WRONGPASS")) {
+    throw refusal(" says: wrong password for user '", user,
+                  "', or that user is unknown or disabled; correct the URL (a sentinel's own is "
+                  "sentinel_password)");
+  }
+  if (reply.is_error("NOAUTH")) {
+    throw refusal(
+        " needs a password; give it in the URL, as user:password@ before the host, or a sentinel's "
+        "own as sentinel_password");
+  }
+  const Value version = reply.find("version");
+  connection.set_version(version.number());
+  // The first of these errors quotes the password, so it is not passed on.
+  if (reply.is_error("ERR unknown command") ||
+      (!reply.is_error() && version.number() < 7 && !version.text().starts_with("6.2"))) {
+    throw refusal(" is too old; jobcache needs Redis 6.2 or later");
+  }
+  if (reply.is_error()) {
+    throw Outage(concat("Redis at ", connection.address().text(), " says: ", reply.text()));
+  }
+  return reply;
+}
+
 }  // namespace
 
 Topology::Topology(Location location)
-    : location_(std::move(location)), informants_(location_.hosts) {}
+    : location_(std::move(location)), informants_(location_.hosts) {
+  if (location_.tls) certificates_.emplace(*location_.tls);
+}
 
 void Topology::refresh(const Deadline& deadline) {
   if (location_.deployment == Deployment::kSentinel) {
@@ -42,19 +78,27 @@ void Topology::refresh(const Deadline& deadline) {
   });
 }
 
-// Tries the informants until one answers. Each gets a short turn, so that a frozen one costs
-// little, and a longer one in the next round, so that a distant one is still heard.
+// Tries the informants until one answers. Turns begin short, so that a frozen one costs little, and
+// double with each silence, so that a distant one is still heard.
 void Topology::ask_around(const Deadline& deadline, const Question& question) {
-  for (Milliseconds turn = deadline.patience() / 16 + Milliseconds(1);; turn *= 2) {
+  const Milliseconds least = std::min(2 * last_answer_, deadline.patience() / 2);
+  for (Milliseconds turn = std::max(deadline.patience() / 16, least) + Milliseconds(1);;) {
     bool silence = false;
     for (size_t left = informants_.size(); left-- > 0;) {
       const Address informant = informants_.front();
+      const auto asked = Clock::now();
       try {
-        return question(informant, Deadline(std::min(turn, deadline.left())));
-      } catch (const Outage& outage) {
+        question(informant, Deadline(std::min(turn, deadline.left())));
+        last_answer_ = std::chrono::ceil<Milliseconds>(Clock::now() - asked);
+        return;
+      } catch (const Failure& failure) {  // A wrong password too may be this one's alone.
+        const auto* outage = dynamic_cast<const Outage*>(&failure);
         disconnect(informant);
         std::rotate(informants_.begin(), informants_.begin() + 1, informants_.end());
-        silence = silence || outage.silent();
+        if (outage != nullptr && outage->silent()) {
+          silence = true;
+          turn *= 2;
+        }
         if (deadline.passed() || (left == 0 && !silence)) throw;
       }
     }
@@ -62,13 +106,25 @@ void Topology::ask_around(const Deadline& deadline, const Question& question) {
 }
 
 void Topology::ask_sentinel(const Address& sentinel, const Deadline& deadline) {
-  Connection connection(sentinel, deadline);
   const Words question{"SENTINEL", "GET-MASTER-ADDR-BY-NAME", location_.service};
-  Reply primary = connection.ask(question, deadline);
-  if (primary.is_error("NOAUTH")) {
-    hello(connection, deadline);
-    primary = connection.ask(question, deadline);
+  std::optional<Connection> connection = std::exchange(sentinel_, std::nullopt);
+  Reply primary;
+  try {
+    if (connection && connection->address() == sentinel)
+      primary = connection->ask(question, deadline);
+  } catch (const Outage& outage) {
+    if (outage.silent()) throw;  // Or else the kept connection has just gone stale.
   }
+  if (primary.size() == 0) {
+    connection = connect(sentinel, deadline);
+    const bool has_own = !location_.sentinel_login.empty();
+    if (!has_own) primary = connection->ask(question, deadline);
+    if (has_own || primary.is_error("NOAUTH")) {
+      hello(*connection, has_own ? location_.sentinel_login : location_.login, deadline);
+      primary = connection->ask(question, deadline);
+    }
+  }
+  sentinel_ = std::move(connection);
   if (primary.is_error()) {
     throw Outage(concat(sentinel.text(), " does not answer as a sentinel: ", primary.text(),
                         "; redis+sentinel:// takes the sentinels' addresses"));
@@ -123,48 +179,24 @@ Connection& Topology::connection(const Address& address, const Deadline& deadlin
   for (Connection& kept : connections_) {
     if (kept.address() == address) return kept;
   }
-  Connection fresh(address, deadline);
+  Connection fresh = connect(address, deadline);
   greet(fresh, deadline);
   return connections_.emplace_back(std::move(fresh));
 }
 
-Reply Topology::hello(Connection& connection, const Deadline& deadline) const {
-  Words words{"HELLO", "2", "SETNAME", "jobcache"};
-  const std::string user = location_.user.empty() ? "default" : location_.user;
-  if (!location_.user.empty() || !location_.password.empty()) {
-    words = {"HELLO", "2", "AUTH", user, location_.password, "SETNAME", "jobcache"};
-  }
-  Reply reply = connection.ask(words, deadline);
-  const auto refusal = [&](const auto&... parts) {
-    return Failure(JOBCACHE_PLUGIN_UNAVAILABLE,
-                   concat("Redis at ", connection.address().text(), parts...));
-  };
-  if (reply.is_error("WRONGPASS")) {
-    throw refusal(" says: wrong password for user '", user,
-                  "', or that user is unknown or disabled; correct the URL");
-  }
-  if (reply.is_error("NOAUTH")) {
-    throw refusal(" needs a password; give it in the URL, as user:password@ before the host");
-  }
-  // The first of these errors quotes the password, so it is not passed on.
-  if (reply.is_error("ERR unknown command") ||
-      (!reply.is_error() && reply.find("version").number() < 7)) {
-    throw refusal(" is too old; jobcache needs Redis 7.0 or later");
-  }
-  if (reply.is_error()) {
-    throw Outage(concat("Redis at ", connection.address().text(), " says: ", reply.text()));
-  }
-  return reply;
+Connection Topology::connect(const Address& address, const Deadline& deadline) {
+  return {address, certificates_ ? &*certificates_ : nullptr, deadline};
 }
 
 void Topology::greet(Connection& connection, const Deadline& deadline) const {
-  const Reply server = hello(connection, deadline);
+  const Reply server = hello(connection, location_.login, deadline);
   const std::string name = concat("Redis at ", connection.address().text());
   const std::string_view mode = server.find("mode").text();
   if (mode != (location_.deployment == Deployment::kCluster ? "cluster" : "standalone")) {
     throw Failure(JOBCACHE_PLUGIN_INVALID,
                   concat(name, " runs in ", mode, " mode; start the URL with ",
-                         mode == "standalone" ? "redis" : concat("redis+", mode), "://"));
+                         location_.tls ? "rediss" : "redis",
+                         mode == "standalone" ? "" : concat("+", mode), "://"));
   }
   if (location_.deployment == Deployment::kSentinel && server.find("role").text() != "master") {
     throw Outage(concat(name,

@@ -35,14 +35,17 @@ class Topology {
   void ask_sentinel(const Address& sentinel, const Deadline& deadline);
   void ask_cluster(const Address& node, const Deadline& deadline);
   void greet(Connection& connection, const Deadline& deadline) const;
-  Reply hello(Connection& connection, const Deadline& deadline) const;
+  Connection connect(const Address& address, const Deadline& deadline);
   void disconnect(const Address& address);
 
   Location location_;
+  std::optional<Certificates> certificates_;
   std::vector<Address> informants_;  // Sentinels or cluster nodes; those that failed come last.
   std::array<Address, kShards> owners_;
   bool known_ = false;
   Clock::time_point next_check_;
+  Milliseconds last_answer_{};  // How long the last informant took.
+  std::optional<Connection> sentinel_;
   std::list<Connection> connections_;
 };
 

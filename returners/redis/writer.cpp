@@ -63,7 +63,7 @@ Command Store::put_command(std::span<const jobcache_fact> facts, uint32_t guarde
     words.add(std::string{static_cast<char>(fact.kind), static_cast<char>(fact.unless_kind),
                           static_cast<char>(place), is_listed(space, fact.kind) ? '\1' : '\0',
                           plugin::has_kind(guarded, fact.kind) ? '\1' : '\0'});
-    words.add(view(fact.key)).add(head_of(fact)).add(view(fact.payload));
+    words.add(view(fact.key)).add(head_of(fact)).refer_to(view(fact.payload));
   }
   if (words.bytes() >= kLongestCommand) {
     throw plugin::Failure(JOBCACHE_PLUGIN_REJECTED,

@@ -22,14 +22,13 @@ for _, kind in ipairs({ARGV[4]:byte(1, -1)}) do
 end
 -- Whatever could fail halfway fails now.
 call('HLEN', KEYS[4])
-if not (redis.acl_check_cmd('UNLINK', KEYS[5]) and
-        redis.acl_check_cmd('RENAME', KEYS[5], KEYS[5])) then
-  return redis.error_reply('NOPERM erasing needs the commands UNLINK and RENAME')
-end
+call('RENAME', KEYS[5], KEYS[5])
+call('ZREM', KEYS[3], '')
+call('ZREM', KEYS[2], '')
 
+call('UNLINK', KEYS[5])
 call_on_all('ZREM', KEYS[3], stale)
 call('ZREM', KEYS[2], start .. job)
-call('UNLINK', KEYS[5])
 for i = 5, #ARGV do
   local heads, renamed = KEYS[2 * i - 4], KEYS[2 * i - 3]
   if ARGV[i] ~= '' and call('TYPE', heads).ok == 'hash' then

@@ -40,10 +40,10 @@ if (last == 2 or outranked) and place == 5 and listed == 1 and format and not ba
   if less(newest, head) then newest = head end
   kinds = bit.bor(kinds, bit.lshift(1, kind))
   call('ZADD', KEYS[3], '0', history_entry(kind, key, head, job))
-  call('HINCRBY', KEYS[1], 'bytes', growth)
   call('HSET', KEYS[5], key, head .. number)
   call('HSET', KEYS[4], pack('Bc0', kind, key), payload,
        'job', pack(JOB, start, newest, epoch, kinds, puts, bytes + growth))
+  call('HINCRBY', KEYS[1], 'bytes', growth)
   return outranked and '\0' .. KEPT .. sub(incumbent, 9, 24) .. ADDED or '\0' .. ADDED
 end
 
@@ -116,11 +116,12 @@ if not start or less(offered_start, start) then
 end
 call_on_all('ZREM', KEYS[3], stale)
 if not format then call('HSET', KEYS[1], 'format', '1') end
-if growth ~= 0 then call('HINCRBY', KEYS[1], 'bytes', growth) end
 puts = puts + math.max(stored - 1, 0)
 -- The record is written even if no fact won, so that a WAIT after a retry has a write to wait for.
 add(fields[4], 'job', pack(JOB, start, newest, epoch, kinds, puts, math.max(bytes + growth, 0)))
 for place = 4, #KEYS do
   if fields[place] then call_on_all('HSET', KEYS[place], fields[place]) end
 end
+-- Last, so that tries that a denied command cuts short do not add up to a size that expiry acts on.
+if growth ~= 0 then call('HINCRBY', KEYS[1], 'bytes', growth) end
 return table.concat(receipts)

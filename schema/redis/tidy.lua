@@ -5,6 +5,7 @@
 --   same job and kind, since the job may have started afresh.
 -- ARGV: fields of `erased`, token(8) .. kind .. job. The value there is how far the work has come.
 local budget = 400
+call('ZREM', KEYS[2], '')  -- A full Redis 6 lets a script grow a key only once it has written.
 for i, field in ipairs(ARGV) do
   local erased, live = KEYS[2 * i + 2], KEYS[2 * i + 3]
   local cursor = call('HGET', KEYS[3], field)

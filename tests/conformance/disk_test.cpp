@@ -229,6 +229,31 @@ TEST_P(Disk, ReadingNeedsNoWriteAccessAndWritingSaysWhatItLacks) {
   EXPECT_TRUE(files() == before);
 }
 
+TEST_P(Disk, AReadOnlyCacheCreatesAndChangesNothing) {
+  // Its writer leaves without closing, so SQLite's log is left for somebody to move.
+  Child([&] {
+    (new Cache(options()))->save_return(a_return("job", "web1"));
+    return std::string();
+  }).wait();
+  Options reading = options();
+  reading.read_only = true;
+  for (const bool with_log : {true, false}) {
+    if (!with_log) {
+      Cache(options()).load("job");
+      for (const char* name : {"-wal", "-shm", "-lock"}) fs::remove(scratch_.folder() + "/jobs.db" + name);
+    }
+    const Files before = files();
+    {
+      Cache cache(reading);
+      expect_returns(cache, "job", {"web1"});
+      Subject subject(reading);
+      EXPECT_EQ(subject.store().examine(JOBCACHE_EXAMINE_VERIFY), Lines{});
+      EXPECT_EQ(error_of([&] { subject.erase("job"); }).value().code(), Error::kInvalid);
+    }
+    EXPECT_TRUE(files() == before);
+  }
+}
+
 TEST_P(Disk, ANewerFormatIsRefusedAndLeftAsItIs) {
   Cache(options()).save_return(a_return("job", "web1"));
   const Files sound = files();

@@ -1,10 +1,10 @@
 """The Redis backend on one server: its URLs, its rights, and what the server may do to it."""
 
 import multiprocessing
+import os
 import re
 
 import pytest
-from support.command import jobcache as command
 from support.paths import ROOT
 from support.redis import Redis
 from support.relay import Relay
@@ -90,16 +90,6 @@ def test_a_user_may_have_no_password():
         assert jids(f"redis://other@{redis.address}") == ["job"]
 
 
-def test_tls_is_refused_before_anything_is_sent(redis, tmp_path):
-    with Relay(redis.port) as relay:
-        url = f"rediss://:hunter2@127.0.0.1:{relay.port}"
-        with pytest.raises(jobcache.InvalidError, match="TLS tunnel"):
-            jobcache.Cache(url, cachedir=str(tmp_path)).new_jid()
-        done = command("--url", url, "jobs")
-        assert done.returncode == 2 and "TLS tunnel" in done.stderr and "hunter2" not in done.stderr
-    assert relay.connections == 0
-
-
 @pytest.mark.parametrize(
     "url, advice",
     [
@@ -108,6 +98,10 @@ def test_tls_is_refused_before_anything_is_sent(redis, tmp_path):
         ("redis://{0}/99", "refuses database 99"),
         ("redis://{0}?prefix=a*", "the prefix must be"),
         ("redis://{0}?prefx=a", "prefx"),
+        ("redis://{0}?ssl_ca_certs=ca.pem", "unknown URL parameter 'ssl_ca_certs'"),
+        ("rediss://{0}?ssl_keyfile=key.pem", "needs ssl_certfile"),
+        ("rediss://{0}?ssl_cert_reqs=maybe", "must be required or none"),
+        ("rediss+unix:///run/redis.sock", "unknown scheme"),
         ("redis://{0},{0}", "takes one host"),
         ("redis+unix://relative.sock", "absolute path"),
         ("redis+sentinel://{0}", "the primary's name"),
@@ -209,3 +203,70 @@ def test_a_huge_job_is_read_in_pages_and_whole(redis):
     master.run("job", dict.fromkeys(minions, True))
     assert master.cache.status("job")[0]["succeeded"] == minions
     assert not redis.info("commandstats")["cmdstat_hscan"].startswith("calls=1,")
+
+
+def test_a_server_that_blocks_config_and_script_serves_a_master(caplog):
+    blocked = [f'rename-command {name} ""' for name in ("CONFIG", "SCRIPT")]
+    with Redis(*blocked, durable=True) as redis:
+        master = Master(redis.url, timeout=30)
+        master.run("job", {"a": True})
+        assert master.cache.status("job")[0]["state"] == "succeeded"
+        assert len(master.cache.latest()) == 1 and master.command("verify").returncode == 0
+        assert "Redis at" not in master.command("doctor").stdout
+        master.now += 9999
+        assert master.cache.expire(keep=1)[-1]["jobs"] == 1 and not caplog.messages
+
+
+@pytest.mark.parametrize("denied", ["evalsha", "hset", "zadd", "hincrby", "hmget"])
+def test_a_denied_command_is_an_outage_and_leaves_nothing_behind(redis, denied):
+    def size():
+        return sum(int(redis.command("HGET", k, "bytes") or 0) for k in redis.command("KEYS", "*t"))
+
+    redis.command("ACL", "SETUSER", "salt", "on", ">secret", "~*", "+@all")
+    master = Master(f"redis://salt:secret@{redis.address}", timeout=30)
+    master.run("job", {"a": True})
+    before = size()
+    redis.command("ACL", "SETUSER", "salt", f"-{denied}")
+    for _ in range(5):
+        try:
+            master.answer("job", "b", bytes(range(256)))
+        except jobcache.UnavailableError as error:
+            assert "ACL SETUSER" in str(error)
+    redis.command("ACL", "SETUSER", "salt", "+@all")
+    master.answer("job", "b", bytes(range(256)))
+    assert [row["minion"] for row in master.cache.returns("job")] == ["a", "b"]
+    assert size() - before < 1000 and master.command("verify").returncode == 0
+
+
+@pytest.mark.parametrize("denied", ["unlink", "rename", "zrem"])
+def test_expiry_that_is_denied_a_command_leaves_the_job_whole(redis, denied):
+    redis.command("ACL", "SETUSER", "salt", "on", ">secret", "~*", "+@all", f"-{denied}")
+    master = Master(f"redis://salt:secret@{redis.address}", timeout=30)
+    master.run("job", {"a": True})
+    master.now += 9999
+    with pytest.raises(jobcache.UnavailableError, match="ACL SETUSER"):
+        master.cache.expire(keep=1)
+    assert jids(redis.url) == ["job"] and master.command("verify").returncode == 0
+
+
+def test_a_return_that_the_server_has_no_room_for_leaves_nothing_and_spoils_nothing():
+    with Redis("maxmemory 8mb") as redis:
+        master = Master(redis.url, timeout=30)
+        master.run("job", {"a": True})
+        keys = sorted(redis.command("KEYS", "*"))
+        for jid in ("job", "other"):
+            with pytest.raises(jobcache.UnavailableError, match="out of memory"):
+                master.answer(jid, "huge", os.urandom(9_000_000))
+        assert sorted(redis.command("KEYS", "*")) == keys
+        master.answer("job", "b")
+        assert [row["minion"] for row in master.cache.returns("job")] == ["a", "b"]
+        assert master.command("verify").returncode == 0
+
+
+def test_a_read_only_cache_changes_nothing(redis):
+    store_a_job(redis.url)
+    redis.command("DEL", *redis.command("KEYS", "*:format")[:3])
+    before = redis.info("persistence")["rdb_changes_since_last_save"]
+    cache = jobcache.Cache(redis.url, timeout=30, read_only=True)
+    assert len(cache.returns("job")) == len(cache.latest()) == cache.stats()["returns"] == 2
+    assert redis.info("persistence")["rdb_changes_since_last_save"] == before

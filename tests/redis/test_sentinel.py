@@ -1,5 +1,7 @@
 """Following the primary that the sentinels name."""
 
+import contextlib
+
 import pytest
 from support.redis import Redis, Sentinel
 from support.steady import SteadyWriter
@@ -66,3 +68,18 @@ def test_a_wrong_service_or_a_server_for_a_sentinel_is_named(shared_server):
             jobcache.Cache(url, timeout=30).new_jid()
     with pytest.raises(jobcache.InvalidError, match=r"redis\+sentinel://"):
         jobcache.Cache(group.sentinels[0].url, timeout=30).new_jid()
+
+
+def test_sentinels_may_have_a_password_of_their_own_and_one_that_differs_hides_no_other():
+    with Redis("requirepass secret") as primary, contextlib.ExitStack() as stack:
+        monitor = f"sentinel monitor jobs 127.0.0.1 {primary.port} 1"
+        odd, usual = (
+            stack.enter_context(Redis(f"requirepass {word}", monitor, program="redis-sentinel"))
+            for word in ("changed", "watchword")
+        )
+        url = "redis+sentinel://:secret@{}/jobs?sentinel_password=watchword"
+        cache = jobcache.Cache(url.format(f"{odd.address},{usual.address}"), timeout=30)
+        assert cache.save_return(a_return("job", "a"))
+        with pytest.raises(jobcache.UnavailableError, match="wrong password") as refusal:
+            jobcache.Cache(url.format(odd.address), timeout=30).returns("job")
+        assert "watchword" not in str(refusal.value)

@@ -1,8 +1,10 @@
 """Real Redis servers on loopback: one alone, one with a replica and sentinels, and a cluster."""
 
 import contextlib
+import functools
 import itertools
 import socket
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -13,6 +15,12 @@ _prefixes = (f"test{number}" for number in itertools.count())
 
 class RedisError(Exception):
     """An error reply."""
+
+
+@functools.cache
+def is_redis_6():
+    """Whether the servers on PATH are."""
+    return b" v=6." in subprocess.check_output(["redis-server", "--version"])
 
 
 def _read_reply(stream):
@@ -47,25 +55,39 @@ class _Servers:
         self._stack.close()
 
     def fresh_url(self):
-        return f"{self.url}?prefix={next(_prefixes)}"
+        return f"{self.url}{'&' if '?' in self.url else '?'}prefix={next(_prefixes)}"
+
+    def _url(self, variant, rest):
+        if self._tls:
+            return f"rediss{variant}://{rest}?ssl_ca_certs={self._tls.ca}"
+        return f"redis{variant}://{rest}"
 
 
 class Redis(_Servers):
-    """One server. `durable` syncs every write to disk; `settings` are lines for its config."""
+    """One server. `durable` syncs every write to disk; `settings` are lines for its config.
 
-    def __init__(self, *settings, durable=False, program="redis-server"):
-        self._settings, self._program = list(settings), program
+    With the `Certificates` in `tls`, its port speaks only that.
+    """
+
+    def __init__(self, *settings, durable=False, program="redis-server", tls=None, port=None):
+        self._settings, self._program, self._tls = list(settings), program, tls
+        self.port = port or free_port()
         if durable:
             self._settings += ["appendonly yes", "appendfsync always"]
 
     def _start(self):
         folder = Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="redis-")))
-        self.port, self.socket = free_port(), folder / "socket"
+        self.socket = folder / "socket"
         self.address = f"127.0.0.1:{self.port}"
-        self.url = f"redis://{self.address}/0"
+        self.url = self._url("", f"{self.address}/0")
         lines = ["bind 127.0.0.1", f"port {self.port}", f"unixsocket {self.socket}"]
         if self._program == "redis-server":
-            lines += ['save ""', "repl-diskless-sync-delay 0", "shutdown-timeout 0"]
+            lines += ['save ""', "repl-diskless-sync-delay 0"]
+            lines += [] if is_redis_6() else ["shutdown-timeout 0"]
+        if self._tls:
+            lines += ["port 0", f"tls-port {self.port}", f"tls-ca-cert-file {self._tls.ca}"]
+            lines += [f"tls-cert-file {self._tls.certificate}", f"tls-key-file {self._tls.key}"]
+            lines += ["tls-auth-clients no", "tls-replication yes", "tls-cluster yes"]
         (folder / "config").write_text("\n".join([*lines, f"dir {folder}", *self._settings, ""]))
         self.daemon = Daemon([self._program, folder / "config"], folder / "log", self._ready)
         self._stack.callback(self.daemon.kill)
@@ -102,22 +124,24 @@ class Sentinel(_Servers):
 
     SERVICE = "jobs"
 
-    def __init__(self, durable=False):
-        self._durable = durable
+    def __init__(self, durable=False, tls=None):
+        self._durable, self._tls = durable, tls
 
     def _start(self):
-        start = self._stack.enter_context
-        primary = start(Redis(durable=self._durable))
-        replica = start(Redis(f"replicaof 127.0.0.1 {primary.port}", durable=self._durable))
+        def start(*settings, **options):
+            return self._stack.enter_context(Redis(*settings, tls=self._tls, **options))
+
+        primary = start(durable=self._durable)
+        replica = start(f"replicaof 127.0.0.1 {primary.port}", durable=self._durable)
         self.servers = [primary, replica]
         wait_until(lambda: "state=online" in primary.info("replication").get("slave0", ""), "sync")
         settings = [
             f"sentinel monitor {self.SERVICE} 127.0.0.1 {primary.port} 2",
             f"sentinel known-replica {self.SERVICE} 127.0.0.1 {replica.port}",
         ]
-        self.sentinels = [start(Redis(*settings, program="redis-sentinel")) for _ in range(3)]
+        self.sentinels = [start(*settings, program="redis-sentinel") for _ in range(3)]
         hosts = ",".join(sentinel.address for sentinel in self.sentinels)
-        self.url = f"redis+sentinel://{hosts}/{self.SERVICE}"
+        self.url = self._url("+sentinel", f"{hosts}/{self.SERVICE}")
 
     def primary(self):
         """The server that the first sentinel takes for the primary."""
@@ -153,26 +177,29 @@ class Sentinel(_Servers):
 class Cluster(_Servers):
     """Three primaries in `nodes`, with a third of the slots each."""
 
-    def __init__(self, durable=False):
-        self._durable = durable
+    def __init__(self, durable=False, tls=None):
+        self._durable, self._tls = durable, tls
 
     def _start(self):
         self.nodes, self._members = [], []
         for index in range(3):
             node = self._start_node()
             first, end = (16384 * i // 3 for i in (index, index + 1))
-            node.command("CLUSTER", "ADDSLOTSRANGE", first, end - 1)
+            node.command("CLUSTER", "ADDSLOTS", *range(first, end))
             node.command("CLUSTER", "SET-CONFIG-EPOCH", index + 1)
             self._introduce(node)
             self.nodes.append(node)
         for node in self.nodes:
             wait_until(lambda: b"cluster_state:ok" in node.command("CLUSTER", "INFO"), "a cluster")
-        self.url = "redis+cluster://" + ",".join(node.address for node in self.nodes)
+        self.url = self._url("+cluster", ",".join(node.address for node in self.nodes))
 
     def _start_node(self):
         bus_port = free_port()
-        settings = ["cluster-enabled yes", f"cluster-port {bus_port}"]
-        node = self._stack.enter_context(Redis(*settings, durable=self._durable))
+        settings, port = ["cluster-enabled yes", f"cluster-port {bus_port}"], None
+        if is_redis_6():  # Its bus is always 10,000 above its port.
+            settings, port = settings[:1], bus_port - 10_000
+        node = Redis(*settings, durable=self._durable, tls=self._tls, port=port)
+        self._stack.enter_context(node)
         self._members.append((node, bus_port))
         return node
 

@@ -10,12 +10,13 @@ class Relay:
     """Stands before the server on `server_port` while entered.
 
     `connections` counts those accepted, `round_trips` the times that a client spoke after its
-    server had, and `cuts` the replies that were lost.
+    server had, and `cuts` the replies that were lost. While `deaf`, no reply is passed on.
     """
 
     def __init__(self, server_port):
         self.server_port = server_port
         self.connections = self.round_trips = self.cuts = 0
+        self.deaf = False
         self._cuts_due, self._marker = 0, b""
         self._lock = threading.Lock()
         self._threads = []
@@ -82,4 +83,5 @@ class Relay:
                             self.cuts += 1
                             return
                     asking = source is client
-                    (server if asking else client).sendall(data)
+                    if asking or not self.deaf:
+                        (server if asking else client).sendall(data)

@@ -104,6 +104,7 @@ Store::Store(std::string url, const Options& options, LogLines& log)
       group_(options.group),
       power_safe_(options.power_safe),
       must_exist_(options.must_exist),
+      read_only_(options.read_only),
       timeout_(options.timeout),
       log_(log) {}
 
@@ -139,7 +140,14 @@ bool Store::open_for_reading() {
                                       "; check the URL, or let a master store its first job"));
 }
 
+void Store::require_writable() const {
+  if (!read_only_) return;
+  throw Error(Error::kInvalid,
+              concat(name_, " was opened with read_only; leave that out to change it"));
+}
+
 std::vector<jobcache_receipt> Store::put(std::span<const Fact> facts, Kinds guarded) {
+  require_writable();
   std::vector<jobcache_receipt> receipts(facts.size());
   std::vector<size_t> order(facts.size());
   std::iota(order.begin(), order.end(), 0);
@@ -232,6 +240,7 @@ std::vector<Fact> Store::history_by_reading_all(const HistoryQuery& query) {
 }
 
 void Store::erase(std::span<Erasure> jobs) {
+  require_writable();
   if (!open_for_reading() || jobs.empty()) return;
   std::vector<jobcache_erasure> asked;
   asked.reserve(jobs.size());
@@ -244,6 +253,7 @@ void Store::erase(std::span<Erasure> jobs) {
 }
 
 bool Store::tidy() {
+  require_writable();
   if (plugin_.slots.tidy == nullptr || !open_for_reading()) return false;
   int more = 0;
   Call call(*this);
@@ -260,6 +270,7 @@ jobcache_about Store::describe() {
 }
 
 std::vector<std::string> Store::examine(jobcache_examination examination) {
+  if (examination == JOBCACHE_EXAMINE_REPAIR) require_writable();
   if (plugin_.slots.examine == nullptr || !open(false)) return {};
   Call call(*this);
   const int status = plugin_.slots.examine(handle_, &call, examination);

@@ -83,6 +83,7 @@ class Store {
 
   bool open(bool may_create);
   bool open_for_reading();
+  void require_writable() const;
   void put_distinct(std::span<const Fact> facts, std::span<const size_t> order, Kinds guarded,
                     std::span<jobcache_receipt> receipts);
   std::vector<Fact> history_by_reading_all(const HistoryQuery& query);
@@ -93,7 +94,7 @@ class Store {
   std::string group_;
   bool power_safe_;
   bool must_exist_;
-  bool read_only_ = false;
+  bool read_only_;
   Duration timeout_;
   LogLines& log_;
   void* handle_ = nullptr;
