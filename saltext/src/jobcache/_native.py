@@ -43,6 +43,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {  # The result, then the parameters.
     "jobcache_set_nocache": (c_int, _CACHE, *_DATA),
     "jobcache_save_load": (c_int, _CACHE, *_DATA, *_DATA, *_DATA),
     "jobcache_save_minions": (c_int, _CACHE, *_DATA, *_DATA, *_DATA),
+    "jobcache_save_roster": (c_int, _CACHE, *_DATA, *_DATA),
     "jobcache_save_return": (c_int, _CACHE, *_DATA, POINTER(c_int)),
     "jobcache_save_returns": (c_int, _CACHE, *_DATA),
     "jobcache_save_end_time": (c_int, _CACHE, *_DATA, c_char_p),

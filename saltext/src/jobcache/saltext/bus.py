@@ -7,9 +7,10 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from .batches import Batches
 from .host import Host
 
-_WANTED = re.compile(rb"salt/run/[^/\n]+/new\n")
+_WANTED = re.compile(rb"salt/(run|batch)/[^/\n]+/new\n")
 # These only ask about jobs, and would find themselves among the running ones.
 _QUERIES = ("runner.jobs.", "runner.jobcache.")
 
@@ -20,6 +21,7 @@ class Listener:
     def __init__(self, opts: Mapping[str, Any]) -> None:
         self._opts = opts
         self._host = Host(opts, shared=False)
+        self._batches = Batches(self._host)
         self._bus: Any = None
 
     def is_needed(self) -> bool:
@@ -39,6 +41,8 @@ class Listener:
             return
         if began := re.fullmatch("salt/run/([^/]+)/new", tag):
             self._runner_began(began[1], data)
+        elif began := re.fullmatch("salt/batch/([^/]+)/new", tag):
+            self._batches.note(began[1])
 
     def _runner_began(self, jid: str, data: Mapping[str, Any]) -> None:
         function = str(data.get("fun"))

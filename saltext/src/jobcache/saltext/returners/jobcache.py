@@ -23,6 +23,7 @@ log = logging.getLogger("jobcache")
 sys.path.insert(0, _tree := os.path.realpath(__file__).rsplit(os.sep, 4)[0])  # See ../__init__.py.
 try:
     from jobcache import Error
+    from jobcache.saltext.batches import Batches
     from jobcache.saltext.host import Host
 except ImportError as _error:  # Salt would only say "does not support function prep_jid".
     log.error("jobcache cannot start: %s has no working package around it: %s", __file__, _error)
@@ -32,11 +33,14 @@ finally:
 
 # No value here: other threads keep calling while a loader executes this file again.
 _host: Host
+_batches: Batches
+_last_answered: object
 
 
 def __init__(opts: Mapping[str, Any]) -> None:
-    global _host
+    global _host, _batches, _last_answered
     _host = Host(opts)
+    _batches, _last_answered = Batches(_host), None
 
 
 def prep_jid(nocache: bool = False, passed_jid: str | None = None) -> str:
@@ -59,6 +63,8 @@ def save_load(jid: str, load: Mapping[str, Any], minions: Iterable[str] | None =
     # One with "Minions" comes from a syndic, and says more than the return that follows it.
     if minions is None and "return" in load and _host.stores_returns and "Minions" not in load:
         return
+    if minions is not None:
+        _batches.note(jid)  # First, so that no reader takes a slice for the whole job.
     try:
         _host.cache().save_load(jid, load, minions)
     except Error as error:
@@ -78,8 +84,12 @@ def save_minions(jid: str, minions: Iterable[str], syndic_id: str | None = None)
 
 def returner(load: dict[str, Any]) -> bool:
     """Store one minion's return. False if it was there already."""
-    if load.get("jid") == "req":
+    global _last_answered
+    if (jid := load.get("jid")) == "req":
         load["jid"] = prep_jid(nocache=load.get("nocache", False))
+    elif jid != _last_answered and isinstance(jid, str) and "tgt" not in load:
+        _batches.note(jid)  # `salt --async -b` writes its file after publishing the first slice.
+        _last_answered = jid
     try:
         return _host.cache().save_return(load)
     except Error as error:  # The message that Salt logs names neither job nor minion.
@@ -102,8 +112,9 @@ def event_return(events: Iterable[Mapping[str, Any]]) -> None:
 
 
 def clean_old_jobs() -> None:
-    """Drain the spool, expire what is due and keep to the size cap."""
+    """Drain the spool, expire what is due, keep to the size cap and clear finished batches."""
     try:
+        _batches.remove_finished()
         _host.cache().ask("upkeep")
     except Exception as error:  # Raising would crash the maintenance process, again and again.
         log.error("jobcache put its upkeep off: %s", error)
@@ -127,6 +138,7 @@ def _merged(question: str, **arguments: Any) -> dict[str, Any]:
 
 def get_load(jid: str) -> Any:
     """A job's load with its ``Minions``; empty if the job is unknown."""
+    _batches.note(jid)  # The `salt` command asks after a publish, and can read what it wrote.
     try:
         return _one("salt.get_load", jid=jid)
     except Error as error:
