@@ -17,6 +17,7 @@ SECTIONS: dict[str, Callable[[Session], None]] = {
     "native": native.beside_the_floor,
     "writers": native.many_writers,
     "salt": through_salt.beside_stock_caches,
+    "searches": through_salt.searches,
     "payloads": history.streaming_payloads,
     "expiry": housekeeping.expiry,
     "import": housekeeping.importing,

@@ -108,6 +108,27 @@ class Master:
             "clean_old_jobs": self._milliseconds("clean_old_jobs"),
         }
 
+    def search(self, count: int) -> dict[str, Any]:
+        """Scheduled jobs, and the `jobs` runner's searches for a hundredth of them."""
+        loads = [
+            {"cmd": "_return", "jid": "req", "id": f"web{number % 100}", "schedule": "bench"}
+            | {"fun": "test.ping" if number % 100 else "state.apply", "return": True, "retcode": 0}
+            for number in range(count)
+        ]
+        self._store_in_workers(loads[: -count // 100])
+        recently = time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(time.time() + 1))
+        time.sleep(1)
+        self._store_in_workers(loads[-count // 100:])
+        list_jobs = salt("loader").runner(self._opts)["jobs.list_jobs"]
+        filters = {"search_function": "state.*", "search_target": "web7", "start_time": recently}
+        found = {}
+        for name, value in filters.items():
+            if not 0.9 < 100 * len(list_jobs(**{name: value})) / count < 1.1:
+                raise RuntimeError(f"{name} did not find a hundredth of the jobs")
+            seconds = [seconds_of(lambda: list_jobs(**{name: value})) for _ in range(3)]
+            found[name] = 1000 * statistics.median(seconds)
+        return found
+
 
 if __name__ == "__main__":
     master = Master(sys.argv[1])

@@ -82,7 +82,8 @@ def settings_of(cache: str, store: Store) -> dict[str, Any]:
         given["user"] = support("postgres").SUPERUSER
         given = {f"returner.pgjsonb.{key}": value for key, value in given.items()}
         return {"master_job_cache": "pgjsonb", **given}
-    ours = json.loads(output_of(COMMAND, "salt-config", "--url", store.url, "--out", "json"))
+    words = ("salt-config", "--jobs-runner", "--url", store.url, "--out", "json")
+    ours = json.loads(output_of(COMMAND, *words))
     return {key: value for key, value in ours.items() if not key.startswith("engines")}
 
 
@@ -160,10 +161,36 @@ def ratios(backend: str, found: dict[str, list[Figure]]) -> list[Figure]:
     return figures
 
 
+def _has_salt() -> bool:
+    if not (found := bool(os.environ.get("SALT_PYTHON"))):
+        say("skipped: SALT_PYTHON does not name a Python that has Salt")
+    return found
+
+
+def searches(session: Session) -> None:
+    """With SALT_PYTHON: a filtered jobs.list_jobs, by our runner and by Salt's on local_cache."""
+    if not _has_salt():
+        return
+    count = session.scaled(RETURNS["scheduled"], 1000)
+
+    def search(cache: str) -> dict[str, float]:
+        with store_for(session, cache) as store, _master(cache, store) as call:
+            return dict(call("search", count))
+
+    found = session.each(search, [*session.backends, LOCAL_CACHE])
+    columns: dict[str, list[Figure]] = {cache: [] for cache in found}
+    for cache, spent in found.items():
+        for name, value in spent.items():
+            columns[cache].append(Figure(f"`{name}`", value, milliseconds))
+            if cache != LOCAL_CACHE and LOCAL_CACHE in found:
+                ratio = found[LOCAL_CACHE][name] / value
+                columns[cache].append(Figure(f"`{name}`, times as fast", ratio, times, 50))
+    print_table(f"`jobs.list_jobs` for a hundredth of {count:,} jobs", columns)
+
+
 def beside_stock_caches(session: Session) -> None:
     """With SALT_PYTHON: jobcache and Salt's stock caches, through Salt's store_job."""
-    if not os.environ.get("SALT_PYTHON"):
-        say("skipped: SALT_PYTHON does not name a Python that has Salt")
+    if not _has_salt():
         return
     rivals = [RIVALS[backend][0] for backend in session.backends]
     caches = dict.fromkeys([*session.backends, NULL, LOCAL_CACHE, *rivals])

@@ -44,7 +44,11 @@ Exit salt_config(const Setup& setup, const Request& request, Output& output) {
                                           " is missing: this jobcache was "
                                           "built or copied only in part"));
     }
-    settings[folder.setting].array(1).text(folder.path);
+    std::vector<std::string> paths = {folder.path};
+    if (folder.setting == "runner_dirs" && request.flag("jobs_runner")) {
+      paths.push_back(folder.path.substr(0, folder.path.rfind('/')) + "/jobs_runner");
+    }
+    settings[folder.setting].texts(paths);
   }
   settings["engines"].array(1).map(1).text("jobcache").map(0);
 
@@ -68,7 +72,8 @@ const Registered<Command> kSaltConfigCommand(
      "jobcache salt-config > /etc/salt/master.d/jobcache.conf\n"
      "jobcache salt-config --url sqlite:///var/cache/salt/master/jobs.db\n"
      "jobcache salt-config --check",
-     {{"check", Parameter::kFlag, "", "Validate the present configuration instead"}},
+     {{"check", Parameter::kFlag, "", "Validate the present configuration instead"},
+      {"jobs_runner", Parameter::kFlag, "", "Answer Salt's own jobs.* runner from jobcache too"}},
      salt_config});
 
 }  // namespace

@@ -17,10 +17,15 @@ def test_the_jobs_runners_print_what_they_print_on_local_cache(site):
     master = Master(site, "master1", drop_in, **settings)
     jobs = live_through(site, master)
 
-    questions = [  # No search by function: Salt's own code fails on a job with several.
+    def start_of(name):
+        return jobs[name]["started"].rstrip("Z")
+
+    questions = [  # No search by function alone: Salt's own code fails on a job with several.
         ("jobs.list_jobs", {}),
         ("jobs.list_jobs", {"search_target": "web01"}),
         ("jobs.list_jobs", {"search_metadata": {"ticket": "OPS-1"}}),
+        ("jobs.list_jobs", {"search_function": "state.*,test.e*", "search_target": "web01"}),
+        ("jobs.list_jobs", {"start_time": start_of("states"), "end_time": start_of("dead")}),
         ("jobs.list_jobs_filter", {"count": 3}),
         ("jobs.last_run", {"target": "web01"}),
     ]
@@ -28,11 +33,14 @@ def test_the_jobs_runners_print_what_they_print_on_local_cache(site):
         questions += [(f"jobs.{name}", {"jid": jid}) for name in ("list_job", "print_job")]
         questions.append(("jobs.lookup_jid", {"jid": jid, "missing": True}))
 
-    def printed(cache):
-        (master.etc / "master.d" / "reader.conf").write_text(f"master_job_cache: {cache}")
+    def printed(cache, *flags):
+        drop_in = salt_config(None, *flags).replace("cache: jobcache", f"cache: {cache}")
+        (master.etc / "master.d" / "jobcache.conf").write_text(drop_in)
         return master.printed_by_runners(questions)
 
     ours = printed("jobcache")
     assert "Minion did not return" in ours and "OPS-1" in ours and "tock" in ours
     assert ours.splitlines() == printed("local_cache").splitlines()
+    assert ours.splitlines() == printed("jobcache", "--jobs-runner").splitlines()
+    assert ours.splitlines() == printed("local_cache", "--jobs-runner").splitlines()
     assert master.errors() == []

@@ -1,5 +1,8 @@
 """A cluster of three masters, and a syndic."""
 
+import shutil
+from pathlib import Path
+
 import pytest
 from support.daemon import free_port
 from support.salt_site import PATIENCE, Master, joining, minion_settings, needs_salt
@@ -11,14 +14,14 @@ pytestmark = needs_salt
 ADDRESSES = ["127.0.0.1", "127.0.0.2", "127.0.0.3"]
 
 
-def start_cluster(site, url):
+def start_cluster(site, drop_in, addresses=ADDRESSES, **settings):
     shared = {name: free_port() for name in ("publish_port", "ret_port", "cluster_pool_port")}
     shared |= {"cluster_id": "test", "cluster_pki_dir": str(site.folder / "pki")}
     (site.folder / "pki").mkdir()
     masters = []
-    for address in ADDRESSES:
-        own = {"interface": address, "cluster_peers": [a for a in ADDRESSES if a != address]}
-        masters.append(Master(site, address, salt_config(url), **shared, **own))
+    for address in addresses:
+        own = {"interface": address, "cluster_peers": [a for a in addresses if a != address]}
+        masters.append(Master(site, address, drop_in, **shared, **own, **settings))
         masters[0].wait_until_it_listens()  # It makes the cluster's keys.
     return masters
 
@@ -27,7 +30,7 @@ def start_cluster(site, url):
 def test_three_masters_agree_on_a_job_that_one_of_them_sent(site, fresh_url, backend):
     if salt_release() < 3007:
         pytest.skip("clusters came with Salt 3007")
-    masters = start_cluster(site, fresh_url(backend))
+    masters = start_cluster(site, salt_config(fresh_url(backend)))
     names = ["web01", "web02", "web03"]
     site.minions(dict(zip(names, masters)))
     masters[0].add_dead_minion("dead01", like="web01")
@@ -47,6 +50,23 @@ def test_three_masters_agree_on_a_job_that_one_of_them_sent(site, fresh_url, bac
     assert len({row["master"] for row in masters[2].ask("show", jid)}) > 1
     assert masters[1].ask("status", jid)[0]["conflicting"] == []
     assert [master.errors() for master in masters] == [[], [], []]
+
+
+def test_a_peers_trimmed_copy_of_a_large_return_neither_replaces_it_nor_conflicts(site, fresh_url):
+    if salt_release() < 3007:
+        pytest.skip("clusters came with Salt 3007")
+    (site.folder / "engines").mkdir()
+    shutil.copy(Path(__file__).with_name("peer_returns.py"), site.folder / "engines")
+    drop_in = salt_config(fresh_url("file")).replace("- jobcache: {}", "- peer_returns: {}")
+    own, peer = start_cluster(site, drop_in, ADDRESSES[:2], module_dirs=[str(site.folder)])
+    site.minions({"web01": own})
+    peer.wait_until(lambda: "listens for peers" in peer.log(), "the engine")
+
+    jid = own.finish("web01", "cmd.run", "printf %02000000d 0")["jid"]
+    peer.wait_until(lambda: "stored web01's VALUE_TRIMMED" in peer.log(), "the trimmed copy")
+    own.wait_until(lambda: len(own.ask("show", jid)[0]["return"]) == 2_000_000, "the whole return")
+    (status,) = peer.ask("status", jid)
+    assert (status["exit_status"], status["conflicting"]) == (0, [])
 
 
 def test_a_top_master_knows_the_minions_and_returns_behind_a_syndic(site):

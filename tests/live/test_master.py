@@ -1,11 +1,13 @@
 """One master, configured by `jobcache salt-config` alone, and two minions."""
 
 import json
+import re
 import shutil
 
 import pytest
-from support.command import output_of
+from support.command import output_of, run
 from support.daemon import free_port
+from support.paths import ROOT
 from support.salt_site import PATIENCE, Master, Site, listens, minion_settings, needs_salt
 from support.salt_site import salt_config
 from support.salt_story import live_through
@@ -110,12 +112,15 @@ def test_events_are_stored(master, jobs):
     assert (event["data"]["fun"], event["data"]["return"]) == ("test.ping", True)
 
 
-def test_pepper_reaches_the_runner_through_salt_api_and_leaves_no_credentials(master, jobs):
-    program = shutil.which("salt-pepper") or pytest.skip("salt-pepper is not installed")
+@pytest.fixture(scope="module")
+def api_user(master):
+    """The environment in which pepper reaches this master."""
+    if not shutil.which("salt-pepper"):
+        pytest.skip("salt-pepper is not installed")
     port = master.settings["rest_cherrypy"]["port"]
     master.start("salt-api")
     master.wait_until(lambda: listens("127.0.0.1", port), "salt-api")
-    environment = {
+    return {
         "HOME": str(master.root),
         "no_proxy": "127.0.0.1",
         "SALTAPI_URL": f"http://127.0.0.1:{port}/",
@@ -124,8 +129,12 @@ def test_pepper_reaches_the_runner_through_salt_api_and_leaves_no_credentials(ma
         "SALTAPI_PASS": PASSWORD,
     }
 
+
+def test_pepper_reaches_the_runner_through_salt_api_and_leaves_no_credentials(
+    master, jobs, api_user
+):
     def pepper(*words):
-        printed = output_of(program, *words, env=environment, timeout=2 * PATIENCE)
+        printed = output_of("salt-pepper", *words, env=api_user, timeout=2 * PATIENCE)
         return json.loads(printed)["return"][0]
 
     jid = pepper("--client=local_async", "web*", "test.ping")["jid"]
@@ -149,6 +158,22 @@ def test_pepper_reaches_the_runner_through_salt_api_and_leaves_no_credentials(ma
     tokens = [path.name for path in master.root.glob("cache/master/tokens/*")]
     assert secrets and tokens
     assert [secret for secret in (PASSWORD, *secrets, *tokens) if secret in kept] == []
+
+
+def test_the_remote_gate_of_the_manual_exits_with_the_verdict(master, jobs, api_user):
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/recipes.md").read_text(), re.S)
+    (script,) = [block for block in blocks if "salt-pepper" in block]
+
+    def gate(state, script=script, **changed):
+        (master.root / "states" / "web.sls").write_text(f"web: test.{state}")
+        return run("sh", "-c", script, env=api_user | changed, timeout=2 * PATIENCE).returncode
+
+    assert gate("succeed_with_changes") == 0
+    assert gate("fail_without_changes") == 1
+    assert gate("nop", script.replace("web*", "*").replace("4m", "1")) == 3
+    assert gate("nop", script.replace("web*", "nobody")) == 2
+    assert gate("nop", SALTAPI_PASS="wrong") == 2
+    assert gate("nop", script.replace("jobcache.wait", "jobcache.absent")) == 5
 
 
 def test_the_masters_log_has_no_error_of_ours(master, jobs):

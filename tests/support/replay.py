@@ -24,10 +24,10 @@ DATA = Path(__file__).resolve().parents[1] / "data"
 EXTENSION = Path(jobcache.__file__).parent / "saltext"
 
 
-def load_module(kind: str, opts: dict[str, Any]) -> ModuleType:
+def load_module(kind: str, opts: dict[str, Any], name: str = "jobcache") -> ModuleType:
     """A fresh copy of the extension's module in the folder `kind`, set up as Salt's loader does."""
-    path = EXTENSION / kind / "jobcache.py"
-    spec = importlib.util.spec_from_file_location(f"salt.loaded.ext.{kind}.jobcache", path)
+    path = EXTENSION / kind / f"{name}.py"
+    spec = importlib.util.spec_from_file_location(f"salt.loaded.ext.{kind}.{name}", path)
     assert spec and spec.loader
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)

@@ -35,9 +35,9 @@ def salt_release():
     return int(output_of(SALT_PYTHON, "-c", code))
 
 
-def salt_config(url=None):
+def salt_config(url=None, *flags):
     """What `jobcache salt-config` prints."""
-    return output_of(COMMAND, "salt-config", *(["--url", url] if url else []))
+    return output_of(COMMAND, "salt-config", *(["--url", url] if url else []), *flags)
 
 
 def minion_settings(url):
@@ -86,9 +86,10 @@ class Node:
             script.write_text(f"import salt.scripts\nsalt.scripts.{entry}()\n")
         return [SALT_PYTHON, str(script), "-c", str(self.etc)]
 
-    def start(self, program):
+    def start(self, program, *words):
         output = self.root / f"{program}.out"
-        daemon = Daemon(self.words(program), output, lambda: True, env=clean_environment())
+        command = [*self.words(program), *words]
+        daemon = Daemon(command, output, lambda: True, env=clean_environment())
         self.site.daemons.append(daemon.start())
 
     def run(self, program, *words):

@@ -4,12 +4,15 @@
 #include <jobcache/questions.hpp>
 #include <map>
 
+#include "base/json.hpp"
 #include "base/packer.hpp"
+#include "base/text.hpp"
 #include "core.hpp"
 #include "facts/codec.hpp"
 #include "facts/kinds.hpp"
 #include "facts/outcome.hpp"
 #include "question.hpp"
+#include "questions/filter.hpp"
 #include "storage/job_walker.hpp"
 
 namespace jobcache {
@@ -38,12 +41,28 @@ class Chunks {
   size_t bytes_ = 0;
 };
 
+void pack_target(Packer& out, const std::vector<std::string>& targets, std::string_view type) {
+  type == "list" || targets.size() != 1 ? out.texts(targets) : out.text(targets[0]);
+}
+
 Exit get_load(Cache& cache, const Request& request, const Reply& reply) {
   const auto load = cache.load(*request.text("jid"));
   MapPacker out;
   if (load) {
-    for (const auto& [key, value] : Value::trusted(load->payload).entries()) {
-      if (key.text() != "Minions") out.keyed(key).value(value);
+    const Value given = Value::trusted(load->payload);
+    const Job& job = load->job;
+    // A batch with one jid has the target of its whole run, and its load that of the first slice.
+    const bool is_batch = given["tgt_type"].text() == "list" &&
+                          given["tgt"].is(Value::Type::kArray) &&
+                          given["tgt"].texts() != job.targets;
+    for (const auto& [key, value] : given.entries()) {
+      if (is_batch && key.text() == "tgt") {
+        pack_target(out.keyed(key), job.targets, job.target_type);
+      } else if (is_batch && key.text() == "tgt_type") {
+        out.keyed(key).text(job.target_type);
+      } else if (key.text() != "Minions") {
+        out.keyed(key).value(value);
+      }
     }
     if (!load->minions.empty()) out["Minions"].texts(load->minions);
   }
@@ -87,8 +106,8 @@ Exit get_endtime(Cache& cache, const Request& request, const Reply& reply) {
   return exit_of_listing(read.partial);
 }
 
-// A job as Salt's listings show it.
-MapPacker listed(Cache& cache, const Fact& load, bool with_jid) {
+// A job as Salt's listings show it. `batch` is its roster, if it is a batch with one jid.
+MapPacker listed(Cache& cache, const Fact& load, const Roster* batch) {
   const Summary summary(load);
   MapPacker out;
   const auto field = [&](std::string_view name, LoadField source, std::string_view fallback) {
@@ -101,60 +120,133 @@ MapPacker listed(Cache& cache, const Fact& load, bool with_jid) {
     arguments = Value::trusted(whole->payload)["arg"];
   }
   arguments.is(Value::Type::kArray) ? out["Arguments"].value(arguments) : out["Arguments"].array(0);
-  field("Target", kTgtField, "unknown-target");
-  field("Target-type", kTgtTypeField, "list");
+  if (batch) {
+    pack_target(out["Target"], batch->batch_target, batch->batch_target_type);
+    out["Target-type"].text(batch->batch_target_type);
+  } else {
+    field("Target", kTgtField, "unknown-target");
+    field("Target-type", kTgtTypeField, "list");
+  }
   field("User", kUserField, "root");
   if (summary[kMetadataField]) out["Metadata"].value(summary[kMetadataField]);
-  if (with_jid) out["JID"].text(load.job);
-  const auto start = time_of_jid(load.job);
-  out["StartTime"].string(start ? salt_time(*start) : "");
   return out;
 }
 
-Exit get_jids(Cache& cache, const Request& /*request*/, const Reply& reply) {
-  Core& core = cache.core();
-  const Kinds wanted =
-      kinds(Kind::kLoad) | (core.options.list_end_times ? kinds(Kind::kEndTime) : 0);
-  Chunks chunks(reply);
-  JobWalker walker(core.storage);
-  walker.for_each_page({}, [&](const std::vector<Place>& page) {
-    const std::vector<Fact> facts = walker.read(page, wanted);
-    for (auto fact = facts.begin(); fact != facts.end(); ++fact) {
-      if (fact->kind != Kind::kLoad) continue;
-      MapPacker job = listed(cache, *fact, false);
-      if (const auto next = fact + 1; next != facts.end() && next->job == fact->job) {
-        job["EndTime"].text(end_time_of(*next));
-      }
-      chunks.add(fact->job, job.take());
+std::string start_time_of(std::string_view jid) {
+  const auto start = time_of_jid(jid);
+  return start ? salt_time(*start) : "";
+}
+
+// The conditions of Salt's jobs.list_jobs, which are not those of our own filter.
+struct SaltSearch {
+  std::vector<std::string> functions;  // Globs.
+  std::vector<std::string> targets;
+  Value metadata;  // Any one of its keys must have the value given.
+  bool hides_probes = false;
+
+  static bool any_passes(std::span<const std::string> globs, Value field, std::string_view absent) {
+    if (globs.empty()) return true;
+    if (!field || field.is_text()) return any_glob_matches(globs, field ? field.text() : absent);
+    return std::ranges::any_of(
+        field.texts(), [globs](const std::string& text) { return any_glob_matches(globs, text); });
+  }
+
+  bool passes_but_for_target(const Summary& load) const {
+    if (hides_probes && load[kFunField].text() == kFindJob) return false;
+    if (!any_passes(functions, load[kFunField], "unknown-function")) return false;
+    for (const auto& [key, wanted] : metadata.entries()) {
+      const Value value = load[kMetadataField][key.text()];
+      if (value && to_json(value) == to_json(wanted)) return true;
     }
-    return true;
+    return metadata.size() == 0;
+  }
+
+  bool target_passes(Value target) const { return any_passes(targets, target, "unknown-target"); }
+};
+
+// Those of these jobs that are batches with one jid, each with the roster that says so.
+std::map<std::string, Roster> batches_among(JobWalker& walker, std::span<const Place> jobs) {
+  std::map<std::string, Roster> batches;
+  for (const Fact& fact : walker.read(jobs, kinds(Kind::kRoster))) {
+    if (Roster roster = roster_of(fact); !roster.batch_target.empty()) {
+      batches[fact.job] = std::move(roster);
+    }
+  }
+  return batches;
+}
+
+// Gives `each` up to `most` jobs that pass, each with its end time if `ends` is Kind::kEndTime.
+Exit list_jobs(Cache& cache, const JobRange& range, const SaltSearch& search, size_t most,
+               Kinds ends, const std::function<void(const std::string&, MapPacker&)>& each) {
+  JobWalker walker(cache.core().storage);
+  walker.for_each_page(range, [&](std::vector<Place>& page) {
+    const std::vector<Fact> facts = walker.read(page, kinds(Kind::kLoad) | ends);
+    std::vector<std::span<const Fact>> found;
+    std::vector<Place> slices;  // Perhaps: a slice's target is a list.
+    for (Place& place : page) {
+      const auto job = facts_of(facts, place);
+      if (job.empty() || job[0].kind != Kind::kLoad) continue;
+      const Summary load(job[0]);
+      if (!search.passes_but_for_target(load)) continue;
+      if (load[kTgtTypeField].text() == "list" && load[kFunField].text() != kFindJob) {
+        slices.push_back(std::move(place));
+      } else if (!search.target_passes(load[kTgtField])) {
+        continue;
+      }
+      found.push_back(job);
+    }
+    const std::map<std::string, Roster> batches = batches_among(walker, slices);
+    for (const std::span<const Fact> job : found) {
+      if (most == 0) break;
+      const auto batch = batches.find(job[0].job);
+      MapPacker out = listed(cache, job[0], batch == batches.end() ? nullptr : &batch->second);
+      if (!search.targets.empty() &&
+          !search.target_passes(Value::trusted(MapPacker(out).take())["Target"])) {
+        continue;
+      }
+      out["StartTime"].string(start_time_of(job[0].job));
+      if (job.size() > 1) out["EndTime"].text(end_time_of(job[1]));
+      each(job[0].job, out);
+      --most;
+    }
+    return most > 0;
   });
-  chunks.flush();
   return exit_of_listing(walker.partial());
+}
+
+Exit get_jids(Cache& cache, const Request& request, const Reply& reply) {
+  const Position first{request.time("since").value_or(-1), {}};
+  const auto until = request.time("until");
+  const Position last = until ? Position{*until + 1, {}} : Position::newest();
+  const auto count = request.count("last");
+  const JobRange range = count ? JobRange{.newest_first = true, .after = last, .last = first}
+                               : JobRange{.after = first, .last = last};
+  const SaltSearch search{request.texts("function"), request.texts("target"), request["metadata"]};
+  const Kinds ends = cache.core().options.list_end_times ? kinds(Kind::kEndTime) : 0;
+  Chunks chunks(reply);
+  const Exit exit =
+      list_jobs(cache, range, search, count.value_or(INT64_MAX), ends,
+                [&chunks](const std::string& jid, MapPacker& job) { chunks.add(jid, job.take()); });
+  chunks.flush();
+  return exit;
 }
 
 // The last `count` jobs, oldest first.
 Exit get_jids_filter(Cache& cache, const Request& request, const Reply& reply) {
-  const auto count = static_cast<size_t>(request.count("count").value_or(0));
-  const bool hide_probes = !request["filter_find_job"] || request.flag("filter_find_job");
-  std::vector<std::string> jobs;
-  JobWalker walker(cache.core().storage);
   const JobRange range{.newest_first = true, .after = Position::newest()};
-  walker.for_each_page(range, [&](const std::vector<Place>& page) {
-    const std::vector<Fact> loads = walker.read(page, kinds(Kind::kLoad));
-    for (const Place& place : page) {
-      const auto load = facts_of(loads, place);
-      if (jobs.size() == count || load.empty()) continue;
-      if (hide_probes && Summary(load[0])[kFunField].text() == "saltutil.find_job") continue;
-      jobs.push_back(listed(cache, load[0], true).take());
-    }
-    return jobs.size() < count;
-  });
+  const SaltSearch search{.hides_probes =
+                              !request["filter_find_job"] || request.flag("filter_find_job")};
+  std::vector<std::string> jobs;
+  const Exit exit = list_jobs(cache, range, search, request.count("count").value_or(0), 0,
+                              [&jobs](const std::string& jid, MapPacker& job) {
+                                job["JID"].text(jid);
+                                jobs.push_back(job.take());
+                              });
   Packer out;
   out.array(jobs.size());
   std::for_each(jobs.rbegin(), jobs.rend(), [&out](const std::string& job) { out.raw(job); });
   reply.row(out.bytes());
-  return exit_of_listing(walker.partial());
+  return exit;
 }
 
 std::string glob_for_just(std::string_view text) {
@@ -196,7 +288,14 @@ const std::array kSaltsQuestions = {
     Registered<Question>({.name = "salt.get_jid", .parameters = {kSaltsJid}, .answer = get_jid}),
     Registered<Question>(
         {.name = "salt.get_endtime", .parameters = {kSaltsJid}, .answer = get_endtime}),
-    Registered<Question>({.name = "salt.get_jids", .answer = get_jids}),
+    Registered<Question>({.name = "salt.get_jids",
+                          .parameters = {{"function", Parameter::kTexts},
+                                         {"target", Parameter::kTexts},
+                                         {"metadata", Parameter::kPairs},
+                                         {"since", Parameter::kTime},
+                                         {"until", Parameter::kTime},
+                                         {"last", Parameter::kCount}},
+                          .answer = get_jids}),
     Registered<Question>(
         {.name = "salt.get_jids_filter",
          .parameters = {{"count", Parameter::kCount}, {"filter_find_job", Parameter::kFlag}},
