@@ -8,7 +8,7 @@ import sys
 import time
 from collections.abc import Callable
 
-from suite import history, housekeeping, machine, native, soak, through_salt
+from suite import history, housekeeping, machine, native, shapes, soak, through_salt
 from suite.session import Session, say
 from suite.stores import BACKENDS
 
@@ -19,6 +19,7 @@ SECTIONS: dict[str, Callable[[Session], None]] = {
     "salt": through_salt.beside_stock_caches,
     "searches": through_salt.searches,
     "payloads": history.streaming_payloads,
+    "shapes": shapes.awkward_jobs,
     "expiry": housekeeping.expiry,
     "import": housekeeping.importing,
     "soak": soak.soak,

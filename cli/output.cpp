@@ -90,7 +90,9 @@ Output::Output(std::string format)
 
 void Output::row(std::string_view msgpack) {
   const Value value = Value::trusted(msgpack);
-  verbatim(format_ == "yaml" ? "---\n" + to_yaml(value) : to_json(value) + "\n");
+  if (format_ != "yaml") return verbatim(to_json(value) + "\n");
+  verbatim("---\n");
+  write_yaml(value, std::bind_front(&Output::verbatim, this));
 }
 
 void Output::line(const std::vector<Cell>& cells) {
@@ -132,7 +134,9 @@ void Output::table(const std::vector<Column>& columns, const std::vector<std::ve
   for (const auto& cells : rows) print(cells);
 }
 
-void Output::nested(Value value, int indent) { verbatim(to_outline(value, indent)); }
+void Output::nested(Value value, int indent) {
+  write_outline(value, indent, std::bind_front(&Output::verbatim, this));
+}
 
 void Output::append(const Cell& cell) {
   const bool coloured = colours_ && cell.colour != Colour::kNone;

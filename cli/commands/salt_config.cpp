@@ -56,7 +56,7 @@ Exit salt_config(const Setup& setup, const Request& request, Output& output) {
   if (output.for_people()) {
     output.verbatim(
         "# Makes jobcache the job cache. Save it in master.d/ and restart the master.\n");
-    output.verbatim(to_yaml(Value::trusted(bytes)));
+    write_yaml(Value::trusted(bytes), std::bind_front(&Output::verbatim, &output));
   } else {
     output.row(bytes);
   }

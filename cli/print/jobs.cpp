@@ -13,6 +13,7 @@ namespace {
 constexpr size_t kLongestCall = 60;
 constexpr size_t kLongestTarget = 40;
 constexpr size_t kStateIndent = 11;
+constexpr size_t kMostSlicesShown = 12;
 
 std::string argument_text(Value argument) {
   if (!argument["__kwarg__"]) return " " + text_or_json(argument);
@@ -23,7 +24,46 @@ std::string argument_text(Value argument) {
   return text;
 }
 
+void add_branches(Value run, const std::string& indent, std::vector<std::vector<Cell>>& rows) {
+  const bool crowded = run["run"].text() == "batch" && run["jobs"].size() > kMostSlicesShown;
+  int64_t hidden = 0;
+  for (const Value branch : run["jobs"].items()) {
+    const std::string state = text_of(branch["state"]);
+    if (crowded && state == "succeeded") {
+      ++hidden;
+      continue;
+    }
+    const Job job = job_in(branch);
+    std::vector<std::string> remarks;
+    for (const std::string_view list : {"failed", "missing"}) {
+      if (branch[list].size() == 0) continue;
+      remarks.push_back(
+          cut_to(concat(list, ": ", printable(join(branch[list].texts(), " "))), kLongestTarget));
+    }
+    std::ranges::move(branch["notes"].texts(), std::back_inserter(remarks));
+    rows.push_back({{indent + job.jid},
+                    {state, colour_of(state)},
+                    {text_of(branch["step"])},
+                    {call_text(job)},
+                    {"on " + target_text(job), Colour::kDim},
+                    {join(remarks, "; "), Colour::kYellow}});
+    add_branches(branch, indent + "  ", rows);
+  }
+  if (hidden > 0)
+    rows.push_back(
+        {{concat(indent, with_commas(hidden), " slices")}, {"succeeded", Colour::kGreen}});
+}
+
 }  // namespace
+
+void print_tree(Output& output, Value run) {
+  std::vector<std::vector<Cell>> rows;
+  add_branches(run, "  ", rows);
+  if (rows.empty()) return;
+  output.line("");
+  output.table({{}, {}, {"", Column::kElastic}, {"", Column::kElastic}, {"", Column::kElastic}, {}},
+               rows);
+}
 
 Job job_in(Value row) {
   return {.jid = text_of(row["jid"]),
@@ -31,7 +71,8 @@ Job job_in(Value row) {
           .functions = row["functions"].texts(),
           .targets = row["targets"].texts(),
           .user = text_of(row["user"]),
-          .arguments = std::string(row["arguments"].bytes())};
+          .arguments = std::string(row["arguments"].bytes()),
+          .schedule = text_of(row["schedule"])};
 }
 
 bool has_states(Value answer) {
@@ -64,6 +105,10 @@ std::string target_text(const Job& job) {
   return job.targets.empty() ? "?" : cut_to(printable(join(job.targets, ",")), kLongestTarget);
 }
 
+std::string author_text(const Job& job) {
+  return job.schedule.empty() ? job.user : "schedule " + job.schedule;
+}
+
 std::string outcome_text(bool succeeded, Value retcode) {
   return concat(succeeded ? "succeeded" : "failed",
                 retcode.integer_or(0) != 0 ? ", retcode " + to_json(retcode) : "");
@@ -89,7 +134,8 @@ void print_heading(Output& output, const Job& job, std::string_view state) {
   };
   const auto add_details = [&job](Line& line) {
     if (!job.targets.empty()) line.add("on " + target_text(job), Colour::kNone, Column::kMain);
-    if (!job.user.empty()) line.add("by " + job.user, Colour::kDim, Column::kElastic);
+    if (const std::string by = author_text(job); !by.empty())
+      line.add("by " + by, Colour::kDim, Column::kElastic);
     if (job.started > 0) line.add(age_text(job.started) + " ago", Colour::kDim, Column::kWhole);
   };
   Line first;
@@ -137,12 +183,14 @@ void print_names(Output& output, std::vector<Cell> lead, std::span<const std::st
 std::string print_introduction(const Call& call, const std::string& jid) {
   MapPacker arguments;
   arguments["jids"].text(jid);
+  arguments["run"].boolean(call.request.flag("run"));
   std::string row;
   call.ask("status", arguments.take(), [&](Value status) {
     if (status["state"].text() == "unknown")
       throw Error(Error::kUnknownJob, status["notes"].texts().front());
     print_heading(call.output, job_in(status), status["state"].text());
     print_notes(call.output, status);
+    print_tree(call.output, status);
     row = status.bytes();
   });
   return row;
@@ -176,9 +224,10 @@ void print_return(Output& output, Value answer) {
                                {"  " + outcome_text(succeeded, answer["retcode"]),
                                 succeeded ? Colour::kGreen : Colour::kRed}};
   if (const Value states = answer["states"]; has_states(answer)) {
+    const std::string pending = states["pending"] ? count_of(states["pending"]) + " pending, " : "";
     heading.push_back(
         {concat("  states: ", count_of(states["failed"]), " failed, ", count_of(states["changed"]),
-                " changed, ", count_of(states["ok"]), " unchanged"),
+                " changed, ", pending, count_of(states["ok"]), " unchanged"),
          Colour::kDim});
   }
   output.line(heading);

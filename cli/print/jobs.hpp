@@ -16,6 +16,7 @@ bool has_states(Value answer);
 std::string age_text(Time then);          // In its largest unit: "2h".
 std::string call_text(const Job& job);    // "cmd.run uptime shell=/bin/sh", cut if it is long.
 std::string target_text(const Job& job);  // A long list is cut.
+std::string author_text(const Job& job);  // Its user, or its schedule.
 std::string outcome_text(bool succeeded, Value retcode);  // "failed, retcode 3"
 Colour colour_of(std::string_view state);
 
@@ -30,6 +31,7 @@ void print_names(Output& output, std::vector<Cell> lead, std::span<const std::st
 // The heading and the notes of a job's status, whose row it returns. Throws kUnknownJob.
 std::string print_introduction(const Call& call, const std::string& jid);
 
+void print_tree(Output& output, Value run);  // The jobs of a status, if it has any.
 void print_state(Output& output, Value state);
 void print_notes(Output& output, Value status);
 void print_return(Output& output, Value answer);

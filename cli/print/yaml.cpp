@@ -17,6 +17,9 @@ namespace {
 using Type = Value::Type;
 
 constexpr size_t kLongestSimpleKey = 1000;  // YAML looks no further than 1,024 for the colon.
+// What lies deeper goes on one line, or the output would grow with its size times its depth.
+constexpr size_t kDeepestIndent = 64;
+constexpr size_t kBytesInPiece = 64 << 10;
 
 bool needs_no_quotes(std::string_view text) {
   const auto harmless = [](unsigned char c) {
@@ -78,14 +81,19 @@ std::string outline_scalar(Value value) {
 
 class Writer {
  public:
-  explicit Writer(bool for_people) : for_people_(for_people) {}
+  Writer(bool for_people, const EachPiece& each) : for_people_(for_people), each_(each) {}
 
   // The first line's indentation is written already.
   void write(Value value, size_t indent) {
     bool first = true;
     const auto start_line = [&] {
+      if (text_.size() >= kBytesInPiece) flush();
       if (!std::exchange(first, false)) text_.append(indent, ' ');
     };
+    if (indent > kDeepestIndent && value.size() > 0) {
+      text_.append(json_for_yaml(value)).append("\n");
+      return;
+    }
     if (!takes_lines(value)) text_ += concat(scalar(value), "\n");
     if (takes_lines(value) && value.is_text()) {
       for (std::string_view line : split(value.text(), '\n')) {
@@ -107,7 +115,7 @@ class Writer {
     }
   }
 
-  std::string take() { return std::move(text_); }
+  void flush() { each_(std::exchange(text_, {})); }
 
  private:
   // Commands' output is full of tabs, which are harmless as spaces.
@@ -139,22 +147,24 @@ class Writer {
   }
 
   bool for_people_;
+  const EachPiece& each_;
   std::string text_;
 };
 
 }  // namespace
 
-std::string to_yaml(Value value) {
-  Writer writer(false);
+void write_yaml(Value value, const EachPiece& each) {
+  Writer writer(false, each);
   writer.write(value, 0);
-  return writer.take();
+  writer.flush();
 }
 
-std::string to_outline(Value value, size_t indent) {
-  if (!value) return "";
-  Writer writer(true);
+void write_outline(Value value, size_t indent, const EachPiece& each) {
+  if (!value) return;
+  each(std::string(indent, ' '));
+  Writer writer(true, each);
   writer.write(value, indent);
-  return std::string(indent, ' ') + writer.take();
+  writer.flush();
 }
 
 }  // namespace jobcache::cli

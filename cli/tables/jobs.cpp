@@ -18,9 +18,10 @@ std::vector<Cell> job_cells(Value row) {
   if (is_true(row["nocache"])) returned = {"nocache", Colour::kDim};
   Cell failed{failures > 0 ? with_commas(failures) : "", Colour::kRed};
   if (failures == 0 && row["state"].text() == "failed") failed.text = "conflict";
-  return {{job.jid},        {age_text(job.started), Colour::kDim},
-          {call_text(job)}, {target_text(job)},
-          {job.user},       std::move(returned),
+  if (is_true(row["damaged"])) failed.text = "damaged";
+  return {{job.jid},          {age_text(job.started), Colour::kDim},
+          {call_text(job)},   {target_text(job)},
+          {author_text(job)}, std::move(returned),
           std::move(failed)};
 }
 

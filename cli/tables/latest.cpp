@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "print/jobs.hpp"
 
 namespace jobcache::cli {
@@ -15,7 +17,8 @@ std::vector<Cell> run_cells(Value run) {
           count("failed", Colour::kRed),
           {age_text(time_of(run["time"]))},
           {join(run["functions"].texts(), ",")},
-          {text_of(run["jid"]), Colour::kDim}};
+          {text_of(run["jid"]), Colour::kDim},
+          run["states"]["pending"] ? count("pending", Colour::kYellow) : Cell()};
 }
 
 Exit print_latest(const Call& call) {
@@ -25,14 +28,17 @@ Exit print_latest(const Call& call) {
     call.output.note("No minions match.");
     return exit;
   }
-  call.output.table({{"MINION", Column::kMain},
-                     {"RESULT"},
-                     {"CHANGED", Column::kNumber},
-                     {"FAILED", Column::kNumber},
-                     {"AGE", Column::kNumber},
-                     {"FUNCTION", Column::kElastic},
-                     {"JID"}},
-                    rows);
+  const bool any_dry =
+      std::ranges::any_of(rows, [](const auto& row) { return !row.back().text.empty(); });
+  std::vector<Column> columns = {{"MINION", Column::kMain},
+                                 {"RESULT"},
+                                 {"CHANGED", Column::kNumber},
+                                 {"FAILED", Column::kNumber},
+                                 {"AGE", Column::kNumber},
+                                 {"FUNCTION", Column::kElastic},
+                                 {"JID"}};
+  if (any_dry) columns.push_back({"PENDING", Column::kNumber});
+  call.output.table(columns, rows);
   return exit;
 }
 

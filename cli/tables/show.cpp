@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "print/jobs.hpp"
 
 namespace jobcache::cli {
@@ -17,13 +19,17 @@ Exit print_returns(const Call& call) {
   const std::string bytes = print_introduction(call, jid);
   const Value status = Value::trusted(bytes);
   Exit exit = exit_of_listing(is_true(status["partial"]));
-  for (const Value minions : {status["failed"], status["succeeded"]}) {
+  const std::vector<std::string> killed = status["killed"].texts();
+  for (const Value list : {status["failed"], status["succeeded"]}) {
+    std::vector<std::string> minions;
+    std::ranges::set_difference(list.texts(), killed, std::back_inserter(minions));
     MapPacker arguments;
     arguments["jid"].text(jid);
-    arguments["minions"].value(minions);
-    if (minions.size() > 0) exit = std::max(exit, call.ask("returns", arguments.take(), print));
+    arguments["minions"].texts(minions);
+    if (!minions.empty()) exit = std::max(exit, call.ask("returns", arguments.take(), print));
   }
-  if (status["missing"].size() > 0) call.output.line("");
+  if (!killed.empty() || status["missing"].size() > 0) call.output.line("");
+  print_names(call.output, {{"killed   ", Colour::kRed}}, killed);
   print_names(call.output, {{"missing  ", Colour::kYellow}}, status["missing"].texts());
   return exit;
 }

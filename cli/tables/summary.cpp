@@ -20,21 +20,24 @@ void print_states(Output& output, Value states) {
                          {comment.substr(0, comment.find('\n'))}});
     }
   }
+  const std::string kind = changes.empty() ? "" : changes.back().front().text.substr(2);
   const int64_t more = std::ssize(changes) - static_cast<int64_t>(kChangesShown);
   if (more > 1) changes.resize(kChangesShown);
   output.table({{""}, {"", Column::kMain}, {"", Column::kMain}, {"", Column::kMain}}, changes);
-  if (more > 1) output.line({{concat("  and ", with_commas(more), " more changed"), Colour::kDim}});
+  if (more > 1) output.line({{concat("  and ", with_commas(more), " more ", kind), Colour::kDim}});
 }
 
 void print_group(Output& output, Value group) {
   const bool succeeded = group["outcome"].text() == "succeeded";
   const bool missing = group["outcome"].text() == "missing";
+  const bool absent = missing || group["outcome"].text() == "killed";
   const Colour colour = succeeded ? Colour::kGreen : missing ? Colour::kYellow : Colour::kRed;
-  const std::string outcome = missing ? "missing" : outcome_text(succeeded, group["retcode"]);
+  const std::string outcome =
+      absent ? text_of(group["outcome"]) : outcome_text(succeeded, group["retcode"]);
   output.line("");
   print_names(output, {{concat(count_of(group["count"]), " ", outcome), colour}, {"  "}},
               group["minions"].texts(), succeeded ? 1 : 3);
-  if (missing || print_withheld(output, group)) return;
+  if (absent || print_withheld(output, group)) return;
 
   if (group["states"].is(Value::Type::kArray)) {
     print_states(output, group["states"]);
@@ -46,7 +49,15 @@ void print_group(Output& output, Value group) {
 
 Exit print_summary(const Call& call) {
   print_introduction(call, *call.request.text("jid"));
-  return call.each_row([&](Value group) { print_group(call.output, group); });
+  std::string last_job;
+  return call.each_row([&](Value group) {
+    const std::string jid = text_of(group["jid"]);
+    if (group["step"].is_text() && std::exchange(last_job, jid) != jid) {
+      call.output.line("");
+      call.output.line({{concat("Step ", group["step"].text(), ", job ", jid), Colour::kBold}});
+    }
+    print_group(call.output, group);
+  });
 }
 
 const Registered<Printer> kSummaryTable({{"summary"}, "table", print_summary});

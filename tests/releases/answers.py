@@ -49,6 +49,11 @@ def contents_of(url):
     return answers_of(config) | facts
 
 
+def was_misjudged(row):
+    """Release 1 took a schedule with a returner for foreign, and so for incomplete."""
+    return isinstance(row, dict) and row.get("jid") == "scheduled" and "origin" in row
+
+
 def assert_covers(now, before, where=""):
     """`now` is `before`, but that it may have more keys."""
     if isinstance(before, dict) and isinstance(now, dict):
@@ -59,6 +64,7 @@ def assert_covers(now, before, where=""):
             else:
                 assert_covers(now[key], before[key], f"{where}/{key}")
     elif isinstance(before, list) and isinstance(now, list):
+        now, before = ([row for row in rows if not was_misjudged(row)] for rows in (now, before))
         assert len(now) == len(before), f"{where} has {len(now)} items, and had {len(before)}"
         for index, pair in enumerate(zip(now, before)):
             assert_covers(*pair, f"{where}/{index}")

@@ -24,7 +24,7 @@ namespace jobcache {
 enum class Verdict {
   kSucceeded = 0,
   kFailed = 1,       // A minion failed, or the job has a conflict.
-  kIncomplete = 3,   // Minions are missing, or it is not known who should answer.
+  kIncomplete = 3,   // Minions are missing, or the evidence is not whole.
   kUnknown = 4,      // The store has no such job.
   kUnreachable = 5,  // The store did not answer; what is told may be out of date.
 };
@@ -35,9 +35,13 @@ struct StatusQuery {
   // slices of one run: a minion need only be in one of them.
   std::vector<std::string> expect;
   std::vector<std::string> ignore;  // Globs of minions that do not count, whatever they did.
+  bool run = false;              // Judge the whole orchestration or batch that each job belongs to.
+  bool fail_on_changes = false;  // A changed or pending state fails the job.
 };
 
 struct Status {
+  enum class Run { kJob, kOrchestration, kBatch };
+
   Job job;
   Verdict verdict = Verdict::kUnknown;
   bool known = false;
@@ -52,9 +56,22 @@ struct Status {
   std::vector<std::string> missing;
   std::vector<std::string> ignored;      // In none of the other lists.
   std::vector<std::string> conflicting;  // Sent returns that differ; the earliest counts.
+  std::vector<std::string> killed;       // Among the failed.
+  std::vector<std::string> changed;      // Have a state that changed something,
+  std::vector<std::string> pending;      // or that would.
+  bool drifted = false;                  // These fail the job, as the query asked.
+  bool damaged = false;                  // A record could not be read, so the lists may be short.
+  bool awaited = false;                  // Returns that it lacks may still come.
+
+  // The lists and the verdict of a run cover all of its jobs.
+  Run run = Run::kJob;
+  bool inferred = false;            // Salt does not say that these jobs belong together.
+  std::string step;                 // The id of the orchestration's state that launched it.
+  std::vector<std::string> doubts;  // Why the run is not known to be whole, a sentence each.
+  std::vector<Status> jobs;         // Its steps or slices.
 };
 
-// One for each distinct jid, known or not, in the order given.
+// One for each distinct jid or run, known or not, in the order given.
 std::vector<Status> status(Cache& cache, const StatusQuery& query);
 
 struct Progress {
@@ -87,6 +104,7 @@ struct JobFilter {
   bool failed = false;      // A minion failed.
   bool incomplete = false;  // Minions are missing, or it is not known who should answer.
   bool all = false;         // Also Salt's probes, and runners that only query the job cache.
+  std::vector<Origin> origins;
 };
 
 struct JobsQuery {
@@ -104,6 +122,7 @@ struct ListedJob {
   int64_t failed = 0;
   int64_t missing = 0;
   std::string cursor;
+  bool damaged = false;
 };
 
 // Newest first.
@@ -136,6 +155,7 @@ struct LatestQuery {
   // These two choose among the latest runs; they never reach for an earlier one.
   bool failed = false;
   std::optional<Duration> older_than;
+  bool highstate = false;  // Only real highstates count as runs: see RunKind.
 };
 
 struct Latest {
@@ -143,21 +163,23 @@ struct Latest {
   bool partial = false;
 };
 
-// Of the jobs that each minion answered, the one that started last.
+// Of the jobs that each minion answered, the one that started last. One that is dated in the
+// future counts only if there is no other.
 Latest latest(Cache& cache, const LatestQuery& query);
 
-// A state that failed or changed something.
+// A state that failed, changed something, or would.
 struct NotableState {
   std::string id;
   std::string function;  // "file.managed"
   std::string name;
   bool failed = false;
   std::string comment;
+  bool pending = false;
 };
 
 // Minions with the same result.
 struct ResultGroup {
-  enum class Outcome { kSucceeded, kFailed, kMissing };
+  enum class Outcome { kSucceeded, kFailed, kMissing, kKilled };
 
   Outcome outcome = Outcome::kMissing;
   std::vector<std::string> minions;
@@ -165,11 +187,17 @@ struct ResultGroup {
   Withheld withheld = Withheld::kNo;
   std::string value;  // msgpack: the result less its states; empty if that leaves nothing.
   std::optional<std::vector<NotableState>> states;  // Of a state run; failures first.
+  std::string jid;                                  // Of the job or the batch,
+  std::string step;                                 // and of its state in an orchestration.
 };
 
 // The largest group first and the missing minions last, holding only a few results at a time.
 // Throws kUnknownJob.
 bool summary(Cache& cache, std::string_view jid,
              const std::function<void(const ResultGroup&)>& each);
+
+// The same for each job of the run that `jid` belongs to, with a batch's slices taken as one job.
+Status summary_of_run(Cache& cache, std::string_view jid,
+                      const std::function<void(const ResultGroup&)>& each);
 
 }  // namespace jobcache

@@ -88,6 +88,7 @@ JobRecord assemble_one(std::span<const Fact> facts) {
     }
     if (fact.kind == Kind::kRoster) rosters.push_back(roster_of(fact));
     if (auto minion = killed_minion_of(fact)) record.killed.push_back(std::move(*minion));
+    if (is_still_lost(fact, facts)) record.damaged = true;
     if (fact.kind == Kind::kEndTime) record.end_time = end_time_of(fact);
     if (fact.kind == Kind::kNocache) record.nocache = true;
     if (fact.kind == Kind::kConflict && fact.key.empty()) record.reused = true;

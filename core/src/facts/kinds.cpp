@@ -33,6 +33,7 @@ enum RosterField {
 constexpr Duration kTrimmedDelay = 7 * kDay;
 
 constexpr std::string_view kKilledKey = "killed ";
+constexpr std::string_view kLostKey = "lost ";
 
 constexpr int kEndTimeField = kFirstOwnField;
 
@@ -66,6 +67,10 @@ struct LoadFields {
     return schedule ? Origin::kScheduled : Origin::kSaltCall;
   }
 };
+
+std::string trace_key(const Fact& lost) {
+  return concat(kLostKey, static_cast<int>(lost.kind), " ", lost.key).substr(0, JOBCACHE_MAX_NAME);
+}
 
 Fact marker_fact(Kind kind, std::string_view jid, std::string_view key, Stamp stamp) {
   Fact fact = new_fact(Space::kJobs, kind, jid, key, stamp);
@@ -267,6 +272,17 @@ Fact killed_fact(std::string_view jid, std::string_view minion, Stamp stamp) {
 std::optional<std::string> killed_minion_of(const Fact& fact) {
   if (fact.kind != Kind::kClaim || !fact.key.starts_with(kKilledKey)) return std::nullopt;
   return fact.key.substr(kKilledKey.size());
+}
+
+std::optional<Fact> trace_of_lost(const Fact& damaged, Stamp stamp) {
+  if (damaged.kind != Kind::kRoster && damaged.kind != Kind::kConflict) return std::nullopt;
+  return marker_fact(Kind::kClaim, damaged.job, trace_key(damaged), stamp);
+}
+
+bool is_still_lost(const Fact& trace, std::span<const Fact> of_job) {
+  return trace.kind == Kind::kClaim && trace.key.starts_with(kLostKey) &&
+         std::ranges::none_of(of_job,
+                              [&](const Fact& fact) { return trace_key(fact) == trace.key; });
 }
 
 std::optional<Fact> conflict_between(const Fact& offered, int64_t rank, uint64_t digest) {

@@ -3,6 +3,7 @@
 
 #include <jobcache/job.hpp>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -85,6 +86,10 @@ Fact claim_fact(std::string_view jid, Time time);
 // A claim that a minion's run of a job was killed, derived from the return that says so.
 Fact killed_fact(std::string_view jid, std::string_view minion, Stamp stamp);
 std::optional<std::string> killed_minion_of(const Fact& fact);
+
+// What a repair leaves in place of a damaged fact, if the job's verdict would gain by its loss.
+std::optional<Fact> trace_of_lost(const Fact& damaged, Stamp stamp);
+bool is_still_lost(const Fact& trace, std::span<const Fact> of_job);  // An import may restore it.
 
 // The conflict that `offered` shows by meeting an incumbent of this rank and digest, if any.
 std::optional<Fact> conflict_between(const Fact& offered, int64_t rank, uint64_t digest);

@@ -72,6 +72,7 @@ void Quarantine::rewrite(Space space, const std::string& job, std::vector<std::s
         writer.add(std::move(fact));
       } else {
         repairs.push_back(concat("moved ", record_name(fact), ", which is damaged, to ", path_));
+        if (auto trace = trace_of_lost(fact, {erasure.newest, {}})) writer.add(std::move(*trace));
       }
     }
     writer.flush();

@@ -9,9 +9,6 @@
 namespace jobcache {
 namespace {
 
-// A probe starts after the job that it asks about, but maybe by another master's clock.
-constexpr Duration kClockSkew = 5 * kMinute;
-
 // What the minions told Salt's probes about some jobs.
 class ProbeAnswers {
  public:
@@ -86,6 +83,7 @@ bool active(Cache& cache, const JobFilter& filter,
   bool partial = for_each_job(storage, unfinished, {}, [&](JobRecord& record) {
     // With no list to go by, only a job that nobody answered is sure to lack returns.
     if (record.expected.empty() && !record.returns.empty()) return;
+    if (record.complete()) return;  // It is merely damaged.
     ActiveJob& job = jobs.emplace_back();
     job.expected_known = !record.expected.empty();
     job.returned = std::ssize(record.returns);

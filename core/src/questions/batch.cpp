@@ -157,7 +157,7 @@ class BatchSearch {
       const Slice& next = *std::ranges::lower_bound(slices_, pings_[ping]->started, {}, start);
       if (batches_.contains(ping) || !(may_open(ping, slice) || may_open(ping, next))) continue;
       const auto was_pinged = [&](const auto& minion) { return reached(record_of(ping), minion); };
-      if (std::ranges::all_of(slice.minions, was_pinged)) return batches_[ping], true;
+      if (std::ranges::all_of(slice.minions, was_pinged)) return batches_.try_emplace(ping).second;
     }
     return false;
   }

@@ -10,17 +10,25 @@
 namespace jobcache {
 namespace {
 
+Parameter run_parameter() {
+  return {"run", Parameter::kFlag, "",
+          "Judge the whole orchestration or batch that the job is part of"};
+}
+
 std::vector<Parameter> status_parameters(std::initializer_list<Parameter> more = {}) {
   std::vector<Parameter> parameters = {
-      {"jids", Parameter::kTexts, "JID", "A job; several cover a batch run", Parameter::kRequired},
+      {"jids", Parameter::kTexts, "JID", "A job, or several", Parameter::kRequired},
       {"expect", Parameter::kNames, "ID,...", "Minions that should answer too, in one of the jobs"},
-      {"ignore", Parameter::kNames, "GLOB,...", "Minions that do not count"}};
+      {"ignore", Parameter::kNames, "GLOB,...", "Minions that do not count"},
+      run_parameter(),
+      {"fail_on_changes", Parameter::kFlag, "", "Fail if a state changed something, or would"}};
   parameters.insert(parameters.end(), more);
   return parameters;
 }
 
 StatusQuery status_query_from(const Request& request) {
-  return {request.texts("jids"), request.texts("expect"), request.texts("ignore")};
+  return {request.texts("jids"), request.texts("expect"), request.texts("ignore"),
+          request.flag("run"), request.flag("fail_on_changes")};
 }
 
 Exit tell_statuses(const std::vector<Status>& statuses, const Reply& reply) {
@@ -64,7 +72,9 @@ Exit answer_wait(Cache& cache, const Request& request, const Reply& reply) {
   const std::vector<Status> statuses = wait(cache, status_query_from(request), patience);
   const Exit exit = tell_statuses(statuses, reply);
   int64_t missing = 0;
-  for (const Status& status : statuses) missing += status.nocache ? 0 : std::ssize(status.missing);
+  for (const Status& status : statuses) {
+    if (status.awaited && !status.nocache) missing += std::ssize(status.missing);
+  }
   if (missing > 0) reply.note(concat("timed out with ", with_commas(missing), " missing"));
   return exit;
 }
@@ -133,7 +143,8 @@ Exit answer_latest(Cache& cache, const Request& request, const Reply& reply) {
   const Latest found = latest(cache, {.functions = request.texts("function"),
                                       .all = request.flag("all"),
                                       .failed = request.flag("failed"),
-                                      .older_than = request.duration("older_than")});
+                                      .older_than = request.duration("older_than"),
+                                      .highstate = request.flag("highstate")});
   const Time now = cache.core().now();
   for (const Return& answer : found.returns) reply.row(latest_row(answer, now));
   return exit_of_listing(found.partial);
@@ -142,9 +153,11 @@ Exit answer_latest(Cache& cache, const Request& request, const Reply& reply) {
 const Registered<Question> kLatestQuestion(
     {.name = "latest",
      .summary = "List each minion's most recent run",
-     .examples = "jobcache latest --function state.apply --function state.highstate --failed\n"
+     .examples = "jobcache latest --highstate --failed\n"
                  "jobcache latest --older-than 1d",
      .parameters = {{"function", Parameter::kTexts, "GLOB", "Count only runs of such a function"},
+                    {"highstate", Parameter::kFlag, "",
+                     "Count only real highstates: no single sls, no dry run"},
                     {"failed", Parameter::kFlag, "", "Only minions whose latest run failed"},
                     {"older_than", Parameter::kDuration, "DURATION",
                      "Only minions whose latest run ended longer ago"},
@@ -155,9 +168,13 @@ const Registered<Question> kLatestQuestion(
 
 Exit answer_summary(Cache& cache, const Request& request, const Reply& reply) {
   const std::string jid = *request.text("jid");
-  return exit_of_listing(summary(cache, jid, [&](const ResultGroup& group) {
-    reply.row(row_of(jid, group, reply.detailed));
-  }));
+  const auto tell = [&](const ResultGroup& group) { reply.row(row_of(group, reply.detailed)); };
+  if (!request.flag("run")) return exit_of_listing(summary(cache, jid, tell));
+  const Status run = summary_of_run(cache, jid, tell);
+  for (const std::string& doubt : run.doubts) {
+    if (!reply.detailed) reply.note(doubt);  // A table begins with them.
+  }
+  return static_cast<Exit>(run.verdict);
 }
 
 const Registered<Question> kSummaryQuestion(
@@ -165,7 +182,8 @@ const Registered<Question> kSummaryQuestion(
      .summary = "Group a job's minions by identical result",
      .examples = "jobcache summary 20261225084420151201\n"
                  "jobcache summary deploy-42 --out json | jq '{count, return}'",
-     .parameters = {{"jid", Parameter::kText, "JID", "The job", Parameter::kRequired}},
+     .parameters = {{"jid", Parameter::kText, "JID", "The job", Parameter::kRequired},
+                    run_parameter()},
      .answer = answer_summary,
      .command = "summary",
      .runner_key = "groups"});

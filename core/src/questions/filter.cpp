@@ -4,6 +4,8 @@
 
 #include "base/json.hpp"
 #include "base/text.hpp"
+#include "facts/kinds.hpp"
+#include "facts/target.hpp"
 
 namespace jobcache {
 namespace {
@@ -17,6 +19,26 @@ bool any_passes(std::span<const std::string> globs, std::span<const std::string>
   return globs.empty() || std::ranges::any_of(texts, [&](const std::string& text) {
            return any_matches(globs, text);
          });
+}
+
+bool origin_and_target_pass(const JobFilter& filter, const Job& job) {
+  if (!filter.origins.empty() && std::ranges::count(filter.origins, job.origin) == 0) return false;
+  return any_passes(filter.targets, job.targets) ||
+         any_passes(filter.targets, names_in_target(job.target_type, job.targets));
+}
+
+std::vector<Origin> origins_named(std::span<const std::string> names) {
+  std::vector<Origin> origins;
+  for (const std::string& name : names) {
+    const std::optional<Origin> origin = origin_named(name);
+    if (!origin) {
+      throw Error(Error::kInvalid,
+                  concat("origin: ", in_quotes(name),
+                         " is none of published, scheduled, salt-call, runner and foreign"));
+    }
+    origins.push_back(*origin);
+  }
+  return origins;
 }
 
 bool involves(const JobRecord& record, std::span<const std::string> globs) {
@@ -44,8 +66,11 @@ bool functions_pass(std::span<const std::string> functions, std::span<const std:
 
 bool load_passes(const JobFilter& filter, const Job& job) {
   const Value metadata = Value::trusted(job.metadata);
+  // A list may turn out to be a slice of a batch, and a foreign job to be scheduled.
+  const bool may_change = job.target_type == "list" || job.origin == Origin::kForeign;
   return functions_pass(job.functions, filter.functions, filter.all) &&
-         any_passes(filter.targets, job.targets) && any_passes(filter.users, {&job.user, 1}) &&
+         (may_change || origin_and_target_pass(filter, job)) &&
+         any_passes(filter.users, {&job.user, 1}) &&
          std::ranges::all_of(filter.metadata, [&](const auto& condition) {
            const Value value = metadata[condition.first];
            return value && any_matches({&condition.second, 1}, text_or_json(value));
@@ -53,9 +78,9 @@ bool load_passes(const JobFilter& filter, const Job& job) {
 }
 
 bool record_passes(const JobFilter& filter, const JobRecord& record) {
-  if (!record.known) return false;
+  if (!record.known || !origin_and_target_pass(filter, record.job)) return false;
   if (filter.failed && !record.any_failed()) return false;
-  if (filter.incomplete && (record.nocache || record.complete())) return false;
+  if (filter.incomplete && (record.nocache || (record.complete() && !record.damaged))) return false;
   return filter.minions.empty() || involves(record, filter.minions);
 }
 
@@ -65,6 +90,8 @@ std::vector<Parameter> filter_parameters(std::initializer_list<Parameter> more) 
       {"target", Parameter::kTexts, "GLOB", "Jobs whose target was written so"},
       {"minion", Parameter::kTexts, "GLOB", "Jobs that such a minion answered or should answer"},
       {"user", Parameter::kTexts, "GLOB", "Jobs that such a user published"},
+      {"origin", Parameter::kNames, "NAME,...",
+       "published, scheduled, salt-call, runner or foreign"},
       {"metadata", Parameter::kPairs, "KEY=GLOB", "Jobs with this metadata"},
       {"since", Parameter::kTime, "TIME",
        "Started at or after: 2h, 2026-12-25T08:00, or Salt's form"},
@@ -87,7 +114,8 @@ JobFilter filter_from(const Request& request) {
           .until = request.time("until"),
           .failed = request.flag("failed"),
           .incomplete = request.flag("incomplete"),
-          .all = request.flag("all")};
+          .all = request.flag("all"),
+          .origins = origins_named(request.texts("origin"))};
 }
 
 }  // namespace jobcache

@@ -48,14 +48,17 @@ Position position_of(std::string_view cursor) {
 }
 
 ListedJob listed(JobRecord& record) {
-  ListedJob row{.nocache = record.nocache};
+  ListedJob row{.nocache = record.nocache, .damaged = record.damaged};
   if (!record.expected.empty()) row.expected = std::ssize(record.expected);
   row.succeeded = std::ranges::count_if(record.returns, &Return::succeeded);
   row.failed = std::ssize(record.returns) - row.succeeded;
+  for (const std::string& minion : record.killed)
+    row.failed += record.return_from(minion) == nullptr;
   row.missing = std::ssize(record.missing());
   row.verdict = verdict_of({.partial = record.partial,
                             .expected_known = row.expected.has_value(),
                             .nocache = record.nocache,
+                            .in_doubt = record.damaged,
                             .any_missing = row.missing > 0,
                             .any_failed = row.failed > 0,
                             .conflict = record.reused || !record.conflicting.empty()});

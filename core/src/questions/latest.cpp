@@ -4,7 +4,9 @@
 
 #include "core.hpp"
 #include "facts/kinds.hpp"
+#include "facts/run_kind.hpp"
 #include "questions/filter.hpp"
+#include "questions/records.hpp"
 #include "questions/selection.hpp"
 
 namespace jobcache {
@@ -28,7 +30,12 @@ constexpr size_t kNegligibleCost = 5000;
 // look, as much is spent on walking back through just the jobs of the wanted functions.
 class LatestSearch {
  public:
-  LatestSearch(Storage& storage, const LatestQuery& query) : storage_(storage), query_(query) {}
+  LatestSearch(Storage& storage, LatestQuery query, Time now)
+      : storage_(storage), query_(std::move(query)), future_(now + kClockSkew) {
+    if (query_.highstate && query_.functions.empty()) {
+      query_.functions = {"state.apply", "state.highstate"};
+    }
+  }
 
   Latest run() {
     std::vector<std::string> open = look_at({}, kFirstLimit);
@@ -40,6 +47,8 @@ class LatestSearch {
         for (std::string& minion : look_at(some, limit)) open.push_back(std::move(minion));
       }
     }
+    for (const Return& answer : found_.returns) misdated_.erase(answer.minion);
+    for (auto& entry : misdated_) found_.returns.push_back(std::move(entry.second.second));
     std::ranges::sort(found_.returns, {}, &Return::minion);
     return std::move(found_);
   }
@@ -63,6 +72,11 @@ class LatestSearch {
     found_.partial |= for_each_job(storage_, filter, window, [&](JobRecord& record) {
       walked_to_ = {record.job.started, record.job.jid};
       walk_cost_ += kCostOfJob + record.returns.size();
+      if (query_.highstate) {
+        found_.partial |= judge_again(storage_, record.returns, [&](const Return& answer) {
+          return open.contains(answer.minion);
+        });
+      }
       for (Return& answer : record.returns) {
         if (counts(answer, record.job) && open.erase(answer.minion) > 0) {
           found_.returns.push_back(std::move(answer));
@@ -101,14 +115,14 @@ class LatestSearch {
 
   // Compares up to `most` more candidates of each minion.
   void compare(std::map<std::string_view, MinionReturns>& by_minion, size_t most) {
-    std::map<std::string, std::vector<std::pair<MinionReturns*, Return>>> candidates;  // By jid.
+    std::map<std::string, std::vector<Return>> candidates;  // By jid.
     for (auto& [minion, own] : by_minion) {
       for (size_t taken = 0;
            taken < most && !own.unread.empty() && own.unread.front().time >= own.best_start;
            own.unread = own.unread.subspan(1)) {
         Return answer = return_of(own.unread.front());
         if (!answer.functions.empty() && !passes(answer)) continue;
-        candidates[own.unread.front().job].emplace_back(&own, std::move(answer));
+        candidates[own.unread.front().job].push_back(std::move(answer));
         ++taken;
       }
     }
@@ -119,12 +133,14 @@ class LatestSearch {
       for (const JobRecord& record : read_jobs(storage_, jids, needed)) {
         found_.partial |= record.partial;
         if (record.nocache) continue;
-        for (auto& [own, answer] : candidates[record.job.jid]) offer(*own, answer, record.job);
+        std::vector<Return>& returns = candidates[record.job.jid];
+        if (query_.highstate) found_.partial |= judge_again(storage_, returns);
+        for (Return& answer : returns) offer(by_minion[answer.minion], answer, record.job);
       }
     }
   }
 
-  void offer(MinionReturns& own, Return& answer, const Job& job) const {
+  void offer(MinionReturns& own, Return& answer, const Job& job) {
     if (!counts(answer, job)) return;
     if (own.best && std::tie(job.started, job.jid) < std::tie(own.best_start, own.best->jid)) {
       return;
@@ -134,9 +150,17 @@ class LatestSearch {
   }
 
   // A return that names no function is given its job's.
-  bool counts(Return& answer, const Job& job) const {
+  bool counts(Return& answer, const Job& job) {
     if (answer.functions.empty()) answer.functions = job.functions;
-    return passes(answer) && functions_pass(job.functions, query_.functions, query_.all);
+    answer.kind = kind_within(kind_asked(job.functions, Value::trusted(job.arguments)), answer);
+    if (query_.highstate && answer.kind != RunKind::kHighstate) return false;
+    if (!passes(answer) || !functions_pass(job.functions, query_.functions, query_.all))
+      return false;
+    if (job.started <= future_) return true;
+    // A wrong clock dated it, so it is not known to be later than any other.
+    auto& [started, newest] = misdated_[answer.minion];
+    if (job.started >= started) std::tie(started, newest) = std::tie(job.started, answer);
+    return false;
   }
 
   bool passes(const Return& answer) const {
@@ -146,7 +170,9 @@ class LatestSearch {
   }
 
   Storage& storage_;
-  const LatestQuery& query_;
+  LatestQuery query_;
+  Time future_;
+  std::map<std::string, std::pair<Time, Return>> misdated_;  // By minion, with the job's start.
   Latest found_;
   Position walked_to_ = Position::newest();
   size_t walk_cost_ = kNegligibleCost;
@@ -155,8 +181,10 @@ class LatestSearch {
 }  // namespace
 
 Latest latest(Cache& cache, const LatestQuery& query) {
-  Latest found = LatestSearch(cache.core().storage, query).run();
+  Storage& storage = cache.core().storage;
   const Time now = cache.core().now();
+  Latest found = LatestSearch(storage, query, now).run();
+  found.partial |= judge_again(storage, found.returns);
   std::erase_if(found.returns, [&](const Return& answer) {
     return (query.failed && answer.succeeded) ||
            (query.older_than && now - answer.time <= *query.older_than);

@@ -1,6 +1,7 @@
 #include "questions/records.hpp"
 
 #include <algorithm>
+#include <map>
 
 #include "base/sorting.hpp"
 #include "facts/codec.hpp"
@@ -48,7 +49,7 @@ void complete_runner(Storage& storage, JobRecord& record) {
     if (arguments.size() > 0 && arguments.bytes().size() <= kLargestSummarisedArguments) {
       record.job.arguments = arguments.bytes();
     }
-    whole.payload = {};
+    std::string().swap(whole.payload);
     answer = std::move(whole);
   });
 }
@@ -90,18 +91,26 @@ void check_payloads(Storage& storage, JobRecord& record) {
 
 bool judge_again(Storage& storage, std::span<Return> returns,
                  const std::function<bool(const Return&)>& wanted) {
-  std::vector<Return> old;
-  std::ranges::copy_if(returns, std::back_inserter(old), [&](const Return& answer) {
-    return answer.kind == RunKind::kUnknown && answer.withheld == Withheld::kNo && wanted(answer);
-  });
-  return with_payloads(storage, old, [&](Return& whole) {
-    Return& answer = *std::ranges::lower_bound(returns, whole.minion, {}, &Return::minion);
-    whole.payload = {};
-    answer = std::move(whole);
-  });
+  std::map<std::string, std::vector<Return>> old;  // By jid.
+  for (const Return& answer : returns) {
+    if (answer.kind != RunKind::kUnknown || answer.withheld != Withheld::kNo) continue;
+    if (!wanted || wanted(answer)) old[answer.jid].push_back(answer);
+  }
+  bool partial = false;
+  for (const auto& job : old) {
+    partial |= with_payloads(storage, job.second, [&](Return& whole) {
+      Return& answer = *std::ranges::lower_bound(returns, whole.minion, {}, &Return::minion);
+      if (whole.functions.empty()) whole.functions = answer.functions;
+      std::string().swap(whole.payload);
+      answer = std::move(whole);
+    });
+  }
+  return partial;
 }
 
 void complete(Storage& storage, JobRecord& record) {
+  // A load goes with every return, so one that is not there has been lost.
+  record.damaged |= !record.has_load && !record.returns.empty() && !record.partial;
   const Origin origin = record.job.origin;
   if (origin == Origin::kRunner) return complete_runner(storage, record);
   if (!record.from_release_1) return;
@@ -109,7 +118,8 @@ void complete(Storage& storage, JobRecord& record) {
     complete_schedule(storage, record);
   // Only salt-ssh publishes without a list of minions.
   if (origin == Origin::kPublished && record.listed.empty()) {
-    record.partial |= judge_again(storage, record.returns, &Return::succeeded);
+    record.partial |=
+        judge_again(storage, record.returns, [](const Return& answer) { return answer.succeeded; });
   }
 }
 

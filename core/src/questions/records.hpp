@@ -11,10 +11,10 @@
 
 namespace jobcache {
 
-// Judges again, from their payloads, those `wanted` of one job's returns that release 1 stored.
-// They must be sorted by minion. Returns whether a read was partial.
+// Judges again, from their payloads, those `wanted` of the returns that release 1 stored.
+// They must be sorted by minion, one for each. Returns whether a read was partial.
 bool judge_again(Storage& storage, std::span<Return> returns,
-                 const std::function<bool(const Return&)>& wanted);
+                 const std::function<bool(const Return&)>& wanted = {});
 
 // Adds a runner's arguments, and corrects the origin and the outcomes that release 1 got wrong.
 // Costs no read for most jobs.

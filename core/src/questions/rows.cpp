@@ -4,6 +4,7 @@
 #include "base/units.hpp"
 #include "facts/kinds.hpp"
 #include "facts/outcome.hpp"
+#include "facts/run_kind.hpp"
 #include "questions/result.hpp"
 #include "questions/status.hpp"
 
@@ -16,6 +17,10 @@ void pack_time(Packer& packer, std::optional<Time> time) {
 
 void pack_count(Packer& packer, std::optional<int64_t> count) {
   count ? packer.integer(*count) : packer.nil();
+}
+
+void pack_name(Packer& packer, const std::string& name) {
+  name.empty() ? packer.nil() : packer.text(name);
 }
 
 void pack_withheld(Packer& packer, Withheld withheld) {
@@ -34,6 +39,7 @@ void pack_job(MapPacker& row, const Job& job, bool known = true) {
   row["target_type"].text(job.target_type);
   row["user"].text(job.user);
   known ? row["origin"].string(name_of(job.origin)) : row["origin"].nil();
+  pack_name(row["schedule"], job.schedule);
 }
 
 void pack_outcome(MapPacker& row, const Return& answer) {
@@ -47,7 +53,11 @@ void pack_outcome(MapPacker& row, const Return& answer) {
   states["ok"].integer(answer.states.ok);
   states["changed"].integer(answer.states.changed);
   states["failed"].integer(answer.states.failed);
+  if (answer.kind == RunKind::kDry || answer.states.pending > 0) {
+    states["pending"].integer(answer.states.pending);
+  }
   row["states"].raw(states.take());
+  row["kind"].string(name_of(answer.kind));
   row["master"].text(answer.master);
   pack_time(row["time"], answer.time);
   row["size"].integer(answer.size);
@@ -61,21 +71,19 @@ void pack_states(Packer& packer, const std::vector<NotableState>& states) {
     entry["id"].text(state.id);
     entry["function"].text(state.function);
     entry["name"].text(state.name);
-    entry["result"].string(state.failed ? "failed" : "changed");
+    entry["result"].string(state.failed ? "failed" : state.pending ? "pending" : "changed");
     entry["comment"].text(state.comment);
     packer.raw(entry.take());
   }
 }
 
 std::string packed_report(const StateReport& state) {
-  // Under test=True nothing has changed yet.
-  const char* changed = state.fields["result"].is(Value::Type::kNil) ? "pending" : "changed";
-  const char* notable = state.result == StateResult::kFailed ? "failed" : changed;
+  constexpr std::string_view kResults[] = {"ok", "pending", "changed", "failed"};
   MapPacker entry;
   entry["id"].text(state.id());
   entry["function"].text(state.function());
   entry["name"].text(state.name());
-  entry["result"].string(state.result == StateResult::kOk ? "ok" : notable);
+  entry["result"].string(kResults[static_cast<size_t>(state.result)]);
   entry["comment"].text(state.comment());
   entry["fields"].value(state.fields);
   return entry.take();
@@ -94,13 +102,23 @@ std::string row_of(const Status& status, bool detailed) {
   row["succeeded"].texts(status.succeeded);
   row["failed"].texts(status.failed);
   row["missing"].texts(status.missing);
+  row["killed"].texts(status.killed);
+  row["changed"].texts(status.changed);
+  row["pending"].texts(status.pending);
   row["ignored"].texts(status.ignored);
   row["conflicting"].texts(status.conflicting);
   row["expected_known"].boolean(status.expected_known);
   row["reused"].boolean(status.reused);
   row["nocache"].boolean(status.nocache);
   row["partial"].boolean(status.partial);
+  row["damaged"].boolean(status.damaged);
   row["notes"].texts(notes_on(status));
+  constexpr std::string_view kRuns[] = {"job", "orchestration", "batch"};
+  row["run"].string(kRuns[static_cast<size_t>(status.run)]);
+  row["inferred"].boolean(status.inferred);
+  pack_name(row["step"], status.step);
+  Packer& jobs = row["jobs"].array(status.jobs.size());
+  for (const Status& job : status.jobs) jobs.raw(row_of(job, detailed));
   return row.take();
 }
 
@@ -121,6 +139,7 @@ std::string row_of(const ListedJob& job) {
   row["master"].text(job.job.master);
   row["state"].string(name_of(job.verdict));
   row["nocache"].boolean(job.nocache);
+  row["damaged"].boolean(job.damaged);
   MapPacker counts;
   pack_count(counts["expected"], job.expected);
   counts["succeeded"].integer(job.succeeded);
@@ -149,10 +168,11 @@ std::string row_of(const ActiveJob& job, bool detailed) {
   return row.take();
 }
 
-std::string row_of(std::string_view jid, const ResultGroup& group, bool detailed) {
-  const bool missing = group.outcome == ResultGroup::Outcome::kMissing;
+std::string row_of(const ResultGroup& group, bool detailed) {
+  const bool missing = group.outcome >= ResultGroup::Outcome::kMissing;
   MapPacker row;
-  row["jid"].text(jid);
+  row["jid"].text(group.jid);
+  pack_name(row["step"], group.step);
   row["outcome"].string(name_of(group.outcome));
   row["count"].integer(std::ssize(group.minions));
   row["minions"].texts(group.minions);
@@ -195,8 +215,8 @@ std::string_view name_of(Outstanding::State state) {
 }
 
 std::string_view name_of(ResultGroup::Outcome outcome) {
-  if (outcome == ResultGroup::Outcome::kMissing) return "missing";
-  return outcome == ResultGroup::Outcome::kFailed ? "failed" : "succeeded";
+  constexpr std::string_view kOutcomes[] = {"succeeded", "failed", "missing", "killed"};
+  return kOutcomes[static_cast<size_t>(outcome)];
 }
 
 }  // namespace jobcache

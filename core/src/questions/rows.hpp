@@ -12,7 +12,7 @@ std::string row_of(const Status& status, bool detailed = false);
 std::string row_of(const Progress& progress);
 std::string row_of(const ListedJob& job);
 std::string row_of(const ActiveJob& job, bool detailed);
-std::string row_of(std::string_view jid, const ResultGroup& group, bool detailed);
+std::string row_of(const ResultGroup& group, bool detailed);
 std::string return_row(const Return& answer, bool detailed);  // Needs the payload.
 std::string latest_row(const Return& answer, Time now);
 

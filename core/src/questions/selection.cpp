@@ -6,6 +6,7 @@
 
 #include "facts/kinds.hpp"
 #include "questions/filter.hpp"
+#include "questions/records.hpp"
 #include "storage/job_walker.hpp"
 
 namespace jobcache {
@@ -23,9 +24,10 @@ constexpr size_t kSmallRoster = 256;  // In bytes: quicker to read again than to
 // only of those whose load passes.
 class JobMatcher {
  public:
-  JobMatcher(JobWalker& walker, const JobFilter& filter, const Window& window,
+  JobMatcher(Storage& storage, JobWalker& walker, const JobFilter& filter, const Window& window,
              const std::function<void(JobRecord&)>& each)
-      : walker_(walker),
+      : storage_(storage),
+        walker_(walker),
         filter_(filter),
         window_(window),
         wanted_(window.limit > 0 ? window.limit : SIZE_MAX),
@@ -51,6 +53,8 @@ class JobMatcher {
   bool pass_on(const Place& place, std::span<const Fact> facts) {
     for (JobRecord& record : assemble(facts, walker_.partial())) {
       record.job.started = place.position.started;  // Cursors must follow the order of the scan.
+      record.damaged |= walker_.met_damage_in(record.job.jid);
+      complete(storage_, record);
       if (!record_passes(filter_, record)) continue;
       --wanted_;
       each_(record);
@@ -59,6 +63,7 @@ class JobMatcher {
     return wanted_ > 0;
   }
 
+  Storage& storage_;
   JobWalker& walker_;
   const JobFilter& filter_;
   const Window& window_;
@@ -219,7 +224,7 @@ bool for_each_job(Storage& storage, const JobFilter& filter, const Window& windo
       .newest_first = true, .after = after, .last = Position{filter.since.value_or(0), {}}};
 
   JobWalker walker(storage);
-  JobMatcher matcher(walker, filter, window, each);
+  JobMatcher matcher(storage, walker, filter, window, each);
   bool partial = false;
   if (!filter.minions.empty() && std::ranges::none_of(filter.minions, is_glob)) {
     partial = MinionScan(storage, walker, {filter.minions.begin(), filter.minions.end()})

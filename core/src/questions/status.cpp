@@ -15,120 +15,153 @@ namespace {
 
 using Names = std::vector<std::string>;
 
-bool has_returned(const JobRecord& record, const std::string& minion) {
-  return std::ranges::binary_search(record.returns, minion, {}, &Return::minion);
+constexpr Names Status::*kLists[] = {&Status::expected, &Status::succeeded,   &Status::failed,
+                                     &Status::missing,  &Status::conflicting, &Status::killed,
+                                     &Status::changed,  &Status::pending,     &Status::ignored};
+
+bool has_name(const Names& sorted, const std::string& name) {
+  return std::ranges::binary_search(sorted, name);
 }
 
-// Those of `expect` that fall to each job: the ones that it heard from, and the ones that no job
+// Those of `expect` that fall to each run: the ones that it heard from, and the ones that no run
 // knows of.
-std::vector<Names> shares_of(const std::vector<JobRecord>& records, Names expect) {
+std::vector<Names> shares_of(const std::vector<RunTree>& runs, Names expect) {
+  std::vector<Names> shares(runs.size());
+  if (expect.empty()) return shares;
   sort_distinct(expect);
-  std::vector<Names> shares(records.size());
-  for (const std::string& minion : expect) {
-    const bool claimed = std::ranges::any_of(records, [&](const JobRecord& record) {
-      return std::ranges::binary_search(record.expected, minion) || has_returned(record, minion);
+  std::set<std::string_view> claimed;
+  for (size_t i = 0; i < runs.size(); ++i) {
+    for_each_in(runs[i], [&](const RunTree& job) {
+      claimed.insert(job.record.expected.begin(), job.record.expected.end());
+      for (const Return& answer : job.record.returns) claimed.insert(answer.minion);
     });
-    for (size_t i = 0; i < records.size(); ++i) {
-      if (!claimed || has_returned(records[i], minion)) shares[i].push_back(minion);
+    for (const Return& answer : runs[i].record.returns) {
+      if (has_name(expect, answer.minion)) shares[i].push_back(answer.minion);
     }
+  }
+  std::erase_if(expect, [&](const std::string& minion) { return claimed.contains(minion); });
+  for (Names& share : shares) {
+    share.insert(share.end(), expect.begin(), expect.end());
+    sort_distinct(share);
   }
   return shares;
 }
 
+void sort_minions(const JobRecord& record, Status& status) {
+  status.failed = status.killed = record.killed;
+  for (const Return& answer : record.returns) {
+    (answer.succeeded ? status.succeeded : status.failed).push_back(answer.minion);
+    if (answer.states.changed > 0) status.changed.push_back(answer.minion);
+    if (answer.states.pending > 0) status.pending.push_back(answer.minion);
+  }
+  if (!status.killed.empty()) sort_distinct(status.failed);
+  auto answer = record.returns.begin();
+  for (const std::string& minion : status.expected) {
+    while (answer != record.returns.end() && answer->minion < minion) ++answer;
+    if (answer != record.returns.end() && answer->minion == minion) continue;
+    if (!has_name(record.killed, minion)) status.missing.push_back(minion);
+  }
+}
+
 void set_aside_ignored(Status& status, const Names& globs) {
   if (globs.empty()) return;
-  std::set<std::string> ignored;
-  for (Names* list : {&status.expected, &status.succeeded, &status.failed, &status.missing,
-                      &status.conflicting}) {
-    std::erase_if(*list, [&](const std::string& minion) {
+  Names ignored;
+  for (const auto list : kLists) {
+    std::erase_if(status.*list, [&](const std::string& minion) {
       if (!any_matches(globs, minion)) return false;
-      ignored.insert(minion);
+      ignored.push_back(minion);
       return true;
     });
   }
-  status.ignored.assign(ignored.begin(), ignored.end());
+  sort_distinct(ignored);
+  status.ignored = std::move(ignored);
 }
 
-Status status_of(const JobRecord& record, const Names& also_expected, const Names& ignore) {
+// A minion has succeeded in a run only if it has in each of its jobs.
+void add_up_jobs(Status& run) {
+  if (run.jobs.empty()) return;
+  for (const auto list : kLists) {
+    Names& all = run.*list;
+    for (const Status& job : run.jobs)
+      all.insert(all.end(), (job.*list).begin(), (job.*list).end());
+    sort_distinct(all);
+  }
+  std::erase_if(run.succeeded, [&](const std::string& minion) {
+    return has_name(run.failed, minion) || has_name(run.missing, minion);
+  });
+  for (const Status& job : run.jobs) {
+    // A step that is not in the store leaves its run incomplete, not unknown.
+    run.verdict = std::max(run.verdict, job.known ? job.verdict : Verdict::kIncomplete);
+    run.partial |= job.partial;
+    run.damaged |= job.damaged;
+    run.awaited |= job.awaited && run.run == Status::Run::kBatch;
+  }
+}
+
+Status status_of(const RunTree& run, const Names& also_expected, const StatusQuery& query) {
+  const JobRecord& record = run.record;
   Status status{.job = record.job,
                 .known = record.known,
                 .reused = record.reused,
                 .nocache = record.nocache,
                 .partial = record.partial,
-                .conflicting = record.conflicting};
+                .conflicting = record.conflicting,
+                .damaged = record.damaged,
+                .run = run.kind,
+                .inferred = run.inferred,
+                .step = run.step,
+                .doubts = run.doubts};
   if (record.known) {
     std::ranges::set_union(record.expected, also_expected, std::back_inserter(status.expected));
   }
-  status.expected_known = !status.expected.empty();
-  for (const Return& answer : record.returns) {
-    (answer.succeeded ? status.succeeded : status.failed).push_back(answer.minion);
-  }
-  auto answer = record.returns.begin();
-  for (const std::string& minion : status.expected) {
-    while (answer != record.returns.end() && answer->minion < minion) ++answer;
-    if (answer == record.returns.end() || answer->minion != minion) {
-      status.missing.push_back(minion);
-    }
-  }
-  set_aside_ignored(status, ignore);
+  status.expected_known = !status.expected.empty() || !run.jobs.empty();
+  sort_minions(record, status);
+  set_aside_ignored(status, query.ignore);
+
+  // A batch is never sent to those who missed its ping.
+  status.awaited = run.going_on || std::ranges::any_of(status.missing, [&](const auto& minion) {
+                     return status.run != Status::Run::kBatch || has_name(record.listed, minion) ||
+                            has_name(also_expected, minion);
+                   });
+  status.drifted = query.fail_on_changes && !(status.changed.empty() && status.pending.empty());
   status.verdict = verdict_of({.partial = status.partial,
                                .known = status.known,
                                .expected_known = status.expected_known,
                                .nocache = status.nocache,
+                               .in_doubt = status.damaged || !status.doubts.empty(),
                                .any_missing = !status.missing.empty(),
-                               .any_failed = !status.failed.empty(),
+                               .any_failed = !status.failed.empty() || status.drifted,
                                .conflict = status.reused || !status.conflicting.empty()});
+  for (const RunTree& job : run.jobs) status.jobs.push_back(status_of(job, {}, query));
+  add_up_jobs(status);
   return status;
 }
 
 }  // namespace
 
-std::vector<JobRecord> read_records(Core& core, const StatusQuery& query) {
-  if (query.jids.empty()) throw Error(Error::kInvalid, "give at least one jid");
-  Names jids;
-  std::set<std::string_view> seen;
-  for (const std::string& jid : query.jids) {
-    check_id(jid, "jid", core.options.limits);
-    if (seen.insert(jid).second) jids.push_back(jid);
-  }
+std::vector<RunTree> read_runs(RunReader& reader, const Core& core, const StatusQuery& query) {
   for (const std::string& minion : query.expect) {
     check_id(minion, "expected minion", core.options.limits);
   }
-
-  const Facts read = core.storage.read({.jobs = jids});
-  std::vector<JobRecord> found = assemble(read.facts, read.partial);
-  Names found_jids;
-  for (const JobRecord& record : found) found_jids.push_back(record.job.jid);
-
-  std::vector<JobRecord> records;
-  for (const std::string& jid : jids) {
-    const auto at = std::ranges::lower_bound(found_jids, jid);
-    if (at != found_jids.end() && *at == jid) {
-      records.push_back(std::move(found[at - found_jids.begin()]));
-    } else {
-      records.push_back({.job = {.jid = jid}, .partial = read.partial});
-    }
-  }
-  return records;
+  return reader.read(query.jids, query.run);
 }
 
-std::vector<Status> statuses_of(const std::vector<JobRecord>& records, const StatusQuery& query) {
-  const std::vector<Names> shares = shares_of(records, query.expect);
+std::vector<Status> statuses_of(const std::vector<RunTree>& runs, const StatusQuery& query) {
+  const std::vector<Names> shares = shares_of(runs, query.expect);
   std::vector<Status> statuses;
-  for (size_t i = 0; i < records.size(); ++i) {
-    statuses.push_back(status_of(records[i], shares[i], query.ignore));
-  }
+  for (size_t i = 0; i < runs.size(); ++i) statuses.push_back(status_of(runs[i], shares[i], query));
   return statuses;
 }
 
 std::vector<Status> status(Cache& cache, const StatusQuery& query) {
-  return statuses_of(read_records(cache.core(), query), query);
+  RunReader reader(cache.core());
+  return statuses_of(read_runs(reader, cache.core(), query), query);
 }
 
 Verdict verdict_of(const Evidence& evidence) {
   if (evidence.partial) return Verdict::kUnreachable;
   if (!evidence.known) return Verdict::kUnknown;
-  if (evidence.any_missing || evidence.nocache || !evidence.expected_known) {
+  if (evidence.any_missing || evidence.nocache || evidence.in_doubt || !evidence.expected_known) {
     return Verdict::kIncomplete;
   }
   return evidence.any_failed || evidence.conflict ? Verdict::kFailed : Verdict::kSucceeded;
@@ -152,7 +185,16 @@ std::string_view name_of(Verdict verdict) {
 
 std::vector<std::string> notes_on(const Status& status) {
   if (status.verdict == Verdict::kUnknown) return {unknown_job(status.job.jid).what()};
-  std::vector<std::string> notes;
+  std::vector<std::string> notes = status.doubts;
+  if (status.inferred) {
+    notes.emplace_back(status.jobs.empty() ? "inferred from its function and its time"
+                                           : "inferred from the test.ping that opened the batch");
+  }
+  if (status.damaged) {
+    notes.emplace_back(
+        "a record is damaged or lost, so the outcome is not known; see `jobcache verify`");
+  }
+  if (status.drifted) notes.emplace_back("states changed or are pending, which counts as failure");
   if (status.partial) {
     notes.emplace_back("the store is unreachable, so this answer is partial");
   } else if (!status.expected_known) {

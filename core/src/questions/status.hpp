@@ -6,16 +6,14 @@
 #include <string_view>
 #include <vector>
 
-#include "facts/job_record.hpp"
+#include "questions/run.hpp"
 
 namespace jobcache {
 
-struct Core;
+// Checks the query, and reads what it names. The records of absent jobs are not `known`.
+std::vector<RunTree> read_runs(RunReader& reader, const Core& core, const StatusQuery& query);
 
-// A record for each distinct jid of the query, in its order. Those of absent jobs are not `known`.
-std::vector<JobRecord> read_records(Core& core, const StatusQuery& query);
-
-std::vector<Status> statuses_of(const std::vector<JobRecord>& records, const StatusQuery& query);
+std::vector<Status> statuses_of(const std::vector<RunTree>& runs, const StatusQuery& query);
 
 // What a verdict rests on.
 struct Evidence {
@@ -23,6 +21,7 @@ struct Evidence {
   bool known = true;
   bool expected_known = false;
   bool nocache = false;
+  bool in_doubt = false;  // A record is damaged, or a run is not known to be whole.
   bool any_missing = false;
   bool any_failed = false;
   bool conflict = false;

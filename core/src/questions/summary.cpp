@@ -6,8 +6,8 @@
 #include "base/hash.hpp"
 #include "base/packer.hpp"
 #include "core.hpp"
-#include "facts/intake.hpp"
 #include "questions/result.hpp"
+#include "questions/status.hpp"
 
 namespace jobcache {
 namespace {
@@ -75,7 +75,7 @@ ResultKey result_key(const Return& answer) {
 }
 
 struct Members {
-  std::vector<const Return*> returns;  // By minion.
+  std::vector<const Return*> returns;
   bool but_for_id = false;
 
   const Return& first() const { return *returns.front(); }
@@ -83,16 +83,15 @@ struct Members {
 
 // The largest first. Ids are overlooked only for results that no other minion has exactly: an id
 // may be a word, such as "mail", that all the results hold.
-std::vector<Members> grouped(std::span<const Return> returns,
-                             std::span<const ResultKey> result_keyes) {
+std::vector<Members> grouped(std::span<const Return> returns, std::span<const ResultKey> keys) {
   std::map<uint64_t, size_t> sharing;
-  for (const ResultKey& each : result_keyes) ++sharing[each.exact];
+  for (const ResultKey& each : keys) ++sharing[each.exact];
   std::vector<Members> groups;
   std::map<std::pair<bool, uint64_t>, size_t> places;
   for (size_t i = 0; i < returns.size(); ++i) {
-    const bool alone = sharing[result_keyes[i].exact] == 1;
-    const auto [place, is_new] = places.try_emplace(
-        {alone, alone ? result_keyes[i].but_for_id : result_keyes[i].exact}, groups.size());
+    const bool alone = sharing[keys[i].exact] == 1;
+    const auto [place, is_new] =
+        places.try_emplace({alone, alone ? keys[i].but_for_id : keys[i].exact}, groups.size());
     if (is_new) groups.emplace_back();
     groups[place->second].returns.push_back(&returns[i]);
     groups[place->second].but_for_id = alone && !is_new;
@@ -111,6 +110,7 @@ ResultGroup group_of(const Members& members, const Return& sample) {
                     .retcode = sample.retcode,
                     .withheld = sample.withheld};
   for (const Return* member : members.returns) group.minions.push_back(member->minion);
+  std::ranges::sort(group.minions);
   if (sample.payload.empty() || sample.withheld != Withheld::kNo) return group;
 
   ResultParts parts(sample.payload);
@@ -121,55 +121,105 @@ ResultGroup group_of(const Members& members, const Return& sample) {
     if (state.result == StateResult::kOk) break;
     group.states->push_back({anonymous(state.id(), id), state.function(),
                              anonymous(state.name(), id), state.result == StateResult::kFailed,
-                             anonymous(state.comment(), id)});
+                             anonymous(state.comment(), id),
+                             state.result == StateResult::kPending});
   }
   return group;
 }
 
-// As with_payloads, with each return's index, and giving the damaged ones too, without a payload.
+// As with_payloads, for any returns. Gives each one's index, and the damaged ones without a
+// payload.
 bool with_all(Storage& storage, std::span<const Return> returns,
               const std::function<void(size_t, const Return&)>& each) {
-  size_t next = 0;
-  const bool partial = with_payloads(storage, returns, [&](Return& answer) {
-    for (; returns[next].minion != answer.minion; ++next) each(next, returns[next]);
-    each(next++, answer);
-  });
-  for (; next < returns.size(); ++next) each(next, returns[next]);
+  bool partial = false;
+  for (size_t next = 0; next < returns.size();) {
+    size_t end = next + 1;  // One read takes one job's returns, in order of minion.
+    while (end < returns.size() && returns[end].jid == returns[next].jid &&
+           returns[end].minion > returns[end - 1].minion) {
+      ++end;
+    }
+    partial |= with_payloads(storage, returns.subspan(next, end - next), [&](Return& answer) {
+      for (; returns[next].minion != answer.minion; ++next) each(next, returns[next]);
+      each(next++, answer);
+    });
+    for (; next < end; ++next) each(next, returns[next]);
+  }
   return partial;
+}
+
+using EachGroup = std::function<void(const ResultGroup&)>;
+
+// Memory stays bounded even when all results differ: the first pass keeps only who belongs
+// together, and the second reads one sample a group again.
+bool summarise(Storage& storage, RunTree& run, const EachGroup& each) {
+  const auto tell = [&](ResultGroup group) {
+    group.jid = run.record.job.jid;
+    group.step = run.step;
+    if (!group.minions.empty()) each(group);
+  };
+  std::vector<Return> returns;
+  ResultGroup killed{ResultGroup::Outcome::kKilled};
+  ResultGroup missing{ResultGroup::Outcome::kMissing};
+  bool partial = false;
+  const auto take = [&](JobRecord& record) {
+    partial |= record.partial;
+    std::ranges::copy(record.killed, std::back_inserter(killed.minions));
+    std::ranges::move(record.missing(), std::back_inserter(missing.minions));
+    for (Return& answer : record.returns) {
+      if (!std::ranges::binary_search(record.killed, answer.minion))
+        returns.push_back(std::move(answer));
+    }
+  };
+  take(run.record);
+  const bool has_slices = run.kind == Status::Run::kBatch;
+  for (RunTree& slice : run.jobs) {
+    if (has_slices) take(slice.record);
+  }
+
+  std::vector<ResultKey> keys;
+  partial |= with_all(storage, returns, [&](size_t /*index*/, const Return& answer) {
+    keys.push_back(result_key(answer));
+  });
+  const std::vector<Members> groups = grouped(returns, keys);
+  std::vector<Return> samples;
+  samples.reserve(groups.size());
+  for (const Members& members : groups) samples.push_back(members.first());
+  partial |= with_all(storage, samples, [&](size_t index, const Return& sample) {
+    tell(group_of(groups[index], sample));
+  });
+  for (ResultGroup* absent : {&killed, &missing}) {
+    std::ranges::sort(absent->minions);
+    tell(std::move(*absent));
+  }
+  for (RunTree& step : run.jobs) {
+    if (!has_slices) partial |= summarise(storage, step, each);
+  }
+  return partial;
+}
+
+std::vector<RunTree> read_known(Core& core, const StatusQuery& query) {
+  std::vector<RunTree> runs = RunReader(core).read(query.jids, query.run);
+  const JobRecord& record = runs.front().record;
+  if (record.known) return runs;
+  throw record.partial ? only_the_store_knows(record.job.jid) : unknown_job(record.job.jid);
 }
 
 }  // namespace
 
-// Memory stays bounded even when all results differ: the first pass keeps only who belongs
-// together, and the second reads one sample a group again.
-bool summary(Cache& cache, std::string_view jid,
-             const std::function<void(const ResultGroup&)>& each) {
-  Storage& storage = cache.core().storage;
-  check_id(jid, "jid", cache.core().options.limits);
-  const std::optional<JobRecord> record = read_job(storage, jid);
-  if (!record) throw unknown_job(jid);
+bool summary(Cache& cache, std::string_view jid, const EachGroup& each) {
+  std::vector<RunTree> runs = read_known(cache.core(), {.jids = {std::string(jid)}});
+  return summarise(cache.core().storage, runs.front(), each);
+}
 
-  std::vector<ResultKey> result_keyes;
-  bool partial = record->partial;
-  partial |= with_all(storage, record->returns, [&](size_t /*index*/, const Return& answer) {
-    result_keyes.push_back(result_key(answer));
-  });
-  const std::vector<Members> groups = grouped(record->returns, result_keyes);
-
-  for (std::span<const Members> rest = groups; !rest.empty();) {
-    std::vector<Return> samples;  // As many as are in order of minion, which a read needs.
-    for (const Members& members : rest) {
-      if (!samples.empty() && members.first().minion < samples.back().minion) break;
-      samples.push_back(members.first());
-    }
-    partial |= with_all(storage, samples, [&](size_t index, const Return& sample) {
-      each(group_of(rest[index], sample));
-    });
-    rest = rest.subspan(samples.size());
+Status summary_of_run(Cache& cache, std::string_view jid, const EachGroup& each) {
+  const StatusQuery query{.jids = {std::string(jid)}, .run = true};
+  std::vector<RunTree> runs = read_known(cache.core(), query);
+  Status status = std::move(statuses_of(runs, query).front());
+  if (summarise(cache.core().storage, runs.front(), each)) {
+    status.partial = true;
+    status.verdict = Verdict::kUnreachable;
   }
-  const ResultGroup missing{.minions = record->missing()};
-  if (!missing.minions.empty()) each(missing);
-  return partial;
+  return status;
 }
 
 }  // namespace jobcache

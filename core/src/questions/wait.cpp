@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <chrono>
+#include <map>
 #include <set>
 #include <thread>
 
@@ -12,6 +13,8 @@ namespace {
 constexpr Duration kShortestPause = 10 * kMillisecond;
 constexpr Duration kIdlePause = 200 * kMillisecond;
 constexpr Duration kLongestPause = 2 * kSecond;
+// A master announces a return before it stores it, so a run can end just ahead of its last return.
+constexpr Duration kLastReturnsLag = 2 * kSecond;
 constexpr int kPausePerWork = 5;  // So that polling a huge job leaves the store to its writers.
 
 // Each poll reads the jobs whole and compares them with what it has seen. Times would not do:
@@ -19,7 +22,7 @@ constexpr int kPausePerWork = 5;  // So that polling a huge job leaves the store
 class Waiter {
  public:
   Waiter(Core& core, const StatusQuery& query, const Patience& patience)
-      : core_(core), query_(query), patience_(patience) {}
+      : core_(core), query_(query), patience_(patience), reader_(core) {}
 
   std::vector<Status> run() {
     const Time began = steady_time();
@@ -54,16 +57,17 @@ class Waiter {
     reading_took_ = 0;
     try {
       const Time before = steady_time();
-      const std::vector<JobRecord> records = read_records(core_, query_);
-      std::vector<Status> statuses = statuses_of(records, query_);
-      if (records.front().partial) {
+      const std::vector<RunTree> runs = read_runs(reader_, core_, query_);
+      std::vector<Status> statuses = statuses_of(runs, query_);
+      if (std::ranges::any_of(statuses, &Status::partial)) {
         progress_.outage = "the store is unreachable";
       } else {
         reading_took_ = steady_time() - before;
       }
-      delivered_.resize(records.size());
-      for (size_t i = 0; patience_.on_return && i < records.size(); ++i) {
-        deliver(records[i].returns, statuses[i].ignored, delivered_[i]);
+      for (size_t i = 0; patience_.on_return && i < runs.size(); ++i) {
+        for_each_in(runs[i], [&](const RunTree& job) {
+          deliver(job.record.returns, statuses[i].ignored, delivered_[job.record.job.jid]);
+        });
       }
       learn(std::move(statuses));
     } catch (const Error& error) {
@@ -133,15 +137,18 @@ class Waiter {
     return std::ranges::all_of(statuses_, [&](const Status& status) {
       if (status.known && status.nocache) return true;
       if (!status.expected_known) return polled - grace_began_ >= patience_.grace;
-      return status.missing.empty();
+      if (status.awaited) return false;
+      return status.missing.empty() ||
+             polled - last_change_ >= std::min(patience_.grace, kLastReturnsLag);
     });
   }
 
   Core& core_;
   const StatusQuery& query_;
   const Patience& patience_;
+  RunReader reader_;
   std::vector<Status> statuses_;
-  std::vector<std::set<std::string>> delivered_;  // For each job.
+  std::map<std::string, std::set<std::string>> delivered_;  // By jid.
   Progress progress_;
   Time grace_began_ = 0;
   Time last_change_ = 0;

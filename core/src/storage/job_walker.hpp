@@ -4,7 +4,9 @@
 
 #include <functional>
 #include <optional>
+#include <set>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "storage/storage.hpp"
@@ -44,6 +46,7 @@ class JobWalker {
   std::vector<Fact> read(std::span<const Place> places, Kinds wanted);
 
   bool partial() const { return partial_; }  // Some of it came from the spool alone.
+  bool met_damage_in(const std::string& job) const { return damaged_.contains(job); }
 
  private:
   Scan scan_;
@@ -51,6 +54,7 @@ class JobWalker {
   size_t batch_ = 4;
   bool is_sorted_ = false;  // What read_ gives.
   bool partial_ = false;
+  std::set<std::string> damaged_;
 };
 
 // One job's part of facts that are sorted by identity.

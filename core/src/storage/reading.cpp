@@ -14,7 +14,7 @@ constexpr size_t kPayloadsARead = 2000;
 std::vector<JobRecord> records_of(const Facts& read) {
   std::vector<JobRecord> records = assemble(read.facts, read.partial);
   for (JobRecord& record : records) {
-    record.damaged = std::ranges::find(read.damaged, record.job.jid) != read.damaged.end();
+    record.damaged |= std::ranges::find(read.damaged, record.job.jid) != read.damaged.end();
   }
   return records;
 }

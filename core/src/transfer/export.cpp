@@ -15,7 +15,8 @@ namespace {
 
 bool asks_about_jobs(const JobFilter& filter) {
   return !filter.functions.empty() || !filter.targets.empty() || !filter.minions.empty() ||
-         !filter.users.empty() || !filter.metadata.empty() || filter.failed || filter.incomplete;
+         !filter.users.empty() || !filter.metadata.empty() || !filter.origins.empty() ||
+         filter.failed || filter.incomplete;
 }
 
 bool heads_pass(const JobFilter& filter, std::span<const Fact> heads) {

@@ -278,9 +278,9 @@ class Cache:
         """Each minion's most recent run."""
         return self.ask("latest", **filters)
 
-    def summary(self, jid: str) -> Rows:
+    def summary(self, jid: str, **options: Any) -> Rows:
         """A job's minions, grouped by identical result."""
-        return self.ask("summary", jid=jid)
+        return self.ask("summary", jid=jid, **options)
 
     def returns(self, jid: str, *minions: Names) -> Rows:
         """The returns of these minions, or of all. `stream` takes a large job in little memory."""
