@@ -15,10 +15,12 @@ from support import installing
 from support.command import output_of, run
 from support.paths import ROOT
 from support.postgres import Postgres
+from support.redis import Redis
 
 CONDA = ROOT / "build/portable/conda"
 GLIBC = CONDA / "tools/x86_64-conda-linux-gnu/sysroot/lib64"
 BACKENDS = ["file", "sqlite", "postgres", "redis"]
+OVER_TLS = ["tls_postgres", "tls_redis"]
 PLUGINS = {path.parent.name for path in ROOT.glob("returners/*/CMakeLists.txt")}
 
 USE_OWN_LIBRARIES = """
@@ -55,19 +57,7 @@ def usr(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def authority(tmp_path_factory):
-    """A key and its certificate for 127.0.0.1, which the old system trusts."""
-    key, crt = (tmp_path_factory.mktemp("tls") / name for name in ("key", "crt"))
-    output_of(
-        *"openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256".split(),
-        *("-subj", "/CN=127.0.0.1", "-addext", "subjectAltName=IP:127.0.0.1"),
-        *("-keyout", key, "-out", crt),
-    )
-    return key, crt
-
-
-@pytest.fixture(scope="module")
-def old_system(tmp_path_factory, authority):
+def old_system(tmp_path_factory, certificates):
     """old_system(*mounts): the words that run a program there. It sees the tests' folders."""
     scratch = tmp_path_factory.getbasetemp()
     etc = tmp_path_factory.mktemp("etc")
@@ -78,7 +68,7 @@ def old_system(tmp_path_factory, authority):
         "/gcc/libgcc_s.so.1": CONDA / "tools/lib/libgcc_s.so.1",
         "/etc/passwd": etc / "passwd",
         "/etc/hosts": etc / "hosts",
-        "/etc/pki/tls/certs/ca-bundle.crt": authority[1],  # Where RHEL has it.
+        "/etc/pki/tls/certs/ca-bundle.crt": certificates.ca,  # Where RHEL has it.
     }
     words = ["bwrap", "--die-with-parent", "--clearenv", "--setenv", "LD_LIBRARY_PATH", "/gcc"]
     words += ["--dev", "/dev", "--bind", "/proc", "/proc", "--tmpfs", "/tmp", "--chdir", "/"]
@@ -105,10 +95,11 @@ def with_wheel(request, old_system, wheel, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def tls_postgres(authority):
+def tls_postgres(certificates):
     """It takes nothing but TLS from the role `salt`."""
     with Postgres() as server:
-        key, crt = (server.write(path.name, path.read_text()) for path in authority)
+        key = server.write("key", certificates.key.read_text())
+        crt = server.write("crt", certificates.certificate.read_text())
         rules = "host all jobcache 127.0.0.1/32 trust\nhostssl all salt 127.0.0.1/32 md5\n"
         server.write("data/pg_hba.conf", rules)
         server.configure(ssl_key_file=key, ssl_cert_file=crt, ssl="on")
@@ -116,11 +107,20 @@ def tls_postgres(authority):
         yield server
 
 
-@pytest.fixture(params=[*BACKENDS, "postgres over TLS"])
+@pytest.fixture(scope="module")
+def tls_redis(certificates):
+    with Redis(tls=certificates) as server:
+        yield server
+
+
+@pytest.fixture(params=[*BACKENDS, *OVER_TLS])
 def url(request, fresh_url):
+    """Those with TLS name no authority, and so rely on the system's."""
     if request.param in BACKENDS:
         return fresh_url(request.param)
-    url = request.getfixturevalue("tls_postgres").fresh_url()
+    url = request.getfixturevalue(request.param).fresh_url()
+    if request.param == "tls_redis":
+        return re.sub("ssl_ca_certs=[^&]*&", "", url)
     return url.replace("//jobcache@", "//salt:pass@") + "?sslrootcert=system"
 
 
@@ -132,14 +132,14 @@ def test_the_wheel_stores_and_reads_a_job_beside_pythons_ssl_and_sqlite3(with_wh
     assert "succeeded 1  web01" in status
 
 
-def test_it_works_where_this_systems_libraries_are_loaded_for_all(usr, url, authority):
+def test_it_works_where_this_systems_libraries_are_loaded_for_all(usr, url, certificates):
     """As in a program that is itself linked with them."""
     script = f"""if True:
         import ctypes
         for name in ("libssl.so.3", "libsqlite3.so.0", "libpq.so.5", "libstdc++.so.6"):
             ctypes.CDLL(name, ctypes.RTLD_GLOBAL)
     \n{installing.STORE_A_JOB}{READ_THE_JOB}"""
-    env = {"PYTHONPATH": f"{usr}/lib/jobcache/python", "SSL_CERT_FILE": str(authority[1])}
+    env = {"PYTHONPATH": f"{usr}/lib/jobcache/python", "SSL_CERT_FILE": str(certificates.ca)}
     output_of(sys.executable, "-B", "-c", script, url, env=env)
 
 
@@ -153,16 +153,16 @@ def test_each_backend_keeps_every_promise(old_system, usr, fresh_url, kind):
     output_of(*old_system({"/usr": usr}), "/usr/bin/jobcache", "check-plugin", fresh_url(kind))
 
 
-def test_postgres_refuses_an_unknown_authority_and_a_wrong_name(old_system, usr, tls_postgres):
-    url = tls_postgres.fresh_url() + "?sslrootcert=system"
+@pytest.mark.parametrize("url", OVER_TLS, indirect=True)
+def test_an_unknown_authority_and_a_wrong_name_are_refused(old_system, usr, url):
     others = {"/etc/pki/tls/certs/ca-bundle.crt": "/etc/ssl/certs/ca-certificates.crt"}
     for mounts, host, cause in [
-        (others, "127.0.0.1", "certificate verify failed"),
-        ({}, "localhost", "does not match host name"),
+        (others, "127.0.0.1", "verify failed|local issuer|self-signed"),
+        ({}, "localhost", "not match host name|hostname mismatch"),
     ]:
         command = [*old_system({"/usr": usr} | mounts), "/usr/bin/jobcache"]
         done = run(*command, "--url", url.replace("127.0.0.1", host), "jobs")
-        assert done.returncode == 5 and cause in done.stderr, done.stderr
+        assert done.returncode != 0 and re.search(cause, done.stderr), done.stderr
 
 
 def test_postgres_without_a_host_is_the_socket_where_distributions_keep_it(old_system, usr):
