@@ -108,7 +108,7 @@ def test_mirrors_are_written_while_the_store_is_down(redis, worker, fresh_url):
 
 
 @pytest.mark.parametrize(
-    "mirror, cause", [("nosuch://x", "nosuch"), ("rediss://:hunter2@127.0.0.1:1", "TLS")]
+    "mirror, cause", [("nosuch://x", "nosuch"), ("redis://:hunter2@127.0.0.1:1?hue=red", "hue")]
 )
 def test_a_mirror_that_can_never_work_fails_no_write(worker, fresh_url, logged, mirror, cause):
     cache = worker(fresh_url("file"), mirrors=[mirror], on_outage="fail")

@@ -4,7 +4,8 @@
 
 #include <jobcache/error.hpp>
 
-#include "base/moment.hpp"
+#include "base/packer.hpp"
+#include "base/request.hpp"
 
 namespace jobcache {
 namespace {
@@ -54,11 +55,16 @@ TEST(Times, AJidHasOneOnlyInSaltsForm) {
 }
 
 TEST(Times, AMomentIsATimeOrAnAgeWithAUnit) {
-  EXPECT_EQ(parse_moment("2026-12-25", kMorning, "--since"), kChristmas);
-  EXPECT_EQ(parse_moment("2h", kMorning, "--since"), kMorning - 2 * kHour);
-  EXPECT_EQ(parse_moment("9999w", kMorning, "--since"), 0);
-  EXPECT_THROW(parse_moment("2026", kMorning, "--since"), Error);
-  EXPECT_THROW(parse_moment("yesterday", kMorning, "--since"), Error);
+  const auto since = [](std::string_view text) {
+    const std::vector<Parameter> parameters{{"since", Parameter::kTime}};
+    const std::string arguments = Packer().map(1).string("since").string(text).take();
+    return Request(parameters, Value::trusted(arguments), kMorning).time("since");
+  };
+  EXPECT_EQ(since("2026-12-25"), kChristmas);
+  EXPECT_EQ(since("2h"), kMorning - 2 * kHour);
+  EXPECT_EQ(since("9999w"), 0);
+  EXPECT_THROW(since("2026"), Error);
+  EXPECT_THROW(since("yesterday"), Error);
 }
 
 TEST(Durations, AreSecondsOrASumOfUnits) {
