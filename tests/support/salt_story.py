@@ -13,7 +13,7 @@ def live_through(site, master, **settings):
     """Starts the minions and runs a job of each kind. Gives each job's status, by name."""
     minions = [
         Minion(site, "web01", master, schedule=SCHEDULE, **settings),
-        Minion(site, "web02", master, **settings),
+        Minion(site, "web02", master, multiprocessing=True, **settings),
     ]
     for minion in minions:
         minion.wait_until_ready()
