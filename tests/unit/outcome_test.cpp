@@ -58,7 +58,7 @@ TEST(Verdicts, StatesAreCountedByResultAndChanges) {
   const StateCounts states = judged(R"({"fun": "state.apply", "retcode": 2, "return": {
       "pkg_|-a_|-a_|-installed": {"result": true, "changes": {}},
       "pkg_|-b_|-b_|-installed": {"result": true, "changes": {"b": "1.0"}},
-      "pkg_|-c_|-c_|-installed": {"result": true, "changes": {"c": "1.0"}},
+      "pkg_|-c_|-c_|-installed": {"result": null, "changes": {"c": "1.0"}},
       "pkg_|-d_|-d_|-installed": {"result": false, "changes": {"d": "1.0"}},
       "no state": {"result": false}}})")
                                  .states;
