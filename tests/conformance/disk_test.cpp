@@ -240,7 +240,8 @@ TEST_P(Disk, AReadOnlyCacheCreatesAndChangesNothing) {
   for (const bool with_log : {true, false}) {
     if (!with_log) {
       Cache(options()).load("job");
-      for (const char* name : {"-wal", "-shm", "-lock"}) fs::remove(scratch_.folder() + "/jobs.db" + name);
+      for (const char* name : {"-wal", "-shm", "-lock"})
+        fs::remove(scratch_.folder() + "/jobs.db" + name);
     }
     const Files before = files();
     {
