@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(jobcache VERSION 0.1.0 LANGUAGES C CXX DESCRIPTION "A job cache for Salt masters")
 
-set(JOBCACHE_BACKENDS "file;sqlite;postgres;redis;jsonl" CACHE STRING
+set(JOBCACHE_BACKENDS "file;sqlite;postgres;redis;http;jsonl" CACHE STRING
   "The plugins to build; one whose library is missing is left out")
 option(JOBCACHE_COMMAND "Build the jobcache command" ${PROJECT_IS_TOP_LEVEL})
 option(JOBCACHE_TESTS "Build the tests" OFF)

@@ -1,6 +1,6 @@
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/jobcache)
 
-set(known file sqlite postgres redis jsonl)
+set(known file sqlite postgres redis http jsonl)
 foreach(name IN LISTS JOBCACHE_BACKENDS)
   if(NOT name IN_LIST known)
     message(FATAL_ERROR "JOBCACHE_BACKENDS names '${name}'; choose from ${known}")

@@ -54,10 +54,21 @@ void print_promise(Output& output, const std::string& sentence,
   output.flush();
 }
 
+PluginOptions plugin_options_in(const Request& request) {
+  PluginOptions options;
+  for (const std::string& word : request.texts("option")) {
+    const size_t sign = word.find('=');
+    if (sign == std::string::npos) throw Error(Error::kInvalid, "write --option NAME=VALUE");
+    options.emplace_back(word.substr(0, sign), word.substr(sign + 1));
+  }
+  return options;
+}
+
 Exit check_plugin(const Setup& setup, const Request& request, Output& output) {
   const Duration patience = request.duration("timeout").value_or(conformance::kPatience);
   if (patience <= 0) throw Error(Error::kInvalid, "--timeout must be more than 0");
-  const conformance::Trial trial(setup.options_for(*request.text("store")), patience);
+  const conformance::Trial trial(setup.options_for(*request.text("store")), patience,
+                                 plugin_options_in(request));
   const auto promises = chosen_promises(trial.role(), request.texts("only"));
 
   int64_t kept = 0;
@@ -80,8 +91,8 @@ Exit check_plugin(const Setup& setup, const Request& request, Output& output) {
     output.line("");
     output.line(concat(
         "Promises of a ", trial.role() == conformance::Role::kSink ? "sink" : "store", ": ", kept,
-        " kept, ", broken, " broken", skipped > 0 ? concat(", ", skipped, " skipped") : "",
-        untried > 0 ? concat(", ", untried, " not tried.") : "."));
+        " kept, ", broken, " broken", untried > 0 ? concat(", ", untried, " not tried") : "",
+        skipped > 0 ? concat(", ", skipped, " skipped.") : "."));
   }
   return broken == 0 ? kFine : kFailure;
 }
@@ -94,6 +105,7 @@ const Registered<Command> kCheckPluginCommand(
      {{"store", Parameter::kText, "URL", "A new or empty store that nothing else uses",
        Parameter::kRequired},
       {"only", Parameter::kTexts, "WORDS", "Try only the promises that have these words"},
+      {"option", Parameter::kTexts, "NAME=VALUE", "One of a mirror's options"},
       {"timeout", Parameter::kDuration, "DURATION",
        "A promise that takes longer is broken (default: 2m)"}},
      check_plugin});

@@ -1,6 +1,8 @@
 #include "conformance/conformance.hpp"
 
 #include <algorithm>
+#include <filesystem>
+#include <jobcache/url.hpp>
 
 #include "conformance/promises/promises.hpp"
 
@@ -22,9 +24,17 @@ Options bare(const Options& given) {
 // For what goes before and after the promises, which a short patience is not meant for.
 Duration ample(Duration patience) { return std::max(patience, 30 * kSecond); }
 
-Role survey(const Options& options, Duration patience) {
+std::string new_path_in(const std::string& url) {
+  if (url.find(":///") != url.find(':') || url.find(':') == url.npos || url.starts_with(':'))
+    return {};
+  const std::string path = plugin::Url(url).path;
+  std::error_code unknown;
+  return std::filesystem::exists(path, unknown) || unknown ? "" : path;
+}
+
+Role survey(const Options& options, const PluginOptions& plugin_options, Duration patience) {
   Child surveyor([&]() -> std::string {
-    Subject subject(options);
+    Subject subject(options, plugin_options);
     subject.store().exists();  // A wrong URL is the user's error, not a broken promise.
     if (subject.is_sink()) return "sink";
     for (const Space space : kSpaces) {
@@ -42,9 +52,28 @@ Role survey(const Options& options, Duration patience) {
   }
 }
 
-Finding finding_of(const Options& options, Duration patience, void (*check)(Subject&)) {
+}  // namespace
+
+std::vector<Promise> promises(Role role) {
+  if (role == Role::kSink) return sink_promises();
+  std::vector<Promise> all;
+  for (const auto& part :
+       {race_promises(), fact_promises(), query_promises(), job_promises(), master_promises()}) {
+    all.insert(all.end(), part.begin(), part.end());
+  }
+  return all;
+}
+
+Trial::Trial(const Options& options, Duration patience, PluginOptions plugin_options)
+    : options_(bare(options)),
+      plugin_options_(std::move(plugin_options)),
+      new_path_(new_path_in(options.url)),
+      patience_(patience),
+      role_(survey(options_, plugin_options_, patience)) {}
+
+Finding Trial::finding_of(Duration patience, void (*check)(Subject&)) const {
   Child child([&] {
-    Subject subject(options);
+    Subject subject(options_, plugin_options_, new_path_);
     try {
       check(subject);
     } catch (const Skip& skip) {
@@ -62,29 +91,12 @@ Finding finding_of(const Options& options, Duration patience, void (*check)(Subj
   }
 }
 
-}  // namespace
-
-std::vector<Promise> promises(Role role) {
-  if (role == Role::kSink) return sink_promises();
-  std::vector<Promise> all;
-  for (const auto& part :
-       {race_promises(), fact_promises(), query_promises(), job_promises(), master_promises()}) {
-    all.insert(all.end(), part.begin(), part.end());
-  }
-  return all;
-}
-
-Trial::Trial(const Options& options, Duration patience)
-    : options_(bare(options)), patience_(patience), role_(survey(options_, patience)) {}
-
 Finding Trial::attempt(const Promise& promise) const {
-  return finding_of(options_, patience_, promise.check);
+  return finding_of(patience_, promise.check);
 }
 
 std::optional<std::string> Trial::empty_the_store() const {
-  return finding_of(options_, ample(patience_),
-                    [](Subject& subject) { subject.erase_everything(); })
-      .breach;
+  return finding_of(ample(patience_), [](Subject& subject) { subject.erase_everything(); }).breach;
 }
 
 }  // namespace jobcache::conformance

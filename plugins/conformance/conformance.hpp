@@ -9,6 +9,8 @@
 #include <string_view>
 #include <vector>
 
+#include "storage/store.hpp"
+
 namespace jobcache::conformance {
 
 class Subject;
@@ -26,7 +28,7 @@ struct Finding {
 
 enum class Role { kStore, kSink };
 
-// In the order to try them: the first is at its hardest on a store that does not exist yet.
+// In the order to try them: the first two are about a store that does not exist yet.
 std::vector<Promise> promises(Role role);
 
 inline constexpr Duration kPatience = 2 * kMinute;
@@ -36,7 +38,8 @@ class Trial {
  public:
   // Throws kInvalid if the store holds data, and whatever opening it throws. A plugin that takes
   // longer than `patience` over one promise is taken to hang.
-  explicit Trial(const Options& options, Duration patience = kPatience);
+  explicit Trial(const Options& options, Duration patience = kPatience,
+                 PluginOptions plugin_options = {});
 
   Role role() const { return role_; }
 
@@ -47,7 +50,11 @@ class Trial {
   std::optional<std::string> empty_the_store() const;
 
  private:
+  Finding finding_of(Duration patience, void (*check)(Subject&)) const;
+
   Options options_;
+  PluginOptions plugin_options_;
+  std::string new_path_;
   Duration patience_;
   Role role_;
 };

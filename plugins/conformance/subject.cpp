@@ -6,8 +6,10 @@
 
 namespace jobcache::conformance {
 
-Subject::Subject(Options options)
-    : options_(std::move(options)), store_(options_.url, options_, log_) {}
+Subject::Subject(Options options, PluginOptions plugin_options, std::string new_path)
+    : options_(std::move(options)),
+      new_path_(std::move(new_path)),
+      store_(options_.url, options_, log_, std::move(plugin_options)) {}
 
 Options Subject::master(std::string name, Time now) const {
   Options options = options_;

@@ -14,9 +14,11 @@ namespace jobcache::conformance {
 
 class Subject {
  public:
-  explicit Subject(Options options);
+  explicit Subject(Options options, PluginOptions plugin_options = {}, std::string new_path = {});
 
   const Options& options() const { return options_; }
+  // The path in the URL, if it names one at which nothing was when the trial began.
+  const std::string& new_path() const { return new_path_; }
   Store& store() { return store_; }
   bool is_sink() const { return store_.plugin().is_sink(); }
 
@@ -38,6 +40,7 @@ class Subject {
 
  private:
   Options options_;
+  std::string new_path_;
   LogLines log_;
   Store store_;
 };

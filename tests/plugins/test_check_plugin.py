@@ -67,6 +67,16 @@ def test_dropping_a_write_letting_the_last_return_win_or_expiring_half_a_job_is_
             assert breach in (ROOT / "docs/plugins.md").read_text()
 
 
+def test_a_store_that_makes_itself_when_it_may_not_is_caught(tmp_path):
+    opening = f'static int make() {{ return fclose(fopen("{tmp_path}/store", "w")); }}'
+    plugins.skeleton(tmp_path / "odd.so", "table.open = (void*)make", opening)
+    words = ["check-plugin", "--plugin-dir", tmp_path, f"odd://{tmp_path}/store", "--only", "may c"]
+    assert "expected: ABSENT" in jobcache(*words).stdout
+    again = jobcache(*words, "--out", "json")
+    row = json.loads(again.stdout)
+    assert (again.returncode, row["kept"]) == (0, None) and "the store exists" in row["skipped"]
+
+
 def test_a_store_that_holds_data_is_refused_and_left_alone(url):
     master = Master(url)
     master.run("precious", {"web1": True})

@@ -60,5 +60,6 @@ def check_plugin(folder, url, *words):
     done = jobcache("check-plugin", url, "--plugin-dir", folder, "--out", "json", *words)
     assert done.stderr == ""
     rows = [json.loads(line) for line in done.stdout.splitlines()]
+    rows = [row for row in rows if "skipped" not in row]
     assert all(row["kept"] == (row["breach"] is None) for row in rows)
     return done.returncode, {row["promise"]: row["breach"] for row in rows}

@@ -23,6 +23,7 @@ std::string plugin_name_for(std::string_view url) {
                        scheme.size() == url.size() ? "" : concat(" (", kPluginNameRule, ")")));
   }
   if (name == "postgresql") return "postgres";
+  if (name == "https") return "http";
   return std::string(name == "rediss" ? "redis" : name);
 }
 

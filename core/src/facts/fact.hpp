@@ -28,7 +28,8 @@ enum class Kind : uint8_t {
   kConflict = 5,  // The key is the minion whose returns differ, or empty for a reused jid.
   kEndTime = 6,
   kNocache = 7,
-  kClaim = 8,   // Reserves a jid.
+  kFinished = JOBCACHE_KIND_JOB,  // For sinks; no store holds it.
+  kClaim = 8,                     // Reserves a jid.
   kPulse = 9,   // Changes with every write to a group of events, so that followers notice.
   kPolicy = 10  // A master's retention settings, in Space::kNotes.
 };

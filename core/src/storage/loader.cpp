@@ -18,7 +18,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr char kEntry[] = "jobcache_plugin_entry";
-constexpr std::string_view kOptionalBackends[] = {"sqlite", "postgres", "redis"};
+constexpr std::string_view kOptionalBackends[] = {"sqlite", "postgres", "redis", "http"};
 
 std::vector<std::string> folders(std::span<const std::string> plugin_dirs) {
   std::vector<std::string> all(plugin_dirs.begin(), plugin_dirs.end());
@@ -105,6 +105,7 @@ jobcache_plugin checked_slots(const jobcache_plugin* table, const std::string& p
                        "read, scan and erase"));
   }
   if (slots.description == nullptr) slots.description = "";
+  if (slots.options == nullptr) slots.options = "";
   return slots;
 }
 

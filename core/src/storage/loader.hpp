@@ -19,6 +19,8 @@ struct Plugin {
   jobcache_plugin slots{};  // Those that its ABI version lacks are null.
 
   bool is_sink() const { return slots.read == nullptr; }
+  // Whether only the shipper may feed it, through a Sink, even if its mirror is a plain URL.
+  bool is_queued() const { return is_sink() && slots.queued != 0; }
 };
 
 // Looks for <name>.so in `plugin_dirs`, then in the own folder; throws kInvalid saying exactly what

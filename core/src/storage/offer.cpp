@@ -2,11 +2,13 @@
 
 #include <algorithm>
 
+#include "base/hash.hpp"
 #include "base/json.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "facts/codec.hpp"
 #include "facts/kinds.hpp"
+#include "storage/sink_text.hpp"
 
 namespace jobcache {
 namespace {
@@ -22,11 +24,14 @@ bool is_clean(std::string_view text) {
   return ascii || (text.find('\0') == std::string_view::npos && is_utf8(text));
 }
 
-std::string json_line(const Fact& fact, const jobcache_columns& columns) {
+std::string json_line(const Fact& fact, const jobcache_columns& columns, Value data,
+                      bool as_message) {
   MapPacker line;
-  line["kind"].string(fact.kind == Kind::kLoad     ? "load"
-                      : fact.kind == Kind::kReturn ? "return"
-                                                   : "event");
+  line["kind"].string(fact.kind == Kind::kLoad       ? "load"
+                      : fact.kind == Kind::kReturn   ? "return"
+                      : fact.kind == Kind::kFinished ? "job"
+                                                     : "event");
+  if (as_message) line["id"].string(view(columns.id));
   line["time"].string(iso_time(fact.time));
   line["master"].string(view(columns.master));
   if (fact.kind == Kind::kEvent) {
@@ -35,18 +40,22 @@ std::string json_line(const Fact& fact, const jobcache_columns& columns) {
     line["jid"].string(view(columns.job));
     line["function"].string(view(columns.function));
   }
-  if (fact.kind == Kind::kReturn) {
-    line["minion"].string(view(columns.minion));
+  if (as_message && fact.kind != Kind::kEvent) {
+    line["user"].string(view(columns.user));
+    line["target"].string(view(columns.target));
+  }
+  if (fact.kind == Kind::kReturn) line["minion"].string(view(columns.minion));
+  if (fact.kind == Kind::kReturn || fact.kind == Kind::kFinished) {
     line["succeeded"].boolean(columns.succeeded != 0);
   }
-  line["data"].value(Value::trusted(payload_of(fact)));
+  line["data"].value(data);
   return to_json(Value::trusted(line.take()));
 }
 
 }  // namespace
 
 bool concerns_sinks(const Fact& fact) {
-  return fact.kind == Kind::kReturn || fact.kind == Kind::kEvent ||
+  return fact.kind == Kind::kReturn || fact.kind == Kind::kEvent || fact.kind == Kind::kFinished ||
          (fact.kind == Kind::kLoad && source_of(fact.rank) != LoadSource::kDerived);
 }
 
@@ -55,9 +64,29 @@ Offers::Offers(size_t most, bool to_sink) : to_sink_(to_sink) {
   columns_.reserve(most);  // Facts point into it.
 }
 
-void Offers::add(const Fact& fact) {
+void Offers::add(const Fact& fact) { add(fact, nullptr, false); }
+
+void Offers::add_message(const Fact& fact, const Fact* load) { add(fact, load, true); }
+
+void Offers::add(const Fact& fact, const Fact* load, bool as_message) {
   jobcache_columns& columns = columns_.emplace_back();
   describe(fact, columns);
+  if (load != nullptr) {
+    jobcache_columns of_load{};
+    describe(*load, of_load);
+    if (columns.function.size == 0) columns.function = of_load.function;
+    columns.target = of_load.target;
+    columns.target_type = of_load.target_type;
+    columns.user = of_load.user;
+  }
+  jobcache_bytes payload = bytes(fact.payload);
+  if (to_sink_) {
+    const std::string data = payload_of(fact);
+    columns.id =
+        kept(hex(hash(fact.key, hash(fact.job, fact.digest + static_cast<int>(fact.kind)))));
+    columns.text = kept(message_text(fact.kind, columns, Value::trusted(data)));
+    payload = kept(json_line(fact, columns, Value::trusted(data), as_message));
+  }
   const bool is_return = fact.space == Space::kJobs && fact.kind == Kind::kReturn;
   facts_.push_back({.space = static_cast<uint8_t>(fact.space),
                     .kind = static_cast<uint8_t>(fact.kind),
@@ -70,7 +99,7 @@ void Offers::add(const Fact& fact) {
                     .time = fact.time,
                     .started = fact.started,
                     .summary = bytes(fact.summary),
-                    .payload = to_sink_ ? kept(json_line(fact, columns)) : bytes(fact.payload),
+                    .payload = payload,
                     .columns = &columns});
 }
 
@@ -81,8 +110,8 @@ void Offers::describe(const Fact& fact, jobcache_columns& columns) {
              none,           none,
              none,           none,
              none,           none};
-  const bool described =
-      fact.kind == Kind::kLoad || fact.kind == Kind::kReturn || fact.kind == Kind::kEvent;
+  columns.id = columns.text = none;
+  const bool described = fact.kind == Kind::kLoad || concerns_sinks(fact);
   if (!described || !intact(fact, false)) return;
 
   const Summary summary(fact);
@@ -94,6 +123,7 @@ void Offers::describe(const Fact& fact, jobcache_columns& columns) {
   };
   columns.size = summary.integer(kSizeField);
   if (fact.kind == Kind::kEvent) columns.tag = text(kTagField);
+  if (fact.kind == Kind::kFinished) columns.succeeded = summary.integer(kFailedField) == 0 ? 1 : 0;
   if (fact.kind == Kind::kLoad) {
     columns.function = text(kFunField);
     columns.target = text(kTgtField);

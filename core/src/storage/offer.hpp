@@ -10,7 +10,7 @@
 
 namespace jobcache {
 
-// Whether a sink is told of this fact: a real load, a return or an event.
+// Whether a sink is told of this fact: a real load, a return, an event or a finished job.
 bool concerns_sinks(const Fact& fact);
 
 // Owns what the plugin's view of some facts points to, besides those facts.
@@ -21,9 +21,13 @@ class Offers {
   Offers& operator=(const Offers&) = delete;
 
   void add(const Fact& fact);
+  // For a sink, with more than a plain URL's line has: the id, and from `load`, if it is not null,
+  // the user and target. After an Error, only what was added before is there.
+  void add_message(const Fact& fact, const Fact* load);
   const std::vector<jobcache_fact>& facts() const { return facts_; }
 
  private:
+  void add(const Fact& fact, const Fact* load, bool as_message);
   void describe(const Fact& fact, jobcache_columns& columns);
   jobcache_bytes clean(std::string_view text);
   jobcache_bytes kept(std::string text);

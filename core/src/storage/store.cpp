@@ -38,6 +38,19 @@ Fact copy_of(const jobcache_fact& fact) {
           .payload = std::string(view(fact.payload))};
 }
 
+PluginOptions checked_options(const Plugin& plugin, PluginOptions given) {
+  const std::vector<std::string_view> known = split(plugin.slots.options, ' ');
+  for (const auto& option : given) {
+    const std::string& name = option.first;
+    if (std::ranges::any_of(known, [&](std::string_view glob) { return glob_matches(glob, name); }))
+      continue;
+    throw Error(Error::kInvalid,
+                concat("unknown option ", in_quotes(name), ": the ", plugin.name, " plugin takes ",
+                       known.empty() ? "none" : plugin.slots.options, suggestion(name, known)));
+  }
+  return given;
+}
+
 }  // namespace
 
 // Gathers what a plugin says during one call.
@@ -47,6 +60,7 @@ struct Store::Call : jobcache_call {
   std::vector<std::string> warnings;
   std::vector<Fact> facts;
   std::vector<Position> jobs;
+  Answer answer;
   std::exception_ptr trouble;  // Of our own; it must not unwind through the plugin.
 
   explicit Call(Store& owner) : jobcache_call{}, store(owner) {
@@ -64,6 +78,12 @@ struct Store::Call : jobcache_call {
     };
     job = [](jobcache_call* call, jobcache_bytes name, int64_t started) {
       gather(call, [&](Call& self) { self.jobs.push_back({started, std::string(view(name))}); });
+    };
+    took = [](jobcache_call* call, size_t count) {
+      static_cast<Call*>(call)->answer.taken = count;
+    };
+    pause = [](jobcache_call* call, uint32_t milliseconds) {
+      static_cast<Call*>(call)->answer.pause = milliseconds * kMillisecond;
     };
   }
 
@@ -97,10 +117,11 @@ struct Store::Call : jobcache_call {
   }
 };
 
-Store::Store(std::string url, const Options& options, LogLines& log)
+Store::Store(std::string url, const Options& options, LogLines& log, PluginOptions plugin_options)
     : url_(std::move(url)),
       name_(printable(without_password(url_))),
       plugin_(load_plugin(plugin_name_for(url_), options.plugin_dirs)),
+      plugin_options_(checked_options(plugin_, std::move(plugin_options))),
       group_(options.group),
       power_safe_(options.power_safe),
       must_exist_(options.must_exist),
@@ -116,8 +137,12 @@ void Store::close() {
 bool Store::open(bool may_create) {
   if (is_open_ && (opened_for_writing_ || !may_create)) return true;
   close();
-  const jobcache_settings settings{sizeof settings, url_.c_str(), group_.c_str(),
-                                   may_create,      power_safe_,  read_only_};
+  std::vector<jobcache_option> options;
+  options.reserve(plugin_options_.size());
+  for (const auto& [name, value] : plugin_options_)
+    options.push_back({name.c_str(), value.c_str()});
+  const jobcache_settings settings{sizeof settings, url_.c_str(), group_.c_str(), may_create,
+                                   power_safe_,     read_only_,   options.data(), options.size()};
   Call call(*this);
   const int status = plugin_.slots.open(&call, &settings, &handle_);
   if (status == JOBCACHE_PLUGIN_ABSENT && !may_create) return false;
@@ -148,6 +173,10 @@ void Store::require_writable() const {
 
 std::vector<jobcache_receipt> Store::put(std::span<const Fact> facts, Kinds guarded) {
   require_writable();
+  if (plugin_.is_queued()) {
+    throw Error(Error::kInvalid,
+                concat(name_, " is a sink that the shipper feeds; list it under jobcache.mirrors"));
+  }
   std::vector<jobcache_receipt> receipts(facts.size());
   std::vector<size_t> order(facts.size());
   std::iota(order.begin(), order.end(), 0);
@@ -183,6 +212,16 @@ void Store::put_distinct(std::span<const Fact> facts, std::span<const size_t> or
   call.guarded_kinds = guarded;
   call.check(plugin_.slots.put(handle_, &call, offers.facts().data(), order.size(), given.data()));
   for (size_t i = 0; i < order.size(); ++i) receipts[order[i]] = given[i];
+}
+
+void Store::hand_over(std::span<const jobcache_fact> facts, Answer& answer) {
+  require_writable();
+  open(true);
+  std::vector<jobcache_receipt> receipts(facts.size());
+  Call call(*this);
+  const int status = plugin_.slots.put(handle_, &call, facts.data(), facts.size(), receipts.data());
+  answer = call.answer;
+  call.check(status);
 }
 
 std::vector<Fact> Store::read(const ReadQuery& query) {

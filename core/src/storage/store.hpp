@@ -3,6 +3,7 @@
 
 #include <jobcache/error.hpp>
 #include <jobcache/options.hpp>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -43,6 +44,9 @@ struct Erasure {
   bool erased = false;
 };
 
+// A mirror's options for its plugin: names and values, as jobcache_option has them.
+using PluginOptions = std::vector<std::pair<std::string, std::string>>;
+
 // The store works, but will never take one of the facts of a put.
 class Rejection : public Error {
  public:
@@ -53,8 +57,9 @@ class Rejection : public Error {
 // creates the store; until then it reads as empty, unless Options::must_exist.
 class Store {
  public:
-  // What the plugin warns of is appended to `log`, which must outlive the store.
-  Store(std::string url, const Options& options, LogLines& log);
+  // What the plugin warns of is appended to `log`, which must outlive the store. Throws
+  // kInvalid for one of `plugin_options` that the plugin does not take.
+  Store(std::string url, const Options& options, LogLines& log, PluginOptions plugin_options = {});
   Store(const Store&) = delete;
   Store& operator=(const Store&) = delete;
   ~Store() { close(); }
@@ -69,6 +74,13 @@ class Store {
   // `guarded` kind never replaces one with another digest.
   std::vector<jobcache_receipt> put(std::span<const Fact> facts, Kinds guarded = 0);
   bool guards() const { return plugin_.slots.guards_kinds != 0; }
+
+  // For Sink: a put of facts as they are. `answer` is filled even if it throws.
+  struct Answer {
+    std::optional<size_t> taken;
+    Duration pause = 0;
+  };
+  void hand_over(std::span<const jobcache_fact> facts, Answer& answer);
 
   std::vector<Fact> read(const ReadQuery& query);  // In no order.
   std::vector<Position> scan(const ScanQuery& query);
@@ -91,6 +103,7 @@ class Store {
   std::string url_;
   std::string name_;
   Plugin plugin_;
+  PluginOptions plugin_options_;
   std::string group_;
   bool power_safe_;
   bool must_exist_;

@@ -23,6 +23,10 @@ void fill(Model& model) {
   }
 }
 
+void need_slot(bool present, std::string_view name) {
+  if (!present) throw Skip(concat("the plugin has no ", name, " slot"));
+}
+
 void an_empty_store_answers_with_nothing(Subject& subject) {
   Model model(subject);
   const std::string job = "unknown";
@@ -94,6 +98,7 @@ void a_scan_fills_its_page_past_hundreds_of_erased_jobs(Subject& subject) {
 }
 
 void history_gives_the_newest_facts_of_each_key(Subject& subject) {
+  need_slot(subject.store().plugin().slots.history != nullptr, "history");
   Model model(subject);
   fill(model);
   model.put({{.space = Space::kEvents, .key = "web1", .time = kNoon + kDay}});
@@ -106,6 +111,7 @@ void history_gives_the_newest_facts_of_each_key(Subject& subject) {
 }
 
 void history_forgets_replaced_facts_and_erased_jobs(Subject& subject) {
+  need_slot(subject.store().plugin().slots.history != nullptr, "history");
   Model model(subject);
   for (int i = 0; i < 5; ++i) {
     model.put({{.job = concat(i), .key = "web1", .time = kNoon + i * kHour}});
@@ -120,12 +126,21 @@ void history_forgets_replaced_facts_and_erased_jobs(Subject& subject) {
   model.expect_everything();
 }
 
-void tidying_and_repairing_a_sound_store_change_no_answer(Subject& subject) {
+void tidying_changes_no_answer(Subject& subject) {
+  need_slot(subject.store().plugin().slots.tidy != nullptr, "tidy");
   Model model(subject);
   fill(model);
   for (int i = 0; i < 12; i += 2) model.erase({{.job = numbered("job", i), .newest = INT64_MAX}});
   subject.tidy();
   model.expect_everything();
+}
+
+void a_sound_store_verifies_and_repairing_it_changes_no_answer(Subject& subject) {
+  need_slot(subject.store().plugin().slots.examine != nullptr, "examine");
+  Model model(subject);
+  fill(model);
+  for (int i = 0; i < 12; i += 2) model.erase({{.job = numbered("job", i), .newest = INT64_MAX}});
+  subject.tidy();
   expect_in_order("what verifying a sound store finds", {},
                   subject.store().examine(JOBCACHE_EXAMINE_VERIFY));
   subject.store().examine(JOBCACHE_EXAMINE_SETUP);
@@ -134,6 +149,7 @@ void tidying_and_repairing_a_sound_store_change_no_answer(Subject& subject) {
 }
 
 void describe_gives_plausible_figures_or_none(Subject& subject) {
+  need_slot(subject.store().plugin().slots.describe != nullptr, "describe");
   Model(subject).put({{.key = "web1"}});
   const jobcache_about about = subject.store().describe();
   expect(about.format >= 0, "the format", "0 or more", concat(about.format));
@@ -199,7 +215,8 @@ std::vector<Promise> query_promises() {
       JOBCACHE_PROMISE(a_scan_fills_its_page_past_hundreds_of_erased_jobs),
       JOBCACHE_PROMISE(history_gives_the_newest_facts_of_each_key),
       JOBCACHE_PROMISE(history_forgets_replaced_facts_and_erased_jobs),
-      JOBCACHE_PROMISE(tidying_and_repairing_a_sound_store_change_no_answer),
+      JOBCACHE_PROMISE(tidying_changes_no_answer),
+      JOBCACHE_PROMISE(a_sound_store_verifies_and_repairing_it_changes_no_answer),
       JOBCACHE_PROMISE(describe_gives_plausible_figures_or_none),
       JOBCACHE_PROMISE(a_long_mix_of_operations_keeps_every_answer_right),
   };

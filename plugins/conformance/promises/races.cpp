@@ -1,5 +1,6 @@
 // The slots among processes that race and die.
 #include <algorithm>
+#include <filesystem>
 
 #include "conformance/promises/promises.hpp"
 
@@ -24,6 +25,20 @@ bool expect_whole_or_absent(Subject& subject, const std::string& job, std::strin
   if (facts.empty()) return false;
   expect_in_any_order(what, lines_of(whole_job(job, facts.front().rank)), lines_of(facts));
   return true;
+}
+
+void without_may_create_no_store_is_made(Subject& subject) {
+  Store& store = subject.store();
+  if (store.exists() && subject.new_path().empty()) {
+    throw Skip("the store exists, whoever made it; give the URL of a new one");
+  }
+  store.scan({});
+  subject.erase("job");
+  store.tidy();
+  store.close();
+  expect(!store.exists(), "opening a new store with may_create 0", "ABSENT", "OK");
+  expect(!std::filesystem::exists(subject.new_path()), concat("the path ", subject.new_path()),
+         "nothing there", "a file or a folder");
 }
 
 void many_processes_may_open_a_new_store_at_once(Subject& subject) {
@@ -223,6 +238,7 @@ void a_process_killed_in_a_put_an_erase_or_a_tidy_leaves_whole_jobs(Subject& sub
 
 std::vector<Promise> race_promises() {
   return {
+      JOBCACHE_PROMISE(without_may_create_no_store_is_made),
       JOBCACHE_PROMISE(many_processes_may_open_a_new_store_at_once),
       JOBCACHE_PROMISE(an_open_handle_sees_at_once_what_another_process_did),
       JOBCACHE_PROMISE(receipts_are_exact_among_racing_processes),

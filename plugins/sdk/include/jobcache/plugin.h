@@ -58,7 +58,8 @@ enum jobcache_kind {
   JOBCACHE_KIND_LOAD = 1,   /* What was run. The key is empty. */
   JOBCACHE_KIND_ROSTER = 2, /* A list of minions that should answer. */
   JOBCACHE_KIND_RETURN = 3, /* One minion's answer. The key is its id. */
-  JOBCACHE_KIND_EVENT = 4   /* One event, in JOBCACHE_SPACE_EVENTS. */
+  JOBCACHE_KIND_EVENT = 4,  /* One event, in JOBCACHE_SPACE_EVENTS. */
+  JOBCACHE_KIND_JOB = 11    /* A job is over. Only for a sink whose mirror sends `jobs`. */
 };
 
 #define JOBCACHE_KIND_BIT(kind) (UINT32_C(1) << (kind))
@@ -75,18 +76,21 @@ typedef struct jobcache_columns {
   jobcache_bytes job;         /* The jid. */
   jobcache_bytes minion;      /* return */
   jobcache_bytes master;      /* The master that received the fact. */
-  jobcache_bytes function;    /* load, return; several are joined by commas */
-  jobcache_bytes target;      /* load */
-  jobcache_bytes target_type; /* load */
-  jobcache_bytes user;        /* load */
+  jobcache_bytes function;    /* load, return, job; several are joined by commas */
+  jobcache_bytes target;      /* load; for a sink, return and job too */
+  jobcache_bytes target_type; /* likewise */
+  jobcache_bytes user;        /* likewise */
   jobcache_bytes origin;      /* load: published, scheduled, salt-call, runner or foreign */
   jobcache_bytes tag;         /* event */
-  int64_t succeeded;          /* return: 1 or 0 */
+  int64_t succeeded;          /* return, job: 1 or 0 */
   int64_t retcode;            /* return */
   int64_t states_ok;          /* return */
   int64_t states_changed;     /* return */
   int64_t states_failed;      /* return */
   int64_t size;               /* The payload's bytes before compression. */
+  /* For a sink: */
+  jobcache_bytes id;   /* The same in every repeat of this message, from any master. */
+  jobcache_bytes text; /* A few lines for a person. They hold minions' words: escape them. */
 } jobcache_columns;
 
 /* One thing known about a job. (space, job, kind, key) is its identity, and a store keeps one fact
@@ -143,7 +147,20 @@ struct jobcache_call {
   /* put, if the plugin sets `guards_kinds`: JOBCACHE_KIND_BITs. A fact of such a kind never
    * replaces one with another digest, whatever its rank: its verdict is KEPT. */
   uint32_t guarded_kinds;
+  /* A `queued` sink's put: the first `count` facts are delivered, and whatever status follows is
+   * about the next. With OK, the host offers the rest again at once. Without a call of this, OK
+   * stands for all facts and any other status for none. */
+  void (*took)(jobcache_call* call, size_t count);
+  /* A `queued` sink's put: offer nothing for this long, in place of the host's own back-off. */
+  void (*pause)(jobcache_call* call, uint32_t milliseconds);
 };
+
+/* One of a mirror's `options`. Those in a map are named "outer.inner", and a list repeats its name.
+ */
+typedef struct jobcache_option {
+  const char* name;
+  const char* value;
+} jobcache_option;
 
 typedef struct jobcache_settings {
   size_t struct_size;
@@ -152,6 +169,8 @@ typedef struct jobcache_settings {
   int may_create;    /* If 0, the host only reads or erases: make no store where none is. */
   int power_safe;    /* If 1, a put must survive power loss, not just the death of a process. */
   int read_only;     /* If 1, the host only reads: create, migrate and change nothing. */
+  const jobcache_option* options; /* Only those that the plugin's `options` names. */
+  size_t option_count;
 } jobcache_settings;
 
 typedef struct jobcache_read_query {
@@ -249,6 +268,11 @@ typedef struct jobcache_plugin {
   const char* (*schema)(void);
   /* 1 if `put` honours `guarded_kinds`. Without it, a kill can lose the record of a conflict. */
   int guards_kinds;
+  /* The options that it takes, as globs with spaces between them. The host refuses any other. */
+  const char* options;
+  /* 1 for a sink that may be slow. No Salt worker then calls it, only the master's shipper, and
+   * `put` gets facts in the order in which they came, not sorted. */
+  int queued;
 } jobcache_plugin;
 
 /* The one symbol that a plugin exports. The table must outlive the process's use of it. */

@@ -15,6 +15,8 @@
 //     void examine(Call&, jobcache_examination);
 //     static const char* schema();
 //     static constexpr bool kGuardsKinds = true;  // put passes Call::guarded_kinds to contest
+//     static constexpr const char* kOptions = "channel headers.*";
+//     static constexpr bool kQueued = true;  // a sink that may be slow; see Call::took
 //   };
 //   JOBCACHE_PLUGIN(MyStore, "keeps jobs in ...")
 //
@@ -23,7 +25,9 @@
 
 #include <jobcache/plugin.h>
 
+#include <algorithm>
 #include <chrono>
+#include <optional>
 #include <span>
 #include <stdexcept>
 #include <string>
@@ -73,6 +77,20 @@ inline bool is_read_only(const jobcache_settings& settings) {
   return JOBCACHE_HAS(&settings, read_only) && settings.read_only != 0;
 }
 
+inline std::span<const jobcache_option> options(const jobcache_settings& settings) {
+  if (!JOBCACHE_HAS(&settings, option_count)) return {};
+  return {settings.options, settings.option_count};
+}
+
+// Valid until `open` returns.
+inline std::optional<std::string_view> option(const jobcache_settings& settings,
+                                              std::string_view name) {
+  for (const jobcache_option& each : options(settings)) {
+    if (each.name == name) return each.value;
+  }
+  return std::nullopt;
+}
+
 class Failure : public std::runtime_error {
  public:
   Failure(jobcache_plugin_status status, const std::string& message)
@@ -91,6 +109,13 @@ class Call {
   std::chrono::milliseconds timeout() const { return std::chrono::milliseconds(call_->timeout_ms); }
   uint32_t guarded_kinds() const {
     return JOBCACHE_HAS(call_, guarded_kinds) ? call_->guarded_kinds : 0;
+  }
+  void took(size_t count) {
+    if (JOBCACHE_HAS(call_, took)) call_->took(call_, count);
+  }
+  void pause(std::chrono::milliseconds length) {
+    if (!JOBCACHE_HAS(call_, pause)) return;
+    call_->pause(call_, static_cast<uint32_t>(std::clamp<int64_t>(length.count(), 0, UINT32_MAX)));
   }
   void warn(const std::string& message) { call_->warn(call_, message.c_str()); }
   void yield(const jobcache_fact& fact) { call_->fact(call_, &fact); }
@@ -160,6 +185,8 @@ void fill_optional_slots(jobcache_plugin& table) {
   }
   if constexpr (requires { &Store::schema; }) table.schema = &Store::schema;
   if constexpr (requires { Store::kGuardsKinds; }) table.guards_kinds = Store::kGuardsKinds;
+  if constexpr (requires { Store::kOptions; }) table.options = Store::kOptions;
+  if constexpr (requires { Store::kQueued; }) table.queued = Store::kQueued;
 }
 
 template <class Store>
