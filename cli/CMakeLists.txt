@@ -7,6 +7,8 @@ list(FILTER sources EXCLUDE REGEX "/cli/parser\\.cpp$")
 add_executable(jobcache ${sources} $<TARGET_OBJECTS:jobcache_objects>)
 target_include_directories(jobcache PRIVATE .)
 target_include_directories(jobcache SYSTEM PRIVATE ${YAML_CPP_INCLUDE_DIR})
+file(GLOB templates CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/plugins/templates/*)
+jobcache_embed(jobcache plugin_templates.hpp ${templates})
 target_link_libraries(jobcache PRIVATE jobcache_conformance jobcache_bench jobcache_internal)
 
 # CLI11 takes far longer to optimise than a command line takes to parse. It is linked after the core,
