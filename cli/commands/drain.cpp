@@ -1,10 +1,43 @@
+#include <mutex>
+#include <thread>
+
 #include "base/text.hpp"
 #include "command.hpp"
 
 namespace jobcache::cli {
 namespace {
 
-Exit drain(const Setup& setup, const Request& /*request*/, Output& output) {
+[[noreturn]] void ship_for_ever(const Options& options, size_t destination) {
+  Cache cache(options);
+  for (std::string last_cause;;) {
+    try {
+      const DrainReport step = cache.ship(destination, kSecond);
+      last_cause.clear();
+      if (step.drained > 0 && !step.finished) continue;
+    } catch (const Error& error) {
+      // The library logs the start and the end of an outage.
+      if (error.code() != Error::kUnavailable && last_cause != error.what()) {
+        options.log(LogLevel::kError, last_cause = error.what());
+      }
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(200));
+  }
+}
+
+// Ends by a signal alone, which may come at any instant.
+[[noreturn]] void follow(Options options, size_t destinations) {
+  static std::mutex one_line_at_a_time;
+  options.log = [log = options.log](LogLevel level, const std::string& line) {
+    const std::lock_guard lock(one_line_at_a_time);
+    log(level, line);
+  };
+  for (size_t mirror = 1; mirror < destinations; ++mirror) {
+    std::thread(ship_for_ever, options, mirror).detach();
+  }
+  ship_for_ever(options, 0);
+}
+
+Exit drain(const Setup& setup, const Request& request, Output& output) {
   Options options = setup.options();
   if (options.spool_dir.empty()) {
     throw Error(
@@ -12,7 +45,8 @@ Exit drain(const Setup& setup, const Request& /*request*/, Output& output) {
         "a spool belongs to a master, not to a URL: name the master's configuration with -c");
   }
   options.must_exist = false;
-  Cache cache(std::move(options));
+  Cache cache(options);
+  if (request.flag("follow")) follow(options, cache.destinations());
 
   DrainReport total;
   for (bool advanced = true; advanced;) {
@@ -46,10 +80,10 @@ Exit drain(const Setup& setup, const Request& /*request*/, Output& output) {
 
 const Registered<Command> kDrainCommand(
     {"drain",
-     "Move what was spooled in an outage to the store and the mirrors",
+     "Move what waits in the spool to the store and the mirrors",
      "jobcache drain\n"
-     "jobcache -c /etc/salt drain --out json",
-     {},
+     "jobcache -c /etc/salt drain --follow",
+     {{"follow", Parameter::kFlag, "", "Go on as the shipper, where no Salt engine is one"}},
      drain});
 
 }  // namespace

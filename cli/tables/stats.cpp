@@ -52,7 +52,8 @@ void print_spools(Value stats, Output& output) {
          {bytes_of(each["bytes"])},
          {age ? duration_text(*age * kSecond) : "-"},
          {count_of(each["rejected"]),
-          each["rejected"].integer() > 0 ? Colour::kRed : Colour::kNone}});
+          each["rejected"].integer() > 0 ? Colour::kRed : Colour::kNone},
+         {is_true(each["shipper"]) ? "running" : "none"}});
   }
   if (rows.empty()) return;
   if (!is_true(stats["partial"])) output.line("");
@@ -60,7 +61,8 @@ void print_spools(Value stats, Output& output) {
                 {"WAITING", Column::kNumber},
                 {"BYTES", Column::kNumber},
                 {"AGE", Column::kNumber},
-                {"REJECTED", Column::kNumber}},
+                {"REJECTED", Column::kNumber},
+                {"SHIPPER"}},
                rows);
 }
 
@@ -112,14 +114,15 @@ void add_store_gauges(Value stats, int64_t max_size, Gauges& gauges) {
 void add_spool_gauges(Value stats, Gauges& gauges) {
   const auto add = [&](std::string_view field, std::string_view help, std::string_view unit = "") {
     for (const Value spool : stats["spools"].items()) {
-      gauges.add(concat("spool_", field, unit), help, spool[field].integer_or(0), "store",
-                 spool["store"].text());
+      const int64_t value = spool[field].integer_or(is_true(spool[field]) ? 1 : 0);
+      gauges.add(concat("spool_", field, unit), help, value, "store", spool["store"].text());
     }
   };
   add("facts", "Writes that wait in the spool.");
   add("bytes", "Their size.");
   add("age", "The age of the oldest write that waits.", "_seconds");
   add("rejected", "Writes that the store refused, now set aside.");
+  add("shipper", "1 while an engine or `drain --follow` ships the spool.");
 }
 
 Exit print_stats_gauges(const Call& call) {

@@ -4,7 +4,6 @@
 #include <jobcache/cache.hpp>
 #include <set>
 
-#include "base/hash.hpp"
 #include "base/text.hpp"
 #include "core.hpp"
 #include "facts/codec.hpp"
@@ -62,26 +61,6 @@ Cache::Cache(Options options) : core_(std::make_unique<Core>(std::move(options))
 Cache::Cache(Cache&& other) noexcept = default;
 Cache& Cache::operator=(Cache&& other) noexcept = default;
 Cache::~Cache() = default;
-
-std::string Cache::new_jid() {
-  // After a collision each process skips ahead by an amount of its own, and ever further.
-  for (uint64_t spread = 1; spread <= kMinute; spread *= 2) {
-    const Time now = core_->now();
-    const auto skip = static_cast<Duration>(hash(concat(getpid(), " ", steady_time())) % spread);
-    Time last = core_->last_jid;
-    Time time = 0;
-    do {
-      time = std::max(now, last + 1) + skip;
-    } while (!core_->last_jid.compare_exchange_weak(last, time));
-
-    std::string jid = jid_of(time);
-    if (core_->options.unique_jid) jid += concat("_", getpid());
-    // A claim holds nothing of the job, so it needs no redaction and may always be written.
-    const Fact claim = claim_fact(jid, now);
-    if (core_->storage.put({&claim, 1})[0].verdict == JOBCACHE_ADDED) return jid;
-  }
-  throw Error(Error::kFailed, "the store reports every new jid as taken; run `jobcache verify`");
-}
 
 void Cache::set_nocache(std::string_view jid) {
   check_id(jid, "jid", core_->options.limits);
@@ -155,5 +134,11 @@ bool Cache::returns(std::string_view jid, const std::vector<std::string>& minion
 }
 
 DrainReport Cache::drain(Duration budget) { return core_->storage.drain(budget); }
+
+DrainReport Cache::ship(size_t destination, Duration budget) {
+  return core_->storage.ship(destination, budget);
+}
+
+size_t Cache::destinations() const { return core_->storage.destinations(); }
 
 }  // namespace jobcache

@@ -11,6 +11,7 @@
 namespace jobcache {
 
 struct ExpiryMemory;
+struct SpareJids;
 
 struct Core {
   explicit Core(Options given);
@@ -25,7 +26,8 @@ struct Core {
   Storage storage;
 
   std::atomic<Time> last_jid{0};
-  // What one round of expiry leaves for the next. Taken by exchange, so that no lock is held.
+  // What one call leaves for the next. Taken by exchange, so that no lock is held.
+  std::atomic<std::shared_ptr<SpareJids>> spare_jids;
   std::atomic<std::shared_ptr<ExpiryMemory>> expiry_memory;
 };
 

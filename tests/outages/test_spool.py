@@ -1,10 +1,12 @@
 """What a master does while its store is down, and how it catches up."""
 
+import contextlib
 import functools
 import json
 import multiprocessing
 import os
 import random
+import re
 import shutil
 import signal
 import time
@@ -130,10 +132,11 @@ def test_only_the_first_call_waits_for_a_frozen_server(server, worker, on_outage
         url = relay.relayed(server.fresh_url())
         server.daemon.freeze()
         start = time.monotonic()
+        reader = worker(url, timeout=0.3)
         for number in range(30):
             cache = worker(url, timeout=0.3, on_outage=on_outage)
             call(lambda: cache.save_return(a_return("job", f"minion{number}")))
-            call(lambda: cache.returns("job"))
+            call(lambda: reader.returns("job"))
         # Each try is a new connection: the first, and each second a probe by a write and a read.
         assert 1 <= relay.connections <= 3 + 2 * (time.monotonic() - start)
 
@@ -183,7 +186,7 @@ def test_a_drain_that_is_killed_loses_and_doubles_nothing(redis, worker):
     assert (stats["jobs"], stats["returns"], stats["conflicts"]) == (150, 3000, 0)
 
 
-@pytest.mark.parametrize("by", ["writes", "reads", "upkeep", "command"])
+@pytest.mark.parametrize("by", ["writes", "upkeep", "command", "ship"])
 def test_the_spool_drains(redis, worker, tmp_path, by):
     url = redis.fresh_url()
     cache = worker(url, keep_jobs_seconds=3600)
@@ -193,14 +196,15 @@ def test_the_spool_drains(redis, worker, tmp_path, by):
     redis.daemon.start()
     step = {
         "writes": cache.new_jid,
-        "reads": lambda: cache.status("other"),
+        "ship": lambda: cache.ask("ship"),
         "upkeep": cache.upkeep,
         "command": lambda: command("-c", config_of(url, tmp_path), "drain").check_returncode(),
     }[by]
 
     def drained():
-        step()
-        return not (tmp_path / "jobcache-spool/store/in-use").exists()
+        with contextlib.suppress(jobcache.UnavailableError):
+            step()
+        return not any((tmp_path / "jobcache-spool/store/queue").iterdir())
 
     wait_until(drained, "the drain")
     assert stored(url, "job") == ["a", "b"]
@@ -252,13 +256,14 @@ def test_a_fact_that_the_store_rejects_is_set_aside_and_blocks_nothing(
     try:
         done = command("-c", config_of(url, tmp_path), "drain", "--out", "json")
         assert done.returncode == 1 and json.loads(done.stdout)["rejected"] == 1
-        assert "job 'job' is set aside in" in done.stderr
-        assert (stored(url, "job"), stored(url, "last")) == (["a", "z"], ["a", "b"])
+        assert "return of 'huge' to job 'job' is set aside in" in done.stderr
+        assert (stored(url, "job"), stored(url, "last")) == (["a", "huge", "z"], ["a", "b"])
+        assert "the store refused it" in cache.returns("job", "huge")[0]["return"]
 
         # Outside an outage the caller learns of it too, and the rest of its write is kept.
         with pytest.raises(jobcache.FailedError):
             cache.save_returns([a_return("live", "a"), a_return("live", "huge", noise(2 << 20))])
-        assert stored(url, "live") == ["a"]
+        assert stored(url, "live") == ["a", "huge"]
     finally:
         relent()
     assert (backlog(cache)["facts"], backlog(cache)["rejected"]) == (0, 2)
@@ -267,6 +272,100 @@ def test_a_fact_that_the_store_rejects_is_set_aside_and_blocks_nothing(
     assert cache.returns("job", "huge")[0]["return"] == noise(2 << 20)
     shutil.rmtree(aside.removeprefix("file://"))
     assert backlog(cache)["rejected"] == 0
+
+
+def test_a_return_that_a_healthy_redis_has_no_room_for_keeps_its_outcome_and_blocks_nothing(
+    redis, worker, logged
+):
+    url = redis.fresh_url()
+    cache = worker(url)
+    ping(cache, "job", expected=["a", "huge", "z"], answering=["a"])
+    room = int(re.search(r"used_memory:(\d+)", str(redis.command("INFO", "memory")))[1])
+    redis.command("CONFIG", "SET", "maxmemory", room + (2 << 20))
+    try:
+        cache.save_return(a_return("job", "huge", noise(4 << 20), retcode=2))
+        cache.save_return(a_return("job", "z"))
+        drain_fully(cache)
+    finally:
+        redis.command("CONFIG", "SET", "maxmemory", 0)
+    (status,) = jobcache.Cache(url, timeout=30).status("job")
+    assert (status["succeeded"], status["failed"]) == (["a", "z"], ["huge"])
+    assert backlog(cache)["rejected"] == 1
+    assert any("'huge' to job 'job' is set aside" in line for line in logged())
+
+
+def test_a_store_that_is_merely_slow_comes_back(redis, worker, logged):
+    with Relay(redis.port, delay=0.3) as relay:
+        url = redis.fresh_url()
+        cache = worker(relay.relayed(url), timeout=2)
+        redis.daemon.stop()
+        cache.save_return(a_return("job", "a"))
+        redis.daemon.start()
+
+        def recovered():
+            cache.save_return(a_return("job", "b"))
+            return logged("outage over") and stored(url, "job") == ["a", "b"]
+
+        wait_until(recovered, "a probe")
+
+
+def test_reading_changes_nothing(redis, worker, tmp_path):
+    def files():
+        return {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+
+    url = redis.fresh_url()
+    redis.daemon.stop()
+    with pytest.raises(jobcache.UnavailableError):
+        worker(url).jobs()
+    assert files() == {}
+    ping(worker(url), "job")
+    redis.daemon.start()
+    before, reader = files(), worker(url, read_only=True)
+    for cache in (reader, worker(url)):
+        assert cache.status("job")[0]["exit_status"] == 0 and len(cache.jobs()) == 1
+        assert cache.latest() and cache.stats()
+    for write in (reader.new_jid, reader.drain, lambda: ping(reader, "other")):
+        with pytest.raises(jobcache.InvalidError, match="read-only"):
+            write()
+    assert files() == before and stored(url, "job") == []
+
+
+@pytest.mark.parametrize("harm", ["rename", "remove"])
+def test_writes_follow_a_spool_that_is_moved_or_removed(redis, worker, tmp_path, harm):
+    url = redis.fresh_url()
+    cache = worker(url, cachedir=str(tmp_path / "cache"))
+    redis.daemon.stop()
+    cache.save_return(a_return("job", "before"))
+    if harm == "rename":
+        (tmp_path / "cache").rename(tmp_path / "old")
+    else:
+        shutil.rmtree(tmp_path / "cache")
+    cache.save_return(a_return("job", "after"))
+    redis.daemon.start()
+    drain_fully(worker(url, cachedir=str(tmp_path / "cache")))
+    assert stored(url, "job") == ["after"]
+    assert [row["jid"] for row in cache.jobs()] == ["job"]
+
+
+@pytest.mark.parametrize("place", [0, 12, 70_000, 80_000, 95_000])
+def test_damage_in_the_spool_costs_one_return_at_most_and_is_reported(
+    redis, worker, tmp_path, logged, place
+):
+    url = redis.fresh_url()
+    cache = worker(url)
+    redis.daemon.stop()
+    cache.save_returns(a_return("job", f"minion{n:02}", noise(1000 + n)) for n in range(30))
+    (file,) = (tmp_path / "jobcache-spool/store/queue").iterdir()
+    content = bytearray(file.read_bytes())
+    content[place] ^= 0x55
+    file.write_bytes(content)
+    redis.daemon.start()
+    drain_fully(cache)
+    whole = [row for row in cache.returns("job") if isinstance(row["return"], bytes)]
+    assert all(row["return"] == noise(1000 + int(row["minion"][-2:])) for row in whole)
+    assert len(whole) == (30 if place < 100 else 29)
+    kept = list(file.parent.glob("damaged-*"))
+    assert len(kept) == sum("damaged" in line for line in logged()) == 30 - len(whole)
 
 
 def test_a_full_spool_refuses_and_keeps_what_it_has(redis, worker):

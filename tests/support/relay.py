@@ -1,20 +1,22 @@
-"""A TCP relay on loopback, which counts what passes and can lose a reply."""
+"""A TCP relay on loopback, which counts what passes and can delay or lose a reply."""
 
 import contextlib
 import selectors
 import socket
 import threading
+import time
 
 
 class Relay:
     """Stands before the server on `server_port` while entered.
 
     `connections` counts those accepted, `round_trips` the times that a client spoke after its
-    server had, and `cuts` the replies that were lost. While `deaf`, no reply is passed on.
+    server had, and `cuts` the replies that were lost. Each reply comes `delay` seconds late, and
+    while `deaf` none is passed on.
     """
 
-    def __init__(self, server_port):
-        self.server_port = server_port
+    def __init__(self, server_port, delay=0):
+        self.server_port, self.delay = server_port, delay
         self.connections = self.round_trips = self.cuts = 0
         self.deaf = False
         self._cuts_due, self._marker = 0, b""
@@ -82,6 +84,8 @@ class Relay:
                         elif asking and marked and self.cuts < self._cuts_due:
                             self.cuts += 1
                             return
+                    if asking and source is server:
+                        time.sleep(self.delay)
                     asking = source is client
                     if asking or not self.deaf:
                         (server if asking else client).sendall(data)

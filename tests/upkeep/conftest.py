@@ -25,11 +25,17 @@ class Site(Master):
         return {row["jid"] for row in self.cache.jobs(limit=0, all=True)}
 
     def after(self, seconds):
-        """The jobs that are left by the upkeep of that much later."""
-        self.now += seconds
-        while not self.cache.upkeep()["finished"]:
-            assert self.cache.expire(dry_run=True), "raises what keeps upkeep from finishing"
-        return self.jids()
+        """The jobs that are left by the upkeep of that much later. Upkeep also runs twice a day
+        until then, since a longer leap would be taken for a wrong clock."""
+        end = self.now + seconds
+        if seconds >= 12 * HOUR:
+            self.cache.upkeep()
+        while True:
+            self.now = min(self.now + 12 * HOUR, end)
+            while not self.cache.upkeep()["finished"]:
+                assert self.cache.expire(dry_run=True), "raises what keeps upkeep from finishing"
+            if self.now == end:
+                return self.jids()
 
 
 @pytest.fixture

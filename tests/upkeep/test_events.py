@@ -66,6 +66,8 @@ def test_the_command_chooses_events_by_tag_and_time(site):
 def test_events_expire_by_when_they_came_and_no_rule_shortens_that(site, url, settings, keep):
     master = site(url, rules=[{"keep": "1m"}], **settings)
     stamps = {"now": NOON, "clock behind": NOON - 99 * DAY, "clock ahead": NOON + 99 * DAY}
+    master.cache.new_jid()
+    master.after(0)
     master.cache.save_events([event(*each) for each in stamps.items()])
     master.after(HOUR)
     master.cache.save_events([{"tag": "later", "data": {}}])

@@ -100,7 +100,8 @@ def test_a_round_with_nothing_due_costs_the_same_however_many_jobs_are_stored(si
 def test_a_backlog_is_worked_off_over_several_rounds(site, url):
     master = site(url)
     master.cache.save_returns(a_return(f"j{number}", "a") for number in range(40))
-    master.now += 2 * DAY
+    master.after(DAY - 1)
+    master.now += 2
     left = [40]
     while not master.cache.upkeep(budget=0)["finished"] and len(left) < 200:
         left.append(len(master.jids()))

@@ -156,7 +156,7 @@ def test_rounds_that_are_cut_short_never_erase_early_and_leave_nothing_overdue(s
         {"function": "state.*", "outcome": "failed", "keep": 8 * HOUR},
         {"function": "test.*", "keep": 300},
     ]
-    masters = [site(url, keep_jobs_seconds=3 * HOUR, rules=rules, id=name) for name in "xy"]
+    masters = [site(url, keep_jobs_seconds=3 * HOUR, rules=rules) for _ in range(2)]
     jobs = {}
     for step in range(120):
         master = rng.choice(masters)

@@ -6,7 +6,8 @@
 //   cache.save_return(web01_return);
 //
 // Loads and returns are msgpack maps in the shapes that Salt uses. Any write may be repeated, by
-// any master, in any order; once it has returned, every process sees it. Failures throw Error.
+// any master, in any order; once it has returned, every process sees it (while it waits in the
+// spool, those of this master). Failures throw Error.
 //
 // An answer is `partial` when the store is unreachable and it comes from this master's spool alone.
 // What neither can answer throws kUnavailable.
@@ -67,8 +68,8 @@ class Cache {
   void save_minions(std::string_view jid, const std::vector<std::string>& minions,
                     std::string_view syndic = {});
 
-  // False if this minion's return was there already. A return over the size limit is stored as a
-  // marker, and then kInvalid is thrown.
+  // False if this minion's return was in the store already. A return over the size limit is stored
+  // as a marker, and then kInvalid is thrown.
   bool save_return(std::string_view payload);
 
   // As one write. If any is malformed, none is stored.
@@ -89,6 +90,12 @@ class Cache {
   // Moves spooled writes to the store and the mirrors, for about `budget` at most. Costs next to
   // nothing when none wait. Throws kUnavailable while the store is down.
   DrainReport drain(Duration budget);
+
+  // One step of a shipper: drains the store's spool (destination 0) or one mirror's, and tells this
+  // master's other processes that they may leave writes to this one. Call it several times a
+  // second. Give each destination a thread and a Cache, and none can hold up another.
+  DrainReport ship(size_t destination, Duration budget);
+  size_t destinations() const;
 
   Core& core() { return *core_; }  // For the library's own use.
 

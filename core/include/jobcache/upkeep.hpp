@@ -20,6 +20,7 @@ struct ExpiryOrder {
   std::optional<Duration> keep;  // In place of Options::keep. The rules still come first.
   bool dry_run = false;          // Tell what would go, and change nothing.
   std::function<void(const ExpiredJob&)> each;
+  std::string forget_master;  // One that is gone for good: no job waits for its spool any longer.
 };
 
 struct ExpiryReport {
@@ -35,7 +36,8 @@ ExpiryReport expire(Cache& cache, const ExpiryOrder& order = {});
 inline constexpr Duration kUpkeepBudget = 10 * kSecond;
 
 // What a master does every minute: drains the spool, then expires, for about `budget` in all. The
-// next call goes on from there. It logs what goes wrong, and never throws. False if work is left.
+// next call goes on from there. After a jump of the clock it holds expiry off, which expire() never
+// does. It logs what goes wrong, and never throws. False if work is left.
 bool upkeep(Cache& cache, Duration budget = kUpkeepBudget);
 
 struct FunctionStats {
@@ -52,6 +54,8 @@ struct SpoolStats {
   int64_t bytes = 0;
   std::optional<Duration> age;  // Of the oldest write that waits.
   int64_t rejected = 0;
+  bool has_shipper = false;  // An engine or `drain --follow` is at work on it.
+  std::string outage;        // The cause, while the store is held to be down.
 };
 
 struct MasterPolicy {

@@ -22,6 +22,9 @@ bool runs_on_master(std::string_view function);  // A runner or a wheel function
 // Loads: the best source wins, then the earliest.
 enum class LoadSource { kPublished = 0, kForwarded = 1, kDerived = 2 };
 LoadSource source_of(int64_t rank);
+inline bool is_derived_load(const Fact& fact) {
+  return fact.kind == Kind::kLoad && source_of(fact.rank) == LoadSource::kDerived;
+}
 Origin origin_of(Value load_or_return, LoadSource source);
 Fact load_fact(std::string_view jid, Value load, LoadSource source, Stamp stamp);
 Job job_of(const Fact& load);

@@ -18,7 +18,7 @@
 #include "facts/codec.hpp"
 #include "health/local_files.hpp"
 #include "question.hpp"
-#include "upkeep/policy_notes.hpp"
+#include "upkeep/master_notes.hpp"
 
 namespace jobcache {
 namespace {
@@ -295,9 +295,14 @@ class Doctor {
                  concat("user ", user_, " may not write to ", place, ", so an outage would lose ",
                         "returns; give it that folder, or set jobcache.spool_dir"));
     }
-    for (const Backlog& backlog : Storage(options_).backlogs()) {
-      if (backlog.facts > 0) {
-        const Duration age = std::max<Duration>(system_time() - backlog.oldest.value_or(0), 0);
+    const std::vector<Backlog> backlogs = Storage(options_).backlogs();
+    for (const Backlog& backlog : backlogs) {
+      const Duration age = std::max<Duration>(system_time() - backlog.oldest.value_or(0), 0);
+      if (backlog.facts > 0 && backlog.has_shipper && backlog.outage.empty() && age < kMinute) {
+        say("spool", kOk,
+            concat(backlog.facts, " records are on their way to ", backlog.store,
+                   "; the shipper's lag is ", duration_text(age)));
+      } else if (backlog.facts > 0) {
         say("spool", kProblem,
             concat(backlog.facts, " records (", size_text(backlog.bytes), ") have waited up to ",
                    duration_text(age), " for ", backlog.store,
@@ -309,7 +314,15 @@ class Doctor {
                    "why. Once that is mended, run `jobcache import ", backlog.rejected_url, "`"));
       }
     }
-    if (result_.findings.size() == findings) say("spool", kOk, "nothing waits");
+    const bool shipped = backlogs[0].has_shipper;
+    if (!shipped && options_.write_behind == WriteBehind::kAlways) {
+      say("spool", kWarning,
+          "write_behind needs a shipper, and none is running; start the master's jobcache engine, "
+          "or `jobcache drain --follow`");
+    }
+    if (result_.findings.size() > findings) return;
+    say("spool", kOk,
+        concat("nothing waits; ", shipped ? "the shipper" : "no shipper", " is running"));
   }
 
   void check_disks() {

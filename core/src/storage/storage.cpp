@@ -1,8 +1,8 @@
 #include "storage/storage.hpp"
 
 #include <algorithm>
+#include <deque>
 #include <iterator>
-#include <list>
 #include <set>
 #include <thread>
 
@@ -10,9 +10,11 @@
 #include "base/units.hpp"
 #include "facts/codec.hpp"
 #include "facts/kinds.hpp"
-#include "storage/channel.hpp"
 #include "storage/damage.hpp"
+#include "storage/delivery.hpp"
+#include "storage/destination.hpp"
 #include "storage/fork_guard.hpp"
+#include "storage/offer.hpp"
 #include "storage/order.hpp"
 
 namespace jobcache {
@@ -26,28 +28,18 @@ void append(std::vector<Fact>& all, std::vector<Fact> more) {
   std::move(more.begin(), more.end(), std::back_inserter(all));
 }
 
-// Whether a fact told the store something that it did not know. One that meets its own stamp is
-// taken for news: the plugin retried after its reply was lost.
-bool is_news(const Fact& offered, const jobcache_receipt& receipt) {
-  if (receipt.verdict == JOBCACHE_REPLACED) {
-    return offered.kind == Kind::kLoad && source_of(offered.rank) != source_of(receipt.rank);
-  }
-  return receipt.verdict == JOBCACHE_ADDED ||
-         (receipt.verdict == JOBCACHE_KEPT && receipt.rank == offered.rank &&
-          receipt.digest == offered.digest);
-}
-
-bool is_empty(Store& store, Space space) {
-  return store.scan({.space = space, .limit = 1}).empty();
+bool has_jobs(Queue* spool, Space space) {
+  return spool != nullptr && !spool->scan({.space = space, .limit = 1}).empty();
 }
 
 // A page of the spool's jobs, without those that the store lists already.
-std::vector<Position> unlisted(Store& spool, Store& store, ScanQuery query) {
+std::vector<Position> unlisted(Queue& spool, Store& store, ScanQuery query) {
   std::vector<Position> found;
   while (found.size() < query.limit) {
     const std::vector<Position> page = spool.scan(query);
     std::set<std::string> listed;
     const Kinds sure_to_be_there = kinds(Kind::kLoad, Kind::kClaim, Kind::kRoster, Kind::kPulse);
+    if (page.empty()) break;
     for (const Fact& fact : store.read({query.space, jobs_of(page), sure_to_be_there})) {
       listed.insert(fact.job);
     }
@@ -62,15 +54,26 @@ std::vector<Position> unlisted(Store& spool, Store& store, ScanQuery query) {
 }  // namespace
 
 struct Storage::Parts {
+  // How far some facts have come when the mirrors hear of them.
+  enum class Stage { kStored, kQueued, kShipped };
+
   explicit Parts(const Options& given)
-      : options(given), primary(given.url, Channel::Role::kPrimary, given, log) {
+      : options(given), primary(given.url, Destination::Role::kPrimary, given, log) {
     for (const std::string& url : given.mirrors) {
-      mirrors.emplace_back(url, Channel::Role::kMirror, given, log);
+      mirrors.emplace_back(url, Destination::Role::kMirror, given, log);
     }
+    primary.on_shipped() = [this](auto facts, auto receipts) {
+      copy_to_mirrors(facts, receipts, Stage::kShipped);
+    };
     guard.emplace(mutex, [this] {
       primary.close();
-      for (Channel& mirror : mirrors) mirror.close();
+      for (Destination& mirror : mirrors) mirror.close();
     });
+  }
+
+  void refuse_if_read_only() const {
+    if (!options.read_only) return;
+    throw Error(Error::kInvalid, "this cache is read-only; open it without read_only to write");
   }
 
   // Runs `body` alone, and afterwards delivers what it logged.
@@ -94,13 +97,14 @@ struct Storage::Parts {
   }
 
   // What `ask` gives of the spool and of the store, less the damaged facts.
-  template <class Ask, class Knows>
-  Facts gather(Kinds payloads, const Ask& ask, const Knows& spool_knows) {
+  template <class AskSpool, class AskStore, class Knows>
+  Facts gather(Kinds payloads, const AskSpool& ask_spool, const AskStore& ask_store,
+               const Knows& spool_knows) {
     Facts out;
     in_turn([&] {
-      Store* spool = primary.waiting();
-      if (spool != nullptr) out.facts = ask(*spool);
-      const auto cause = primary.ask([&](Store& store) { append(out.facts, ask(store)); });
+      Queue* spool = primary.waiting();
+      if (spool != nullptr) out.facts = ask_spool(*spool);
+      const auto cause = primary.ask([&](Store& store) { append(out.facts, ask_store(store)); });
       out.partial = cause.has_value();
       if (cause && out.facts.empty() && (spool == nullptr || !spool_knows(*spool))) {
         throw Error(Error::kUnavailable, *cause);
@@ -117,16 +121,22 @@ struct Storage::Parts {
     return out;
   }
 
-  void copy_to_mirrors(std::span<const Fact> facts, std::span<const jobcache_receipt> receipts) {
-    const Time deadline = steady_time() + options.timeout;
-    for (Channel& mirror : mirrors) {
+  // A store merges repeats itself, so it gets each write at once. A sink cannot, and waits until
+  // the store has said what is new. A mirror whose plugin did not load may be either.
+  void copy_to_mirrors(std::span<const Fact> facts, std::span<const jobcache_receipt> receipts,
+                       Stage stage) {
+    const Time deadline = stage == Stage::kShipped ? 0 : steady_time() + options.timeout;
+    for (Destination& mirror : mirrors) {
+      const Stage wrong_stage = mirror.is_sink() ? Stage::kQueued : Stage::kShipped;
+      if (mirror.is_loaded() && stage == wrong_stage) continue;
       std::vector<Fact> copies;
       for (size_t i = 0; i < facts.size(); ++i) {
-        // A store merges repeats itself, and may have missed the first. A sink cannot.
-        const bool wanted = mirror.is_sink() ? is_news(facts[i], receipts[i])
-                                             : receipts[i].verdict != JOBCACHE_DROPPED;
+        const bool wanted = mirror.is_sink()
+                                ? concerns_sinks(facts[i]) && is_news(facts[i], receipts[i])
+                                : receipts[i].verdict != JOBCACHE_DROPPED;
         if (wanted) copies.push_back(facts[i]);
       }
+      if (stage == Stage::kShipped) std::ranges::stable_sort(copies, {}, &Fact::time);
       try {
         if (!copies.empty()) mirror.put(copies, deadline - steady_time());
         mirror.loses_writes = false;
@@ -137,11 +147,26 @@ struct Storage::Parts {
     }
   }
 
+  // Other threads get their turns meanwhile. It ends early if all that waits is held for later.
+  void drain(Destination& destination, Time deadline, bool as_shipper, DrainReport& report) {
+    refuse_if_read_only();
+    for (Shipped state = Shipped::kSome;;) {
+      if (state == Shipped::kBusy) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+      in_turn([&] {
+        state =
+            destination.drain(std::min(deadline, steady_time() + kDrainTurn), as_shipper, report);
+      });
+      if (state == Shipped::kAll) return;
+      if (state == Shipped::kAllButHeld || steady_time() >= deadline) break;
+    }
+    report.finished = false;
+  }
+
   const Options& options;
   std::mutex mutex;
   LogLines log;
-  Channel primary;
-  std::list<Channel> mirrors;
+  Destination primary;
+  std::deque<Destination> mirrors;
   std::optional<ForkGuard> guard;
 };
 
@@ -149,22 +174,32 @@ Storage::Storage(const Options& options) : parts_(std::make_unique<Parts>(option
 Storage::~Storage() = default;
 
 std::vector<jobcache_receipt> Storage::put(std::span<const Fact> facts) {
-  std::vector<jobcache_receipt> receipts;
-  if (facts.empty()) return receipts;
+  if (facts.empty()) return {};
+  parts_->refuse_if_read_only();
+  Written written;
   parts_->in_turn([&] {
-    receipts = parts_->primary.put(facts, parts_->options.timeout);
-    if (!parts_->mirrors.empty()) parts_->copy_to_mirrors(facts, receipts);
+    written = parts_->primary.put(facts, parts_->options.timeout);
+    if (parts_->mirrors.empty()) return;
+    parts_->copy_to_mirrors(facts, written.receipts,
+                            written.queued ? Parts::Stage::kQueued : Parts::Stage::kStored);
   });
-  return receipts;
+  if (written.refusal) std::rethrow_exception(written.refusal);
+  return std::move(written.receipts);
+}
+
+bool Storage::defers_writes() {
+  bool defers = false;
+  parts_->in_turn([&] { defers = parts_->primary.defers_writes(); });
+  return defers;
 }
 
 Facts Storage::read(const ReadQuery& query) {
   if (query.jobs.empty()) return {};
   std::vector<std::string> skipped;
   Facts out = parts_->gather(
-      query.payloads,
+      query.payloads, [&](Queue& spool) { return spool.read(query); },
       [&](Store& store) { return read_noting_damage(store, query, parts_->log, skipped); },
-      [&](Store& spool) {
+      [&](Queue& spool) {
         return !spool.read({query.space, query.jobs}).empty();
       });
   out.damaged.insert(out.damaged.end(), skipped.begin(), skipped.end());
@@ -178,8 +213,9 @@ Facts Storage::read(const ReadQuery& query) {
 
 Facts Storage::history(const HistoryQuery& query) {
   Facts out = parts_->gather(
-      0, [&](Store& store) { return store.history(query); },
-      [&](Store& spool) { return !is_empty(spool, Space::kJobs); });
+      0, [&](Queue& spool) { return spool.history(query); },
+      [&](Store& store) { return store.history(query); },
+      [&](Queue& spool) { return has_jobs(&spool, Space::kJobs); });
   settle(out.facts);
   sort_as_history(out.facts);
   if (query.limit == 0) return out;
@@ -195,15 +231,14 @@ Facts Storage::history(const HistoryQuery& query) {
 Page Storage::scan(const ScanQuery& query) {
   Page page;
   parts_->in_turn([&] {
-    Store* spool = parts_->primary.waiting();
+    Queue* spool = parts_->primary.waiting();
     const auto ask = [&](Store& store) {
       if (spool != nullptr) page.jobs = unlisted(*spool, store, query);
       std::ranges::move(store.scan(query), std::back_inserter(page.jobs));
     };
     const auto cause = parts_->primary.ask(ask);
     if (cause) {
-      if (spool == nullptr || is_empty(*spool, query.space))
-        throw Error(Error::kUnavailable, *cause);
+      if (!has_jobs(spool, query.space)) throw Error(Error::kUnavailable, *cause);
       page = {spool->scan(query), true};
     } else if (spool != nullptr) {
       std::set<std::string> seen;
@@ -219,25 +254,15 @@ Page Storage::scan(const ScanQuery& query) {
 DrainReport Storage::drain(Duration budget) {
   const Time deadline = steady_time() + budget;
   DrainReport report;
-  const auto drain_one = [&](Channel& channel) {
-    const bool others_finished = report.finished;
-    do {
-      if (!report.finished) std::this_thread::sleep_for(std::chrono::milliseconds(1));
-      report.finished = true;
-      parts_->in_turn(
-          [&] { channel.drain(std::min(deadline, steady_time() + kDrainTurn), report); });
-    } while (!report.finished && steady_time() < deadline);
-    report.finished = report.finished && others_finished;
-  };
   std::exception_ptr store_down;
   try {
-    drain_one(parts_->primary);
+    parts_->drain(parts_->primary, deadline, false, report);
   } catch (const Error&) {
     store_down = std::current_exception();
   }
-  for (Channel& mirror : parts_->mirrors) {
+  for (Destination& mirror : parts_->mirrors) {
     try {
-      drain_one(mirror);
+      parts_->drain(mirror, deadline, false, report);
     } catch (const Error&) {
       report.finished = false;  // The log has the cause already.
     }
@@ -246,10 +271,32 @@ DrainReport Storage::drain(Duration budget) {
   return report;
 }
 
+size_t Storage::destinations() const { return 1 + parts_->mirrors.size(); }
+
+DrainReport Storage::ship(size_t destination, Duration budget) {
+  if (destination >= destinations()) {
+    throw Error(Error::kInvalid,
+                concat("there is no destination ", destination, "; 0 is the store, ",
+                       "and there are ", parts_->mirrors.size(), " mirrors"));
+  }
+  DrainReport report;
+  parts_->drain(destination == 0 ? parts_->primary : parts_->mirrors[destination - 1],
+                steady_time() + budget, true, report);
+  return report;
+}
+
+Time Storage::shipped_until(Time now) {
+  Time until = now;
+  parts_->in_turn([&] {
+    if (Queue* spool = parts_->primary.waiting()) until = spool->shipped_until(now);
+  });
+  return until;
+}
+
 std::vector<std::string> Storage::spooled(Space space, std::span<const std::string> jobs) {
   std::set<std::string> found;
   parts_->in_turn([&] {
-    Store* spool = parts_->primary.waiting();
+    Queue* spool = parts_->primary.waiting();
     if (spool == nullptr) return;
     for (const Fact& fact : spool->read({space, jobs})) found.insert(fact.job);
   });
@@ -258,12 +305,12 @@ std::vector<std::string> Storage::spooled(Space space, std::span<const std::stri
 
 std::vector<Backlog> Storage::backlogs() {
   std::vector<Backlog> all;
-  const auto add = [&all](Channel& channel) {
-    if (auto backlog = channel.backlog()) all.push_back(std::move(*backlog));
+  const auto add = [&all](Destination& destination) {
+    if (auto backlog = destination.backlog()) all.push_back(std::move(*backlog));
   };
   parts_->in_turn([&] {
     add(parts_->primary);
-    for (Channel& mirror : parts_->mirrors) add(mirror);
+    for (Destination& mirror : parts_->mirrors) add(mirror);
   });
   return all;
 }

@@ -29,6 +29,7 @@ struct Backlog {
   std::string store;  // Its URL without the password.
   bool mirror = false;
   std::string outage;  // The cause, while the store is held to be down.
+  bool has_shipper = false;
   int64_t facts = 0;
   int64_t bytes = 0;
   std::optional<Time> oldest;
@@ -50,7 +51,12 @@ class Storage {
   Page scan(const ScanQuery& query);
   Facts history(const HistoryQuery& query);  // By key, then newest first, then by job, descending.
 
+  bool defers_writes();  // Whether a return would now go through the spool, the store being up.
+
   DrainReport drain(Duration budget);
+  DrainReport ship(size_t destination, Duration budget);  // As Cache::ship.
+  size_t destinations() const;
+  Time shipped_until(Time now);  // All that this master received before then is in the store.
   // Those of `jobs` that have facts waiting for the store. Never touches the store.
   std::vector<std::string> spooled(Space space, std::span<const std::string> jobs);
   std::vector<Backlog> backlogs();  // The store's first; none without a spool.

@@ -135,6 +135,7 @@ int64_t AgeExpiry::examine(Round& round, const StoredJob& stored) {
     // Its last return may come at any moment, and bring a shorter rule into force.
     again = std::min(again, later(round.now, retention.shortest(stored.record.job)));
   }
+  if (retention.awaits_a_spool(stored)) again = std::min(again, round.now + kGrace);
   remember(again, stored.place.position);
   return stored.facts;
 }

@@ -25,6 +25,8 @@ std::string packed(const SpoolStats& spool) {
   row["bytes"].integer(spool.bytes);
   spool.age ? row["age"].integer(*spool.age / kSecond) : row["age"].nil();
   row["rejected"].integer(spool.rejected);
+  row["shipper"].boolean(spool.has_shipper);
+  spool.outage.empty() ? row["outage"].nil() : row["outage"].text(spool.outage);
   return row.take();
 }
 
@@ -98,13 +100,16 @@ const Registered<Question> kUpkeepQuestion(
      .one_row = true,
      .writes = true});
 
-Exit answer_drain(Cache& cache, const Request& request, const Reply& reply) {
-  const DrainReport report = cache.drain(request.duration("budget").value_or(kMinute));
+std::string row_of(const DrainReport& report) {
   MapPacker row;
   row["drained"].integer(report.drained);
   row["rejected"].integer(report.rejected);
   row["finished"].boolean(report.finished);
-  reply.row(row.take());
+  return row.take();
+}
+
+Exit answer_drain(Cache& cache, const Request& request, const Reply& reply) {
+  reply.row(row_of(cache.drain(request.duration("budget").value_or(kMinute))));
   return Exit::kFine;
 }
 
@@ -116,9 +121,36 @@ const Registered<Question> kDrainQuestion(
      .one_row = true,
      .writes = true});
 
+Exit answer_ship(Cache& cache, const Request& request, const Reply& reply) {
+  reply.row(row_of(cache.ship(request.count("destination").value_or(0),
+                              request.duration("budget").value_or(kSecond))));
+  return Exit::kFine;
+}
+
+const Registered<Question> kShipQuestion(
+    {.name = "ship",
+     .summary = "Take one step as the shipper of the store or of a mirror",
+     .parameters = {{"destination", Parameter::kCount, "NUMBER",
+                     "0 for the store, then the mirrors"},
+                    kBudget},
+     .answer = answer_ship,
+     .one_row = true,
+     .writes = true});
+
+Exit answer_destinations(Cache& cache, const Request& /*request*/, const Reply& reply) {
+  reply.row(Packer().unsigned_integer(cache.destinations()).take());
+  return Exit::kFine;
+}
+
+const Registered<Question> kDestinationsQuestion({.name = "destinations",
+                                                  .summary = "Count the store and the mirrors",
+                                                  .answer = answer_destinations,
+                                                  .one_row = true});
+
 Exit answer_expire(Cache& cache, const Request& request, const Reply& reply) {
   const ExpiryOrder order{request.duration("keep"), request.flag("dry_run"),
-                          [&reply](const ExpiredJob& expired) { reply.row(row_of(expired)); }};
+                          [&reply](const ExpiredJob& expired) { reply.row(row_of(expired)); },
+                          request.text("forget_master").value_or("")};
   reply.row(row_of(expire(cache, order), order.dry_run));
   return Exit::kFine;
 }
@@ -131,7 +163,9 @@ const Registered<Question> kExpireQuestion(
      .parameters = {{"keep", Parameter::kRetention, "DURATION",
                      "Such as 7d or forever, in place of keep_jobs_seconds"},
                     {"dry_run", Parameter::kFlag, "",
-                     "Show what would go and by which rule, and change nothing"}},
+                     "Show what would go and by which rule, and change nothing"},
+                    {"forget_master", Parameter::kText, "ID",
+                     "Stop keeping jobs for the spool of a master that is gone for good"}},
      .answer = answer_expire,
      .command = "expire",
      .writes = true});

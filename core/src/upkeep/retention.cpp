@@ -40,10 +40,35 @@ bool lacks_returns(const JobRecord& record) { return !record.nocache && !record.
 
 Time later(Time time, Duration wait) { return time > kNever - wait ? kNever : time + wait; }
 
-Retention::Retention(const Options& options, std::optional<Duration> keep)
+Retention::Retention(const Options& options, std::optional<Duration> keep, Time unshipped_since)
     : options_(options),
       jobs_(comparable(fallback_of(options, keep))),
-      events_(comparable(options.keep_events.value_or(jobs_))) {}
+      events_(comparable(options.keep_events.value_or(jobs_))),
+      unshipped_since_(unshipped_since) {}
+
+bool Retention::awaits_a_spool(const StoredJob& stored) const {
+  const JobRecord& record = stored.record;
+  if (!stored.is_job) return false;
+  if (lacks_returns(record))
+    return unshipped_since_ < later(record.updated, options_.abandon_after);
+  // A publish comes before its returns, give or take the masters' clocks.
+  return record.job.origin == Origin::kForeign && unshipped_since_ < later(record.updated, kMinute);
+}
+
+// Of the rules that may come to match. For a job without its publish, just the function is known.
+Duration Retention::longest(const JobRecord& record) const {
+  const bool foreign = record.job.origin == Origin::kForeign;
+  Duration most = 0;
+  for (Rule rule : options_.rules) {
+    const bool surely = rule.outcome == Rule::Outcome::kAny &&
+                        (!foreign || (rule.users.empty() && rule.origins.empty()));
+    if (foreign) rule = {.functions = rule.functions, .keep = rule.keep};
+    if (!keeps(rule, record.job)) continue;
+    most = std::max(most, comparable(*rule.keep));
+    if (surely) return most;
+  }
+  return std::max(most, jobs_);
+}
 
 Time Retention::finished(const StoredJob& stored) const {
   const JobRecord& record = stored.record;
@@ -52,7 +77,7 @@ Time Retention::finished(const StoredJob& stored) const {
   Duration patience = options_.abandon_after;
   if (record.job.origin == Origin::kForeign) {
     // Without its publish nobody can tell who else should answer, so only the publish is awaited.
-    patience = lacking ? std::max(patience, kGrace) : kGrace;
+    patience = lacking || awaits_a_spool(stored) ? std::max(patience, kGrace) : kGrace;
   } else if (!lacking && !record.expected.empty()) {
     patience = 0;
   }
@@ -62,7 +87,9 @@ Time Retention::finished(const StoredJob& stored) const {
 Decision Retention::decide(const StoredJob& stored) const {
   if (!stored.understood) return {};
   const JobRecord& record = stored.record;
-  const auto after = [&record](Duration wait, Duration keep, size_t rule) {
+  const Duration least = awaits_a_spool(stored) ? longest(record) : 0;
+  const auto after = [&](Duration wait, Duration keep, size_t rule) {
+    wait = std::max(wait, least);
     return Decision{.due = later(record.updated, wait), .keep = keep, .rule = rule, .wait = wait};
   };
   if (stored.place.space == Space::kEvents) return after(events_, events_, 0);

@@ -28,9 +28,14 @@ struct Decision {
 class Retention {
  public:
   // Throws kInvalid if the options have problems, or if neither they nor `keep` give a fallback.
-  Retention(const Options& options, std::optional<Duration> keep);
+  // Another master's spool may hold facts from `unshipped_since` on.
+  Retention(const Options& options, std::optional<Duration> keep, Time unshipped_since = kNever);
 
   Decision decide(const StoredJob& stored) const;
+
+  // Whether another master's spool may hold its publish or a missing return. Which rule applies is
+  // then not known, so it stays as long as any could keep it.
+  bool awaits_a_spool(const StoredJob& stored) const;
 
   // From when nothing more is awaited for it.
   Time finished(const StoredJob& stored) const;
@@ -40,9 +45,12 @@ class Retention {
   Duration shortest(const Job& job) const;
 
  private:
+  Duration longest(const JobRecord& record) const;
+
   const Options& options_;
   Duration jobs_;  // Here "for ever" is kNever, so that it compares as the longest.
   Duration events_;
+  Time unshipped_since_;
 };
 
 }  // namespace jobcache

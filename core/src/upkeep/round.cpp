@@ -15,9 +15,9 @@ constexpr int64_t kSizeOfBatch = int64_t{1} << 20;
 
 }  // namespace
 
-Round::Round(Core& given, const ExpiryOrder& order)
+Round::Round(Core& given, const ExpiryOrder& order, const std::vector<MasterNote>& notes)
     : core(given),
-      retention(given.options, order.keep),
+      retention(given.options, order.keep, unshipped_since(given, notes)),
       now(given.now()),
       walker(bare_store_walker(given.storage)),
       order_(order) {}

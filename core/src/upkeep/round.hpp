@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core.hpp"
+#include "upkeep/master_notes.hpp"
 #include "upkeep/retention.hpp"
 #include "upkeep/stored_job.hpp"
 
@@ -13,7 +14,7 @@ namespace jobcache {
 class Round {
  public:
   // Both `core` and `order` must outlive it. Throws as Retention does.
-  Round(Core& core, const ExpiryOrder& order);
+  Round(Core& core, const ExpiryOrder& order, const std::vector<MasterNote>& notes);
 
   Core& core;
   const Retention retention;

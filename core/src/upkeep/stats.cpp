@@ -4,7 +4,7 @@
 
 #include "base/log.hpp"
 #include "base/text.hpp"
-#include "upkeep/policy_notes.hpp"
+#include "upkeep/master_notes.hpp"
 #include "upkeep/stored_job.hpp"
 
 namespace jobcache {
@@ -79,6 +79,8 @@ Stats stats(Cache& cache) {
     SpoolStats spool{backlog.store, backlog.mirror, backlog.facts, backlog.bytes};
     if (backlog.oldest) spool.age = std::max<Duration>(now - *backlog.oldest, 0);
     spool.rejected = backlog.rejected;
+    spool.has_shipper = backlog.has_shipper;
+    spool.outage = backlog.outage;
     stats.spools.push_back(std::move(spool));
   }
   return stats;

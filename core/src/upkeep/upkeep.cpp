@@ -1,10 +1,12 @@
+#include <algorithm>
 #include <jobcache/upkeep.hpp>
 #include <map>
 
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "upkeep/age_expiry.hpp"
-#include "upkeep/policy_notes.hpp"
+#include "upkeep/clock_guard.hpp"
+#include "upkeep/policy.hpp"
 #include "upkeep/size_cap.hpp"
 
 namespace jobcache {
@@ -32,6 +34,7 @@ struct ExpiryTasks {
 
 struct ExpiryMemory {
   ExpiryTasks tasks;
+  ClockGuard clock;
   Time last_round = 0;
   std::map<std::string, Time> logged;
 
@@ -60,8 +63,23 @@ bool attempt(Core& core, ExpiryMemory& memory, std::string_view what,
   return false;
 }
 
-void compare_policies(Core& core, ExpiryMemory& memory) {
-  const std::vector<std::string> others = note_policy(core);
+void compare_masters(Core& core, ExpiryMemory& memory, const std::vector<MasterNote>& notes) {
+  const Time now = core.now();
+  const std::string policy = policy_of(core.options);
+  std::vector<std::string> others;
+  for (const MasterNote& note : notes) {
+    if (note.master == core.options.master || note.policy.empty()) continue;
+    if (note.is_current(now)) {
+      if (note.policy != policy) others.push_back(note.master);
+    } else if (!core.options.rules.empty()) {
+      memory.complain(
+          core, LogLevel::kWarning,
+          concat("master ", in_quotes(note.master), " was last heard of at ", iso_time(note.time),
+                 ", so jobs that its spool may hold a part of are ",
+                 "kept longer. If it is gone for good, name it to `jobcache expire ",
+                 "--forget-master`"));
+    }
+  }
   if (others.empty()) return;
   memory.complain(core, LogLevel::kWarning,
                   concat("this master shares its store but not its retention policy with ",
@@ -70,8 +88,21 @@ void compare_policies(Core& core, ExpiryMemory& memory) {
 }
 
 bool expire_some(Core& core, ExpiryMemory& memory, Time end) {
+  memory.clock.note_round(core.now());
+  const std::vector<MasterNote> notes = read_notes(core);
+  const auto reason_to_wait = memory.clock.check(core, notes);
+  // A store that is too full for the note must still be emptied.
+  attempt(core, memory, "noting this master in the store", [&] {
+    write_note(core, notes, memory.clock.hold_until());
+    return true;
+  });
   const ExpiryOrder order;
-  Round round(core, order);
+  Round round(core, order, notes);
+  if (reason_to_wait) {
+    memory.complain(core, LogLevel::kError, *reason_to_wait);
+    return true;
+  }
+  compare_masters(core, memory, notes);
   // Taken out, because after a failure its cursors may be ahead of what was erased.
   ExpiryTasks tasks = std::exchange(memory.tasks, {});
   if (round.now < memory.last_round) tasks = {};
@@ -79,11 +110,7 @@ bool expire_some(Core& core, ExpiryMemory& memory, Time end) {
   const auto left = [end] { return std::max<Duration>(end - steady_time(), 0); };
   const bool done = tasks.advance(round, left());
   memory.tasks = std::move(tasks);
-
-  attempt(core, memory, "noting the retention policy", [&] {
-    compare_policies(core, memory);
-    return true;
-  });
+  erase_old_notes(core, notes, {});
   round.allow(left());
   return round.tidy() && done;
 }
@@ -92,11 +119,23 @@ bool expire_some(Core& core, ExpiryMemory& memory, Time end) {
 
 ExpiryReport expire(Cache& cache, const ExpiryOrder& order) {
   constexpr Duration kStep = 10 * kSecond;
-  Round round(cache.core(), order);
+  Core& core = cache.core();
+  std::vector<MasterNote> notes = read_notes(core);
+  const auto is_forgotten = [&](const MasterNote& note) {
+    return note.master == order.forget_master;
+  };
+  if (!order.forget_master.empty() && std::ranges::none_of(notes, is_forgotten)) {
+    throw Error(Error::kInvalid,
+                concat("the store knows no master ", in_quotes(order.forget_master),
+                       "; give its id as the log of another master names it"));
+  }
+  const std::vector<MasterNote> all_notes = notes;
+  std::erase_if(notes, is_forgotten);
+  Round round(core, order, notes);
   ExpiryTasks tasks;
   for (bool done = false; !done;) {
     done = tasks.advance(round, kStep);
-    if (done && !order.dry_run) clear_old_notes(cache.core());
+    if (done && !order.dry_run) erase_old_notes(core, all_notes, order.forget_master);
     round.allow(done ? kNever : kStep);
     round.tidy();
   }

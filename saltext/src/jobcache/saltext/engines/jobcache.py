@@ -10,6 +10,7 @@ Ship queued writes to the job store, and note the runners that the master starts
 from __future__ import annotations
 
 import contextvars
+import functools
 import logging
 import os
 import sys
@@ -20,7 +21,7 @@ from typing import Any, NoReturn
 
 sys.path.insert(0, _tree := os.path.realpath(__file__).rsplit(os.sep, 4)[0])  # See ../__init__.py.
 try:
-    from jobcache import UnavailableError
+    from jobcache import Error, UnavailableError
     from jobcache.saltext.bus import Listener
     from jobcache.saltext.host import Host
 finally:
@@ -30,7 +31,7 @@ log = logging.getLogger("jobcache")
 
 __opts__: dict[str, Any]
 
-_BUDGET_SECONDS = 5
+_INTERVAL = 0.2
 
 _Step = Callable[[], bool]  # True if there is more to do at once.
 
@@ -56,17 +57,33 @@ def _repeat_in_thread(step: _Step, what: str, pause: float) -> None:
     threading.Thread(target=lambda: in_loader(_repeat, step, what, pause), daemon=True).start()
 
 
-def _ship(host: Host) -> bool:
-    report = host.cache().drain(_BUDGET_SECONDS)
+def _ship(host: Host, destination: int) -> bool:
+    (report,) = host.cache().ask("ship", destination=destination)
     return bool(report["drained"] and not report["finished"])
 
 
-def start(interval: float = 1) -> NoReturn:
+def _count_destinations(host: Host, pause: float) -> int:
+    while True:
+        try:
+            return int(host.cache().ask("destinations")[0])
+        except Error:  # The host has logged why it cannot start.
+            time.sleep(pause)
+
+
+def start(interval: float = _INTERVAL) -> NoReturn:
     """Look for spooled writes every ``interval`` seconds."""
     if not isinstance(interval, (int, float)) or not interval > 0:
-        log.error("jobcache: the engine's interval is %r, not seconds above 0; using 1", interval)
-        interval = 1
+        log.error(
+            "jobcache: the engine's interval is %r, not seconds above 0; using %s",
+            interval,
+            _INTERVAL,
+        )
+        interval = _INTERVAL
     if (listener := Listener(__opts__)).is_needed():
         _repeat_in_thread(listener.listen, "follow the master's events", 0.1)
     host = Host(__opts__)
-    _repeat(lambda: _ship(host), "drain its spool", interval)
+    # Each mirror has a thread and a cache of its own, so that a slow one holds up nothing else.
+    for mirror in range(1, _count_destinations(host, interval)):
+        step = functools.partial(_ship, Host(__opts__, shared=False), mirror)
+        _repeat_in_thread(step, "feed a mirror", interval)
+    _repeat(lambda: _ship(host, 0), "drain its spool", interval)

@@ -1,0 +1,276 @@
+#include "storage/destination.hpp"
+
+#include <algorithm>
+
+#include "base/hash.hpp"
+#include "base/secret_url.hpp"
+#include "base/sorting.hpp"
+#include "base/text.hpp"
+#include "facts/codec.hpp"
+#include "facts/kinds.hpp"
+#include "storage/delivery.hpp"
+
+namespace jobcache {
+namespace {
+
+// Nobody waits for the shipper, so it gets through to a store that is too slow for workers.
+constexpr int kShipperPatience = 4;
+
+// The name leaves out what an operator would correct in an outage: for the store, the whole URL.
+std::string spool_folder(const std::string& url, Destination::Role role, const Options& options) {
+  if (options.spool_dir.empty()) return {};
+  if (role == Destination::Role::kPrimary) return options.spool_dir + "/store";
+  return concat(options.spool_dir, "/mirror-", hex(hash(printable(without_password(url)))));
+}
+
+// While these wait, other masters see a job as incomplete. Without any other they would not know
+// the job, or would judge it wrongly.
+bool may_lag(const Fact& fact) {
+  return fact.kind == Kind::kReturn || fact.kind == Kind::kEndTime || fact.kind == Kind::kEvent ||
+         is_derived_load(fact) || (fact.kind == Kind::kClaim && !is_reservation(fact));
+}
+
+}  // namespace
+
+Destination::Destination(std::string url, Role role, const Options& options, LogLines& log)
+    : url_(std::move(url)),
+      name_(printable(without_password(url_))),
+      spool_(spool_folder(url_, role, options)),
+      role_(role),
+      options_(options),
+      log_(log),
+      health_(spool_, options),
+      queue_(spool_, options, log),
+      shipper_(spool_, queue_, options, log) {
+  try {
+    store();
+  } catch (const Error&) {
+    if (role == Role::kPrimary) throw;
+  }
+}
+
+Store& Destination::store() {
+  if (!store_) store_.emplace(url_, options_, log_);
+  return *store_;
+}
+
+void Destination::close() {
+  if (store_) store_->close();
+  health_.close();
+  queue_.close();
+  shipper_.close();
+}
+
+bool Destination::queues() const {
+  return !spool_.empty() && (options_.spool_on_outage || role_ == Role::kMirror);
+}
+
+Queue* Destination::waiting() { return spool_.empty() || queue_.is_empty() ? nullptr : &queue_; }
+
+void Destination::note_outage(const std::string& cause, bool silent) {
+  if (!health_.note_down(cause, silent) || read_failure_) return;
+  log_.emplace_back(LogLevel::kError,
+                    concat(role_ == Role::kMirror ? "mirror outage: " : "outage: ", cause,
+                           queues() ? concat(". Writes wait in ", spool_) : ""));
+}
+
+void Destination::note_recovery() {
+  const bool shared = health_.state().down != 0 && health_.note_up();
+  if (std::exchange(read_failure_, std::nullopt) || shared) {
+    log_.emplace_back(LogLevel::kWarning, concat("outage over: ", name_, " answers again"));
+  }
+}
+
+bool Destination::must_defer(const StoreHealth::State& state) {
+  const bool wanted = options_.write_behind == WriteBehind::kAlways ||
+                      (options_.write_behind == WriteBehind::kAuto && debt_.is_high());
+  return wanted && health_.has_shipper(state);
+}
+
+bool Destination::defers_writes() { return must_defer(health_.state()); }
+
+Written Destination::put(std::span<const Fact> facts, Duration timeout) {
+  const StoreHealth::State state = health_.state();
+  if (timeout <= 0) {
+    return put_in_queue(facts, {Error::kUnavailable, name_ + ": other mirrors used up the time"});
+  }
+  // A write that cannot wait in the queue is tried whenever that costs no time.
+  if (state.down != 0 && !spool_.empty() && (queues() || state.silent != 0)) {
+    ship_in_passing(timeout);
+    if (const auto now = health_.state(); now.down != 0) {
+      return put_in_queue(facts, {Error::kUnavailable, now.cause});
+    }
+  }
+  if ((role_ == Role::kMirror || std::ranges::all_of(facts, may_lag)) && must_defer(state)) {
+    try {
+      debt_.spared(state.shipper_wait);
+      return {queue_.add(facts), true};
+    } catch (const plugin::Failure&) {
+      // The spool is full, and the store is not.
+    }
+  }
+  const Time start = steady_time();
+  Written written = put_in_store(facts, timeout);
+  const Time end = steady_time();
+  debt_.waited(end - start);
+  if (!written.queued && end >= next_look_at_queue_) {
+    next_look_at_queue_ = end + kSecond;
+    if (!spool_.empty()) ship_in_passing(timeout);
+  }
+  return written;
+}
+
+Written Destination::put_in_store(std::span<const Fact> facts, Duration timeout) {
+  const Time start = steady_time();
+  try {
+    store().set_timeout(timeout);
+    Written written{deliver(store(), facts)};
+    // Nothing can interrupt a plugin that ignores its deadline, but it need not be asked again
+    // soon.
+    const Duration took = steady_time() - start;
+    if (role_ == Role::kMirror && took > options_.timeout) {
+      note_outage(concat(name_, ": a write took ", duration_text(took), ", past the deadline"),
+                  true);
+      health_.end_turn(10 * took);
+    } else if (!queues() || read_failure_) {
+      note_recovery();
+    }
+    return written;
+  } catch (const Rejection& rejection) {
+    if (spool_.empty()) throw;
+    // The shipper finds the fact that is to blame, if any is.
+    Written written{queue_.add(facts), true};
+    DrainReport report;
+    try {
+      ship(start + timeout, timeout, report);
+    } catch (const Error&) {
+      // It has noted the outage.
+    }
+    if (report.rejected > 0) written.refusal = std::current_exception();
+    return written;
+  } catch (const Error& error) {
+    const Duration took = steady_time() - start;
+    if (spool_.empty() && error.code() != Error::kUnavailable && role_ == Role::kPrimary) throw;
+    note_outage(error.what(), took > timeout / 3);
+    health_.end_turn(std::max(5 * took, kSecond));
+    return put_in_queue(facts, error);
+  } catch (const std::bad_alloc&) {
+    if (!queues()) throw;
+    return put_in_queue(facts, {Error::kFailed, name_ + ": there is not enough memory to write"});
+  }
+}
+
+Written Destination::put_in_queue(std::span<const Fact> facts, const Error& cause) {
+  if (!queues()) throw cause;
+  try {
+    return {queue_.add(facts), true};
+  } catch (const plugin::Failure& failure) {
+    throw Error(cause.code(), concat(cause.what(), ". Nor can the write wait: ", failure.what()));
+  }
+}
+
+// With no shipper, the master's processes take turns. A frozen store costs them a sixth of one
+// process's time.
+void Destination::ship_in_passing(Duration timeout) {
+  const StoreHealth::State state = health_.state();
+  const Time start = steady_time();
+  try {
+    if (start < state.next_turn || (state.down == 0 && queue_.is_empty())) return;
+    if (health_.has_shipper(state) || !health_.take_turn()) return;
+    DrainReport report;
+    ship(start + 50 * kMillisecond, timeout, report);
+  } catch (const std::runtime_error&) {
+    // The call that happens to pass by must not fail; the log, or else drain(), tells why.
+  }
+  health_.end_turn(std::max(5 * (steady_time() - start), kSecond));
+}
+
+Shipped Destination::ship(Time deadline, Duration timeout, DrainReport& report) {
+  const bool was_down = health_.state().down != 0;
+  const Time start = steady_time();
+  try {
+    store().set_timeout(timeout);
+    if (was_down && !is_sink()) {
+      // Anew, as a worker must: a store that only the shipper has the patience for stays down.
+      store().close();
+      try_a_write(store());
+      if (steady_time() - start <= 2 * options_.timeout) note_recovery();
+    }
+    const int64_t before = report.drained;
+    const Shipped shipped = shipper_.ship(store(), deadline, report);
+    if (report.drained > before) health_.note_shipper_wait(shipper_.last_wait);
+    if (was_down && is_sink() && shipper_.last_wait <= options_.timeout) note_recovery();
+    return shipped;
+  } catch (const Error& error) {
+    note_outage(error.what(), steady_time() - start > options_.timeout / 3);
+    // Whatever a store says to the smallest write, it is an outage.
+    throw Error(error.code() == Error::kInvalid ? Error::kInvalid : Error::kUnavailable,
+                error.what());
+  }
+}
+
+Shipped Destination::drain(Time deadline, bool as_shipper, DrainReport& report) {
+  if (spool_.empty()) return Shipped::kAll;
+  if (as_shipper) health_.note_shipper();
+  const StoreHealth::State state = health_.state();
+  if (state.down == 0 && queue_.is_empty()) return Shipped::kAll;
+  if (!as_shipper) return ship(deadline, options_.timeout, report);
+  if (state.down != 0 && steady_time() < state.next_turn - kSecond) health_.end_turn(kSecond);
+  if (state.down != 0 && steady_time() < state.next_turn)
+    throw Error(Error::kUnavailable, state.cause);
+  try {
+    return ship(deadline, kShipperPatience * options_.timeout, report);
+  } catch (const Error&) {
+    health_.end_turn(kSecond);
+    throw;
+  }
+}
+
+std::optional<std::string> Destination::ask(const std::function<void(Store&)>& use) {
+  const StoreHealth::State state = health_.state();
+  const Time start = steady_time();
+  if (read_failure_ && start < next_read_) return read_failure_;
+  // While writers keep finding it silent, it gets a short try: it may only be writes that hang.
+  const Duration fresh = 2 * kShipperPatience * options_.timeout;
+  const bool silent = state.silent != 0 && !spool_.empty() && start < state.next_turn + fresh;
+  const Duration brief = std::clamp(100 * kMillisecond, options_.timeout / 8, options_.timeout);
+  const Duration timeout = silent ? brief : options_.timeout;
+  try {
+    store().set_timeout(timeout);
+    use(store());
+  } catch (const Error& error) {
+    if (error.code() != Error::kUnavailable) throw;
+    if (!read_failure_ && state.down == 0) {
+      log_.emplace_back(LogLevel::kError, concat("outage: ", error.what()));
+    }
+    const Time end = steady_time();
+    next_read_ = !spool_.empty() && end - start > timeout / 3 ? end + kSecond : 0;
+    return read_failure_ = error.what();
+  }
+  if (read_failure_ && state.down == 0) {
+    log_.emplace_back(LogLevel::kWarning, concat("outage over: ", name_, " answers again"));
+  }
+  return read_failure_ = std::nullopt;
+}
+
+std::optional<Backlog> Destination::backlog() {
+  if (spool_.empty()) return std::nullopt;
+  const StoreHealth::State state = health_.state();
+  Backlog backlog{.store = name_,
+                  .mirror = role_ == Role::kMirror,
+                  .outage = state.down != 0 ? state.cause : "",
+                  .has_shipper = health_.has_shipper(state),
+                  .rejected_url = shipper_.rejected().name()};
+  for_each_fact_in(shipper_.rejected(), [&](const Fact&) { ++backlog.rejected; });
+  std::vector<uint64_t> identities;
+  queue_.for_each_fact([&](const Fact& fact) {
+    identities.push_back(hash(fact.job, hash(fact.key, static_cast<uint64_t>(fact.kind))));
+    backlog.bytes += Generation::bytes_of(fact) + Summary(fact).integer(kStoredSizeField);
+    backlog.oldest = std::min(backlog.oldest.value_or(fact.time), fact.time);
+  });
+  sort_distinct(identities);
+  backlog.facts = std::ssize(identities);
+  return backlog;
+}
+
+}  // namespace jobcache
