@@ -120,6 +120,13 @@ Ledger::Halt Ledger::fold(Call& call, const Segment& segment, Position until, bo
       index_.tail().add(piece.record, piece.size, segment.name.base);
     } else if (piece.kind == Piece::kDamage && past_damage) {
       report_once(call, piece.at, segment.damage_report(piece.at, piece.size));
+      Window window(segment);
+      const std::string name(job_of_damaged(window.bytes(piece.at, std::min(piece.size, kLongRead)),
+                                            index_.tail().last_job())
+                                 .substr(0, JOBCACHE_MAX_NAME));
+      if (const auto job = index_.job(JOBCACHE_SPACE_JOBS, name)) {
+        index_.tail().blame(name, job->born, job->started, piece.size);
+      }
       index_.tail().skip(piece.size, segment.name.base);
     }
   };

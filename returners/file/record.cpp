@@ -120,4 +120,16 @@ Frame parse_whole_frame(std::string_view bytes, Place place) {
   return frame;
 }
 
+std::string_view job_of_damaged(std::string_view bytes, std::string_view neighbour) {
+  if (bytes.size() <= kFrameHeaderSize) return {};
+  std::string fields(bytes.substr(kFrameHeaderSize, load_fixed<uint32_t>(&bytes[kFieldsSize])));
+  std::string name;
+  put_text(name, neighbour);
+  if (fields.size() > name.size()) {
+    fields.replace(1, name.size(), name);
+    if (sum(fields) == load_fixed<uint32_t>(&bytes[kFieldsSum])) return neighbour;
+  }
+  return Decoder(bytes.substr(kFrameHeaderSize + 1)).text();
+}
+
 }  // namespace jobcache::file

@@ -74,4 +74,8 @@ Frame parse_frame(std::string_view bytes, Place place);
 // The same for exactly one whole frame, payload included. Never kShort.
 Frame parse_whole_frame(std::string_view bytes, Place place);
 
+// The job of a damaged frame, of which `bytes` are the start: `neighbour` if that name mends the
+// fields' checksum, else whatever name the frame holds.
+std::string_view job_of_damaged(std::string_view bytes, std::string_view neighbour);
+
 }  // namespace jobcache::file

@@ -62,6 +62,16 @@ void Tail::skip(uint64_t size, Position segment) {
   to_ += size;
 }
 
+void Tail::blame(std::string_view job, Position born, int64_t started, uint64_t size) {
+  item(keys_.job(JOBCACHE_SPACE_JOBS, job)).entry = {to_, born, started};
+  item(keys_.fact(JOBCACHE_SPACE_JOBS, job, JOBCACHE_KIND_ROSTER, "damaged")).entry = {to_, size,
+                                                                                       started};
+}
+
+std::string_view Tail::last_job() const {
+  return start_ != nullptr ? Keys::job_in_start(start_->key) : std::string_view();
+}
+
 const Entry* Tail::find(std::string_view key, uint64_t hash) const {
   const Item* item = slots_[slot_of(key, hash)];
   return item != nullptr ? &item->entry : nullptr;

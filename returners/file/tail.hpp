@@ -19,6 +19,9 @@ class Tail {
   // Takes in the next `size` bytes of the log, which lie in the segment that begins at `segment`.
   void add(const Record& record, uint64_t size, Position segment);
   void skip(uint64_t size, Position segment);
+  // Lists the next `size` bytes, which are damaged, among a job's facts: each read then meets them.
+  void blame(std::string_view job, Position born, int64_t started, uint64_t size);
+  std::string_view last_job() const;  // Of the last record, if there is one.
 
   // `hash` is the key's checksum.
   const Entry* find(std::string_view key, uint64_t hash) const;
