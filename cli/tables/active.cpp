@@ -25,6 +25,8 @@ void print_active_job(Output& output, Value job) {
            {text_of(minion["minion"])},
            {concat("pid ", minion["pid"].integer_or(0))},
            {concat("last seen ", age_text(last_seen), " ago"), Colour::kDim}});
+    } else if (running) {
+      seen.push_back({{"  running    ", Colour::kGreen}, {text_of(minion["minion"])}});
     } else {
       (minion["state"].text() == "silent" ? silent : not_running)
           .push_back(text_of(minion["minion"]));

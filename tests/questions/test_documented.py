@@ -98,6 +98,8 @@ def test_the_batch_recipe_judges_the_slices_against_the_inventory(master, tmp_pa
 def test_the_nightly_report_names_failing_and_stale_minions_and_is_otherwise_silent(
     master, tmp_path
 ):
+    master.run("top", {"web01": {"base": ["web"]}}, "state.show_top")
+    master.run("single", {"web01": state("x")}, "state.apply", arg=["motd"])
     report = recipe(master, 2, tmp_path).stdout
     assert "web01  failed" in report and "no unit" in report and "/etc/fine" not in report
     assert "stale: no highstate since 20" in report and "web02" not in report

@@ -157,7 +157,9 @@ def test_a_nested_orchestration_is_one_tree_from_any_of_its_jobs(master):
     master.run("unrelated", {"a": True}, "cmd.run")
     end(master, "inner", step("cmd.run", "second", "function"))
 
-    assert "outer" in [job["jid"] for job in master.cache.active()]
+    (job,) = master.cache.active(origin="runner")
+    assert (job["jid"], job["outstanding"][0]["state"]) == ("outer", "running")
+    assert "not running" not in master.command("active").stdout
     assert master.cache.wait("outer", timeout=0.05, grace=0)[0]["state"] == "incomplete"
     for jid in ("first", "inner"):
         assert "has not ended" in run_of(master, jid)["notes"][0]

@@ -1,6 +1,5 @@
 """What counts as failed, missing, pending or killed, and which run is a minion's latest."""
 
-import os
 import shlex
 import sqlite3
 import subprocess
@@ -176,15 +175,22 @@ def test_a_job_with_a_damaged_record_never_succeeds(tmp_path, column, kind):
         assert not status(master, "job")["damaged"]
 
 
-def test_a_record_that_the_plugin_skips_counts_as_damage(tmp_path):
+def test_no_damage_to_a_conflict_in_a_log_turns_its_job_green_or_harms_another(tmp_path):
     master = Master(f"file://{tmp_path}/jobs")
-    master.run("job", {"a": "a needle"})
-    master.run("sound", {"a": True})
-    for path in (tmp_path / "jobs").rglob("*"):
-        if path.is_file() and (at := path.read_bytes().find(b"a needle")) >= 0:
-            with path.open("r+b") as file:
-                os.pwrite(file.fileno(), b"A", at)
-    assert [row["damaged"] for row in master.cache.status("job", "sound")] == [True, False]
+    master.run("job1", {"a": "first"})
+    (log,) = (tmp_path / "jobs").glob("*.log")
+    begin = log.stat().st_size
+    master.answer("job1", "a", "second")
+    end = log.stat().st_size
+    master.run("job2", {"a": True})
+    master.cache.close()
+    sound = log.read_bytes()
+    assert end > begin
+    for at in range(begin, end):
+        log.write_bytes(sound[:at] + bytes([sound[at] ^ 3]) + sound[at + 1:])
+        with Master(master.url).cache as cache:
+            one, other = cache.status("job1", "job2")
+        assert (one["state"], one["damaged"], other["state"]) == ("incomplete", True, "succeeded")
 
 
 def test_a_run_dated_in_the_future_hides_no_later_one(master):
@@ -206,7 +212,7 @@ def test_jobs_are_listed_by_origin_with_their_schedule(master):
 
 
 def test_retry_quotes_for_the_shell_and_for_salt(master):
-    named = {"__kwarg__": True, "pillar": {"v": "1"}, "stdin": "a\nb", "timeout": 5}
+    named = {"__kwarg__": True, "pillar": {"v": "1"}, "stdin": "a\nb", "timeout": 1e20}
     arguments = ["echo 'it' $(id); ls *", "007", "true", "-n", "#1", named]
     master.publish("job", ["a", "b", "c"], "cmd.run", arg=arguments)
     master.answer("job", "a")
@@ -215,7 +221,7 @@ def test_retry_quotes_for_the_shell_and_for_salt(master):
     assert done.returncode == 0
     assert shlex.split(done.stdout) == [
         *["salt", "-L", "b,c", "cmd.run", arguments[0], '"007"', '"true"', '"-n"', '"\\u00231"'],
-        *['pillar={"v":"1"}', 'stdin="a\\nb"', "timeout=5"],
+        *['pillar={"v":"1"}', 'stdin="a\\nb"', "timeout=1.0e+20"],
     ]
 
 

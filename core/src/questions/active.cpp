@@ -34,6 +34,10 @@ class ProbeAnswers {
   // A minion that answered a probe without naming the job, and has not named it since, is not
   // running it.
   void set_state(const Job& job, Outstanding& minion) const {
+    if (job.origin == Origin::kRunner) {  // Its master has said so, and no probe asks about it.
+      minion.state = Outstanding::State::kRunning;
+      return;
+    }
     Time asked = -1;
     if (const auto at = listed_all_.find(minion.minion); at != listed_all_.end()) {
       asked = at->second;

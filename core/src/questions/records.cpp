@@ -18,7 +18,7 @@ namespace {
 constexpr size_t kMostPayloadsChecked = 500;
 constexpr int64_t kMostBytesChecked = 8 << 20;
 
-constexpr size_t kMostReturnsSearchedForKills = 100'000;
+constexpr size_t kMostReturnsSearchedForKills = 20'000;
 constexpr size_t kMostSearchedOfMinion = 1000;
 
 Facts read_payloads(Storage& storage, const std::string& jid, Kind kind,

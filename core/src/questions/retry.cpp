@@ -46,8 +46,10 @@ bool stays_text(std::string_view text, bool named) {
   if (printable(seen) != seen || text.starts_with('-')) return false;
   if (text.empty()) return true;
   if (seen.size() < text.size()) return !named && text.find('=') == std::string_view::npos;
-  if (text.find('#') != std::string_view::npos && text.find(':') != std::string_view::npos)
-    return false;
+  const auto holds = [text](std::string_view part) {
+    return text.find(part) != std::string_view::npos;
+  };
+  if (holds(" #") || (holds("#") && holds(":"))) return false;
   for (const std::string_view word : {"yes", "no", "on", "off", "true", "false", "null", "none"}) {
     if (strcasecmp(seen.c_str(), word.data()) == 0) return false;
   }
@@ -55,17 +57,31 @@ bool stays_text(std::string_view text, bool named) {
   return (std::isalpha(first) != 0 || first == '/' || text.starts_with("./")) && text.back() != ' ';
 }
 
+// `salt` takes quoted text with a # as it stands, quotes and all, and 1e+20 for text.
+std::string as_yaml(std::string_view json) {
+  std::string yaml;
+  bool in_text = false;
+  for (size_t at = 0; at < json.size(); ++at) {
+    const char letter = json[at];
+    if (letter == '"') in_text = !in_text;
+    if (!in_text && letter == 'e' && std::isdigit(json[at - 1]) != 0) {
+      const size_t before = yaml.find_last_not_of("0123456789");
+      if (before == std::string::npos || yaml[before] != '.') yaml += ".0";
+    }
+    yaml += letter == '#' ? std::string("\\u0023") : std::string{letter};
+    if (letter == '\\') yaml += json[++at];
+  }
+  return yaml;
+}
+
 std::string for_salt(const Job& job, Value value, bool named) {
   if (value.is(Value::Type::kString) && stays_text(value.text(), named))
     return std::string(value.text());
-  std::string json = to_json(value);
+  const std::string json = to_json(value);
   if (json != to_json(value, JsonStyle::kLossless)) {
     throw cannot_retry(job, "one of its arguments cannot be written as text");
   }
-  // `salt` takes quoted text with a # as it stands, quotes and all.
-  for (size_t at = 0; (at = json.find('#', at)) != std::string::npos;)
-    json.replace(at, 1, "\\u0023");
-  return json;
+  return as_yaml(json);
 }
 
 // A schedule passes its named arguments as a plain map, after the others.
@@ -114,9 +130,11 @@ Words command_of(const Job& job, const Load& load, const Words& minions) {
   const Value fields = Value::trusted(load.payload);
   const bool by_ssh = job.origin == Origin::kPublished && load.minions.empty() && !fields["cmd"];
   Words words = {by_ssh ? "salt-ssh" : "salt", "-L"};
-  if (minions.front().starts_with('-')) words.emplace_back("--");
   words.push_back(join(minions, ","));
   std::ranges::move(call_of(job, fields), std::back_inserter(words));
+  const auto looks_like_option = [](const std::string& word) { return word.starts_with('-'); };
+  if (std::any_of(words.begin() + 2, words.end(), looks_like_option))
+    words.insert(words.begin() + 2, "--");
   return words;
 }
 
