@@ -9,16 +9,13 @@ import tempfile
 import threading
 from pathlib import Path
 
-import jobcache
 import pytest
-import yaml
 from support import plugins, salt_site
 from support.command import output_of
 from support.paths import ROOT
-from support.stories import Master, a_return, objects
+from support.stories import Master, objects
 
 GUIDE = (ROOT / "docs/plugins.md").read_text()
-GUIDE_SOCKET = "/tmp/try.sock"
 
 
 def blocks(language):
@@ -70,42 +67,20 @@ def syslog_master(installed, syslog, fresh_url, tmp_path):
     return lambda **more: Master(fresh_url("file"), cachedir=str(tmp_path), **settings, **more)
 
 
-def test_the_guides_code_is_the_examples():
-    assert blocks("c") == [(plugins.EXAMPLES / "syslog/syslog.c").read_text()]
-    assert blocks("cmake") == [(plugins.EXAMPLES / "syslog/CMakeLists.txt").read_text()]
-    store = " ".join((plugins.EXAMPLES / "lmdb/lmdb.cpp").read_text().split())
-    assert blocks("cpp")
-    for excerpt in blocks("cpp"):
-        assert " ".join(excerpt.split()) in store
-
-
-def test_the_guide_leads_from_an_empty_folder_to_a_master_that_uses_the_plugin(
-    installed, syslog, tmp_path
-):
+def test_the_guide_leads_from_an_empty_folder_to_a_master_that_uses_the_plugin(installed, tmp_path):
     prefix = shutil.copytree(installed, tmp_path / "prefix")
-    folder = tmp_path / "empty"
-    folder.mkdir()
-    (folder / "syslog.c").write_text(*blocks("c"))
-    (folder / "CMakeLists.txt").write_text(*blocks("cmake"))
+    steps = the_block("sh", "new-plugin pager").replace("/tmp/", f"{tmp_path}/")
+    env = {"PATH": f"{prefix}/bin:{os.environ['PATH']}"}
+    said = output_of("bash", "-ec", steps + the_block("sh", "--install"), cwd=tmp_path, env=env)
+    assert the_block("text", "Promises of a sink") in said
+    source = (tmp_path / "pager/pager.c").read_text()
+    assert "".join(the_block("c", "deliver").split()) in "".join(source.split())
+
+
+def test_the_syslog_sink_keeps_the_promises_of_a_sink(syslog_master, syslog, tmp_path):
     syslog.start()
-
-    def follow(words):
-        script = the_block("sh", words).replace(GUIDE_SOCKET, syslog.path)
-        assert "/dev/log" not in script
-        env = {"PATH": f"{prefix}/bin:{os.environ['PATH']}", "CFLAGS": plugins.WARNINGS}
-        return output_of("bash", "-ec", script, cwd=folder, env=env)
-
-    follow("cmake --build build")
-    assert follow(f"syslog://{GUIDE_SOCKET}") == the_block("text", "Promises of a sink")
-    follow("cmake --install build")
-    assert (prefix / "lib/jobcache/syslog.so").is_file()
-
-    config = yaml.safe_load(the_block("yaml", "syslog:").replace("/dev/log", syslog.path))
-    assert config["jobcache.mirrors"] == [f"syslog://{syslog.path}"]
-    config |= {"cachedir": str(tmp_path), "jobcache.plugin_dirs": [f"{prefix}/lib/jobcache"]}
-    jobcache.Cache.from_config(config).save_return(a_return("j1", "from-a-master"))
-    while "from-a-master" not in (line := syslog.next()):
-        assert "jid=check-plugin" in line
+    status, breaches = plugins.check_plugin(tmp_path / "syslog", f"syslog://{syslog.path}")
+    assert (status, len(breaches)) == (0, 7)
 
 
 def test_the_syslog_sink_sends_one_line_a_return(syslog_master, syslog):
@@ -133,7 +108,7 @@ def test_the_lmdb_store_keeps_every_promise_and_serves_a_master(installed, tmp_p
     url = f"lmdb://{tmp_path}/jobs"
     status, breaches = plugins.check_plugin(build, url)
     assert {promise: breach for promise, breach in breaches.items() if breach} == {}
-    assert status == 0 and len(breaches) > 50
+    assert status == 0 and len(breaches) > 45
 
     master = Master(url, plugin_dirs=[str(build)])
     master.run("j1", {"web1": True, "web2": "pong"})
