@@ -8,7 +8,7 @@ import sys
 import time
 from collections.abc import Callable
 
-from suite import history, housekeeping, machine, native, shapes, soak, through_salt
+from suite import distant, history, housekeeping, machine, native, shapes, soak, through_salt
 from suite.session import Session, say
 from suite.stores import BACKENDS
 
@@ -18,6 +18,7 @@ SECTIONS: dict[str, Callable[[Session], None]] = {
     "writers": native.many_writers,
     "salt": through_salt.beside_stock_caches,
     "searches": through_salt.searches,
+    "distant": distant.distant_stores,
     "payloads": history.streaming_payloads,
     "shapes": shapes.awkward_jobs,
     "expiry": housekeeping.expiry,

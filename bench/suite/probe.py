@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import statistics
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 from jobcache import Cache
 
@@ -47,6 +49,26 @@ def upkeep_until_done(url: str, keep: str) -> float:
     if cache.jobs(until=f"{keep}s", limit=1):
         raise RuntimeError("upkeep left jobs that were due")
     return elapsed
+
+
+def _ping(job: str, number: int) -> dict[str, object]:
+    return {"jid": job, "id": f"web{number:04}", "fun": "test.ping", "return": True, "retcode": 0}
+
+
+def fill_spool(url: str, cachedir: str, count: str) -> None:
+    cache = Cache(url, cachedir=cachedir)
+    for job in range(int(count) // 1000):
+        cache.save_returns(_ping(f"filler-{job}", number) for number in range(1000))
+
+
+def write_in_outage(url: str, cachedir: str) -> list[float]:
+    """A write's mean and longest time, over several tries of the store, and the peak memory."""
+    cache, spent = Cache(url, cachedir=cachedir), []
+    for number in range(3000):
+        spent.append(milliseconds_of(functools.partial(cache.save_return, _ping("job", number))))
+        time.sleep(0.001)
+    peak = Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]
+    return [statistics.mean(spent), max(spent), 1024 * int(peak)]
 
 
 if __name__ == "__main__":

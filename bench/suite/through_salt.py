@@ -88,7 +88,7 @@ def settings_of(cache: str, store: Store) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def _master(cache: str, store: Store) -> Iterator[Callable[..., Any]]:
+def salt_workers(cache: str, store: Store, **more: object) -> Iterator[Callable[..., Any]]:
     """Yields a function that calls a method of in_salt.Master."""
     with tempfile.TemporaryDirectory(prefix="jobcache-bench-") as root:
         config = {
@@ -100,6 +100,7 @@ def _master(cache: str, store: Store) -> Iterator[Callable[..., Any]]:
             "cachedir": str(store.folder),
             **{name: f"{root}/{name}" for name in ("pki_dir", "sock_dir", "extension_modules")},
             **settings_of(cache, store),
+            **more,
         }
         Path(root, "master").write_text(json.dumps(config))
         words = (os.environ["SALT_PYTHON"], "-I", Path(__file__).with_name("in_salt.py"))
@@ -116,7 +117,7 @@ def _master(cache: str, store: Store) -> Iterator[Callable[..., Any]]:
 
 def _measure(session: Session, cache: str, samples: Path) -> list[Figure]:
     figures = []
-    with store_for(session, cache) as store, _master(cache, store) as call:
+    with store_for(session, cache) as store, salt_workers(cache, store) as call:
         for workload, jobs in JOBS.items():
             fraction = PGJSONB_FRACTION if cache == PGJSONB else 1
             count = session.scaled(RETURNS[workload] // fraction)
@@ -161,7 +162,15 @@ def ratios(backend: str, found: dict[str, list[Figure]]) -> list[Figure]:
     return figures
 
 
-def _has_salt() -> bool:
+def write_samples(folder: Path, workload: str, count: int) -> Path:
+    """Gives a file of the fleet's returns, one after another, as the file floor leaves them."""
+    minions = min(count, 1000) if workload == "scheduled" else count
+    size = {"minions": minions, "returns": count, "writers": 1, "ms": FOR_EVER_MS}
+    measure("floor", f"file://{folder}/{workload}", workload, **size)
+    return folder / workload / "floor"
+
+
+def has_salt() -> bool:
     if not (found := bool(os.environ.get("SALT_PYTHON"))):
         say("skipped: SALT_PYTHON does not name a Python that has Salt")
     return found
@@ -169,12 +178,12 @@ def _has_salt() -> bool:
 
 def searches(session: Session) -> None:
     """With SALT_PYTHON: a filtered jobs.list_jobs, by our runner and by Salt's on local_cache."""
-    if not _has_salt():
+    if not has_salt():
         return
     count = session.scaled(RETURNS["scheduled"], 1000)
 
     def search(cache: str) -> dict[str, float]:
-        with store_for(session, cache) as store, _master(cache, store) as call:
+        with store_for(session, cache) as store, salt_workers(cache, store) as call:
             return dict(call("search", count))
 
     found = session.each(search, [*session.backends, LOCAL_CACHE])
@@ -190,17 +199,13 @@ def searches(session: Session) -> None:
 
 def beside_stock_caches(session: Session) -> None:
     """With SALT_PYTHON: jobcache and Salt's stock caches, through Salt's store_job."""
-    if not _has_salt():
+    if not has_salt():
         return
     rivals = [RIVALS[backend][0] for backend in session.backends]
     caches = dict.fromkeys([*session.backends, NULL, LOCAL_CACHE, *rivals])
     with tempfile.TemporaryDirectory(prefix="jobcache-bench-") as samples:
-        # The file floor leaves just the fleet's returns, one after another.
         for workload, count in RETURNS.items():
-            returns = session.scaled(count, 100)
-            minions = min(returns, 1000) if workload == "scheduled" else returns
-            size = {"minions": minions, "returns": returns, "writers": 1, "ms": FOR_EVER_MS}
-            measure("floor", f"file://{samples}/{workload}", workload, **size)
+            write_samples(Path(samples), workload, session.scaled(count, 100))
         found = session.each(lambda cache: _measure(session, cache, Path(samples)), caches)
     ours = [backend for backend in session.backends if backend in found]
     print_table("Through Salt", {backend: found[backend] for backend in ours})

@@ -59,7 +59,7 @@ def test_a_peers_trimmed_copy_of_a_large_return_neither_replaces_it_nor_conflict
     shutil.copy(Path(__file__).with_name("peer_returns.py"), site.folder / "engines")
     drop_in = salt_config(fresh_url("file")).replace("- jobcache: {}", "- peer_returns: {}")
     own, peer = start_cluster(site, drop_in, ADDRESSES[:2], module_dirs=[str(site.folder)])
-    site.minions({"web01": own})
+    site.minions({"web01": own}, max_event_size=10_000_000)  # Or the minion itself trims it.
     peer.wait_until(lambda: "listens for peers" in peer.log(), "the engine")
 
     jid = own.finish("web01", "cmd.run", "printf %02000000d 0")["jid"]

@@ -165,6 +165,12 @@ class Master(Node):
         assert done.returncode == 0 and "job ID" in done.stdout, done.stdout + done.stderr
         return done.stdout.split()[-1]
 
+    def senders(self, returns_file, prefix, minions, connections, count):
+        """The command that sends this master a burst of returns: see senders.py."""
+        script = Path(__file__).with_name("senders.py")
+        words = (self.settings["ret_port"], self.root, returns_file, prefix)
+        return [SALT_PYTHON, "-I", *map(str, (script, *words, minions, connections, count))]
+
     def ask(self, *words):
         """The rows that the jobcache command gives for this master's configuration."""
         done = run(COMMAND, "-c", self.etc, "--out", "json", *words, timeout=2 * PATIENCE)
