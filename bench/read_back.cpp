@@ -1,9 +1,8 @@
 #include "bench/read_back.hpp"
 
 #include <algorithm>
-
-#include "core.hpp"
-#include "facts/codec.hpp"
+#include <jobcache/cache.hpp>
+#include <map>
 
 namespace jobcache::bench {
 namespace {
@@ -11,7 +10,7 @@ namespace {
 constexpr size_t kReturnsInRead = 250;
 constexpr int64_t kMostCheckers = 4;
 
-// Steps that one read covers: of one job, or of jobs with one return each.
+// Steps that are checked together: of one job, or of jobs with one return each.
 std::vector<Step> steps_of_one_read(const Plan& plan, int64_t writer, int64_t first, int64_t end) {
   std::vector<Step> steps;
   for (int64_t number = first; number < end && steps.size() < kReturnsInRead; ++number) {
@@ -26,28 +25,24 @@ std::vector<Step> steps_of_one_read(const Plan& plan, int64_t writer, int64_t fi
 
 int64_t count_lost(Cache& cache, const Plan& plan, std::span<const Step> steps) {
   const Fleet& fleet = plan.fleet();
-  const bool one_job = steps[0].kind != JobKind::kScheduled;
-  std::vector<std::string> jids;
-  std::vector<std::string> keys;
-  for (const Step& step : steps) {
-    if (jids.empty() || !one_job) jids.push_back(plan.jid(step.job));
-    if (one_job) keys.push_back(fleet.minions()[step.minion]);
-  }
-  const Facts read = cache.core().storage.read({.jobs = jids,
-                                                .kinds = kinds(Kind::kReturn),
-                                                .payloads = kinds(Kind::kReturn),
-                                                .keys = keys});
+  std::map<std::string, std::map<std::string, Step>> jobs;  // By jid, then by minion.
+  for (const Step& step : steps) jobs[plan.jid(step.job)][fleet.minions()[step.minion]] = step;
 
   int64_t lost = 0;
   std::string written;
-  const auto name_of_fact = [](const Fact& fact) { return std::tie(fact.job, fact.key); };
-  for (size_t i = 0; i < steps.size(); ++i) {
-    const std::string& jid = jids[one_job ? 0 : i];
-    const auto name = std::tie(jid, fleet.minions()[steps[i].minion]);
-    const auto found = std::ranges::lower_bound(read.facts, name, {}, name_of_fact);
-    fleet.make_return(steps[i].kind, jid, steps[i].minion, written);
-    lost +=
-        found == read.facts.end() || name_of_fact(*found) != name || payload_of(*found) != written;
+  for (const auto& job : jobs) {
+    std::vector<std::string> minions;
+    for (const auto& [minion, step] : job.second) minions.push_back(minion);
+    lost += std::ssize(minions);
+    try {
+      cache.returns(job.first, minions, [&](const Return& answer) {
+        const Step& step = job.second.at(answer.minion);
+        fleet.make_return(step.kind, job.first, step.minion, written);
+        lost -= answer.payload == written ? 1 : 0;
+      });
+    } catch (const Error& error) {
+      if (error.code() != Error::kUnknownJob) throw;
+    }
   }
   return lost;
 }

@@ -4,7 +4,6 @@
 
 #include "base/text.hpp"
 #include "base/units.hpp"
-#include "core.hpp"
 
 namespace jobcache::bench {
 namespace {
@@ -12,7 +11,9 @@ namespace {
 class CacheTarget final : public Target {
  public:
   // Only a write opens a store for writing.
-  explicit CacheTarget(const Options& options) : cache_(options) { cache_.new_jid(); }
+  explicit CacheTarget(const Options& options) : cache_(options), clock_(options.clock) {
+    cache_.new_jid();
+  }
 
   void save(std::span<const Delivery> returns) override {
     payloads_.clear();
@@ -27,11 +28,11 @@ class CacheTarget final : public Target {
     cache_.save_load(jid, load, minions);
   }
 
-  Time now() const override { return core_.now(); }
+  Time now() const override { return clock_ ? clock_() : system_time(); }
 
  private:
   Cache cache_;
-  const Core& core_ = cache_.core();
+  std::function<Time()> clock_;
   std::vector<std::string_view> payloads_;
 };
 

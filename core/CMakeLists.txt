@@ -5,17 +5,23 @@ find_path(RAPIDJSON_INCLUDE rapidjson/reader.h REQUIRED)
 find_path(XXHASH_INCLUDE xxhash.h REQUIRED)
 find_library(ZSTD_LIBRARY NAMES libzstd.a zstd REQUIRED)
 
-# Compiled once, and linked three ways below.
+# Compiled once, and linked three ways below. jobcache_base, the support library, is all of the core
+# that the command and the benchmark may use besides the public headers.
+file(GLOB base_sources CONFIGURE_DEPENDS src/base/*.cpp)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
+list(REMOVE_ITEM sources ${base_sources})
+add_library(jobcache_base OBJECT ${base_sources})
 add_library(jobcache_objects OBJECT ${sources})
-target_include_directories(jobcache_objects PRIVATE include src)
-target_include_directories(jobcache_objects SYSTEM PRIVATE
-  ${MSGPACK_INCLUDE} ${RAPIDJSON_INCLUDE} ${XXHASH_INCLUDE})
-target_link_libraries(jobcache_objects PRIVATE jobcache::sdk Boost::headers)
+foreach(target jobcache_base jobcache_objects)
+  target_include_directories(${target} PRIVATE include src)
+  target_include_directories(${target} SYSTEM PRIVATE
+    ${MSGPACK_INCLUDE} ${RAPIDJSON_INCLUDE} ${XXHASH_INCLUDE})
+  target_link_libraries(${target} PRIVATE jobcache::sdk Boost::headers)
+endforeach()
 target_compile_definitions(jobcache_objects PRIVATE JOBCACHE_VERSION="${PROJECT_VERSION}")
 
 function(jobcache_add_core target type)
-  add_library(${target} ${type} $<TARGET_OBJECTS:jobcache_objects>)
+  add_library(${target} ${type} $<TARGET_OBJECTS:jobcache_objects> $<TARGET_OBJECTS:jobcache_base>)
   target_include_directories(${target} PUBLIC
     $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
   target_link_libraries(${target} PRIVATE ${ZSTD_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS})

@@ -1,4 +1,8 @@
-"""Checks that the core's includes run one way: a layer includes only itself and those before it."""
+"""Checks that includes run one way.
+
+A layer of the core includes only itself and those before it. The command and the benchmark include
+only the core's public headers and base/, its support library.
+"""
 
 import re
 import sys
@@ -28,6 +32,10 @@ def problems(root: Path) -> Iterator[str]:
         for header in includes(file):
             if layer_of(Path(header)) not in LAYERS[: LAYERS.index(own) + 1]:
                 yield f"{name} includes {header}, which is not in a layer below its own"
+    for file in sorted([*root.glob("cli/**/*.[ch]pp"), *root.glob("bench/**/*.[ch]pp")]):
+        for header in includes(file):
+            if (core / header).exists() and not header.startswith("base/"):
+                yield f"{file.relative_to(root)} includes {header}, which is private to the core"
 
 
 if __name__ == "__main__":

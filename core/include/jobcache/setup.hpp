@@ -1,4 +1,4 @@
-// What surrounds a cache, for when none may open: the plugins, and a master's whole set-up.
+// What surrounds a cache: the plugins, a bare store, and a master's whole set-up.
 #pragma once
 
 #include <jobcache/ask.hpp>
@@ -27,6 +27,17 @@ std::vector<std::string> plugin_names(std::span<const std::string> plugin_dirs);
 
 // Loads it. Throws kInvalid saying exactly what is wrong.
 PluginInfo plugin_info(std::string_view name, std::span<const std::string> plugin_dirs);
+
+// Of the store at Options::url, whatever waits in a spool. Throws kInvalid for a sink.
+struct StoreInfo {
+  bool is_empty = true;
+  int64_t bytes = 0;  // The room that it takes; 0 if it does not tell.
+};
+StoreInfo store_info(const Options& options);
+
+// Erases the jobs and notes to which no other master than Options::master has written, such as a
+// benchmark's, and gives the room back. `erased` is told how many more have gone.
+void erase_own_jobs(const Options& options, const std::function<void(int64_t)>& erased);
 
 struct Diagnosis {
   enum Status { kOk, kWarning, kProblem };

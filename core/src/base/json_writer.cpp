@@ -1,3 +1,6 @@
+// RapidJSON's writer would change the output: it leaves DEL, C1 controls and bidirectional
+// overrides raw, where they act on a terminal, and its digits for a float are not always the
+// shortest.
 #include <charconv>
 #include <cmath>
 
