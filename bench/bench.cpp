@@ -34,7 +34,7 @@ Result measure_writes(const Scratch& scratch, const Settings& settings, Workload
 
 std::vector<Result> measure(const Scratch& scratch, const Settings& settings, Workload workload) {
   if (workload < Workload::kReads) return {measure_writes(scratch, settings, workload)};
-  // What the others leave depends on the store's speed, and these two are to be alike everywhere.
+  // These two start from an empty store: how much earlier workloads wrote depends on its speed.
   scratch.clear();
   return workload == Workload::kReads ? measure_reads(scratch.options(), settings)
                                       : measure_mixed(scratch.options(), settings);

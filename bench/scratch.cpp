@@ -46,7 +46,7 @@ Scratch::Scratch(const Options& given, Progress progress)
                .log = given.log},
       progress_(std::move(progress)) {}
 
-std::string Scratch::name() const { return without_password(options_.url); }
+std::string Scratch::name() const { return shown_url(options_.url); }
 
 void Scratch::require_empty() const {
   one_child([&](Worker&) {

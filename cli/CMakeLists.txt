@@ -1,14 +1,15 @@
 find_path(CLI11_INCLUDE_DIR CLI/App.hpp REQUIRED)
-find_path(YAML_CPP_INCLUDE_DIR yaml-cpp/parser.h REQUIRED)
+find_path(LIBYAML_INCLUDE_DIR yaml.h REQUIRED)
+find_library(LIBYAML_LIBRARY NAMES libyaml.a yaml REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/cli/parser\\.cpp$")
 # The core's objects are named because nothing refers to a file that only registers a question.
 add_executable(jobcache ${sources} $<TARGET_OBJECTS:jobcache_objects>)
 target_include_directories(jobcache PRIVATE .)
-target_include_directories(jobcache SYSTEM PRIVATE ${YAML_CPP_INCLUDE_DIR})
 file(GLOB templates CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/plugins/templates/*)
 jobcache_embed(jobcache plugin_templates.hpp ${templates})
+target_include_directories(jobcache SYSTEM PRIVATE ${LIBYAML_INCLUDE_DIR})
 target_link_libraries(jobcache PRIVATE jobcache_conformance jobcache_bench jobcache_internal)
 
 # CLI11 takes far longer to optimise than a command line takes to parse. It is linked after the core,
@@ -22,10 +23,7 @@ target_link_libraries(jobcache PRIVATE jobcache_parser)
 
 # Linked statically, the command starts faster and runs wherever the wheel is installed. Sanitizers
 # need the shared libstdc++.
-if(CMAKE_CXX_FLAGS MATCHES "-fsanitize")
-  find_library(YAML_CPP_LIBRARY yaml-cpp REQUIRED)
-else()
-  find_library(YAML_CPP_LIBRARY NAMES libyaml-cpp.a yaml-cpp REQUIRED)
+if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
   target_link_options(jobcache PRIVATE -static-libstdc++ LINKER:--exclude-libs,ALL)
 endif()
-target_link_libraries(jobcache PRIVATE ${YAML_CPP_LIBRARY})
+target_link_libraries(jobcache PRIVATE ${LIBYAML_LIBRARY})

@@ -10,6 +10,7 @@
 #include "base/packer.hpp"
 #include "base/registered.hpp"
 #include "base/request.hpp"
+#include "config/master_config.hpp"
 #include "output.hpp"
 
 namespace jobcache::cli {
@@ -22,9 +23,7 @@ class Setup {
   Setup(std::optional<std::string> url, std::optional<std::string> config_dir,
         std::vector<std::string> plugin_dirs, Output& output);
 
-  // The master's configuration as JSON, with Salt's defaults and root_dir applied; for a URL, just
-  // that URL.
-  std::string config() const;
+  MasterConfig config() const;  // For a URL, with just that.
   bool is_master_config() const;
   const std::optional<std::string>& url() const { return url_; }  // From --url or JOBCACHE_URL.
   const std::optional<std::string>& config_dir() const { return config_dir_; }
@@ -38,7 +37,7 @@ class Setup {
   Options options_for(std::string url) const;
 
   // As options(), but wrong settings are left in Options::problems.
-  Options unchecked_options() const;
+  Options unchecked_options(const MasterConfig& config) const;
 
  private:
   std::optional<std::string> url_;
@@ -46,6 +45,8 @@ class Setup {
   std::vector<std::string> plugin_dirs_;
   std::function<void(LogLevel, const std::string&)> log_;
 };
+
+std::string not_looked_up(const std::string& setting);  // Of one that holds an sdb:// value.
 
 // Most are made from questions (see printer.hpp). Any other is a Registered<Command>. A thrown
 // Error is printed, and its code becomes the exit status (kFailed: kUnreachable).

@@ -5,7 +5,6 @@
 #include "base/json.hpp"
 #include "base/text.hpp"
 #include "command.hpp"
-#include "config/master_config.hpp"
 
 namespace jobcache::cli {
 
@@ -35,15 +34,21 @@ Setup::Setup(std::optional<std::string> url, std::optional<std::string> config_d
 
 bool Setup::is_master_config() const { return !url_; }
 
-std::string Setup::config() const {
-  if (!url_) return to_json(Value::trusted(read_master_config(config_dir_)));
-  MapPacker config;
-  config["jobcache.url"].text(*url_);
-  return to_json(Value::trusted(config.take()));
+std::string not_looked_up(const std::string& setting) {
+  return concat(setting,
+                " holds an sdb:// value, which is not looked up outside Salt; to use the command, "
+                "give the store's URL with --url or JOBCACHE_URL");
 }
 
-Options Setup::unchecked_options() const {
-  Options options = Options::from_config(config());
+MasterConfig Setup::config() const {
+  if (!url_) return read_master_config(config_dir_);
+  MapPacker config;
+  config["jobcache.url"].text(*url_);
+  return {config.take()};
+}
+
+Options Setup::unchecked_options(const MasterConfig& config) const {
+  Options options = Options::from_config(to_json(Value::trusted(config.settings)));
   options.plugin_dirs.insert(options.plugin_dirs.begin(), plugin_dirs_.begin(), plugin_dirs_.end());
   options.must_exist = true;
   options.log = log_;
@@ -51,7 +56,13 @@ Options Setup::unchecked_options() const {
 }
 
 Options Setup::options() const {
-  Options options = unchecked_options();
+  const MasterConfig master = config();
+  for (const std::string& setting : master.unresolved) {
+    if (setting != "jobcache.mirrors") throw Error(Error::kInvalid, not_looked_up(setting));
+    log_(LogLevel::kWarning,
+         "the mirrors are left out: their sdb:// values are not looked up outside Salt");
+  }
+  Options options = unchecked_options(master);
   if (!options.problems.empty()) throw Error(Error::kInvalid, join(options.problems, "\n"));
   return options;
 }

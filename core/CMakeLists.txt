@@ -3,6 +3,8 @@ find_package(Threads REQUIRED)
 find_path(MSGPACK_INCLUDE msgpack.hpp REQUIRED)
 find_path(RAPIDJSON_INCLUDE rapidjson/reader.h REQUIRED)
 find_path(XXHASH_INCLUDE xxhash.h REQUIRED)
+find_path(RE2_INCLUDE re2/re2.h REQUIRED)
+find_library(RE2_LIBRARY re2 REQUIRED)
 find_library(ZSTD_LIBRARY NAMES libzstd.a zstd REQUIRED)
 
 # Compiled once, and linked three ways below. jobcache_base, the support library, is all of the core
@@ -15,7 +17,7 @@ add_library(jobcache_objects OBJECT ${sources})
 foreach(target jobcache_base jobcache_objects)
   target_include_directories(${target} PRIVATE include src)
   target_include_directories(${target} SYSTEM PRIVATE
-    ${MSGPACK_INCLUDE} ${RAPIDJSON_INCLUDE} ${XXHASH_INCLUDE})
+    ${MSGPACK_INCLUDE} ${RAPIDJSON_INCLUDE} ${XXHASH_INCLUDE} ${RE2_INCLUDE})
   target_link_libraries(${target} PRIVATE jobcache::sdk Boost::headers)
 endforeach()
 target_compile_definitions(jobcache_objects PRIVATE JOBCACHE_VERSION="${PROJECT_VERSION}")
@@ -24,7 +26,8 @@ function(jobcache_add_core target type)
   add_library(${target} ${type} $<TARGET_OBJECTS:jobcache_objects> $<TARGET_OBJECTS:jobcache_base>)
   target_include_directories(${target} PUBLIC
     $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
-  target_link_libraries(${target} PRIVATE ${ZSTD_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS})
+  target_link_libraries(${target} PRIVATE
+    ${RE2_LIBRARY} ${ZSTD_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS})
   set_target_properties(${target} PROPERTIES LINKER_LANGUAGE CXX)
 endfunction()
 

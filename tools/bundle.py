@@ -21,7 +21,7 @@ BUNDLED = "lib/jobcache/bundled"
 LICENCES = "share/doc/jobcache/licences"
 
 COMPILED_IN = """cli11 libboost-headers libstdcxx-devel_linux-64 msgpack-cxx rapidjson re2 xxhash
-    yaml-cpp-static zstd-static""".split()
+    yaml zstd-static""".split()
 WITHOUT_NOTICE = {"blessing", "GPL-3.0-only WITH GCC-exception-3.1"}  # SQLite's and libstdc++'s.
 
 

@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <jobcache/setup.hpp>
 
-#include "base/json.hpp"
 #include "base/text.hpp"
 #include "config/check.hpp"
 #include "printer.hpp"
@@ -10,32 +9,17 @@ namespace jobcache::cli {
 namespace {
 
 DoctorReport whole_checkup(const Setup& setup) {
-  DoctorReport report;
-  std::optional<Options> options;
-  std::string config;
-  try {
-    options = setup.unchecked_options();
-    if (setup.is_master_config()) config = from_json(setup.config());
-  } catch (const Error&) {
-    options.reset();  // check_config says why.
+  const ConfigCheck files = check_files(setup);
+  DoctorReport report = files.options ? examine_master(*files.options, files.config)
+                                      : DoctorReport{check_settings({}, files.config)};
+  auto& findings = report.findings;
+  findings.insert(findings.begin(), files.findings.begin(), files.findings.end());
+  const auto is_of_config = [](const Diagnosis& finding) { return finding.check == "config"; };
+  if (std::ranges::count_if(findings, is_of_config) > 1) {
+    std::erase_if(findings, [&](const Diagnosis& each) {
+      return is_of_config(each) && each.status == Diagnosis::kOk;
+    });
   }
-  if (options) report = examine_master(std::move(*options), config);
-
-  std::vector<Diagnosis> first;
-  const ConfigFindings found = check_config(setup);
-  for (const std::string& problem : found.problems) {
-    if (std::ranges::count(report.findings, problem, &Diagnosis::message) > 0) continue;
-    first.push_back({"config", Diagnosis::kProblem, problem});
-  }
-  for (const auto& warning : found.warnings)
-    first.push_back({"config", Diagnosis::kWarning, warning});
-  if (first.empty()) {
-    first.push_back({"config", Diagnosis::kOk,
-                     setup.is_master_config()
-                         ? "Salt will use jobcache as its job cache"
-                         : "only a URL is given; -c checks a master's as well"});
-  }
-  report.findings.insert(report.findings.begin(), first.begin(), first.end());
   return report;
 }
 

@@ -1,5 +1,7 @@
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "base/secret_url.hpp"
 #include "base/text.hpp"
 #include "command.hpp"
@@ -10,21 +12,34 @@ namespace jobcache::cli {
 namespace {
 
 Exit check(const Setup& setup, Output& output) {
-  const ConfigFindings findings = check_config(setup);
-  const bool ok = findings.problems.empty();
+  ConfigCheck found = check_files(setup);
+  std::ranges::move(check_settings(found.options.value_or(Options()), found.config),
+                    std::back_inserter(found.findings));
+  try {
+    if (found.options)
+      const Cache loads_the_plugin(
+          {.url = found.options->url, .plugin_dirs = found.options->plugin_dirs});
+  } catch (const Error& error) {
+    found.findings.push_back({"config", Diagnosis::kProblem, error.what()});
+  }
+  std::vector<std::string> problems;
+  std::vector<std::string> warnings;
+  for (const Diagnosis& each : found.findings)
+    (each.status == Diagnosis::kProblem ? problems : warnings).push_back(each.message);
+  const bool ok = problems.empty();
   if (!output.for_people()) {
     MapPacker row;
     row["ok"].boolean(ok);
-    row["problems"].texts(findings.problems);
-    row["warnings"].texts(findings.warnings);
+    row["problems"].texts(problems);
+    row["warnings"].texts(warnings);
     output.row(row.take());
     return ok ? kFine : kWrongUse;
   }
-  for (const std::string& problem : findings.problems) output.note("jobcache: " + problem);
-  for (const std::string& warning : findings.warnings) output.note("jobcache: warning: " + warning);
+  for (const std::string& problem : problems) output.note("jobcache: " + problem);
+  for (const std::string& warning : warnings) output.note("jobcache: warning: " + warning);
   if (!ok) return kWrongUse;
   output.line({{"The configuration is valid.", Colour::kGreen},
-               {" Jobs go to " + without_password(setup.options().url)}});
+               {found.options ? " Jobs go to " + shown_url(found.options->url) : ""}});
   return kFine;
 }
 
@@ -60,7 +75,7 @@ Exit salt_config(const Setup& setup, const Request& request, Output& output) {
   } else {
     output.row(bytes);
   }
-  for (const std::string& warning : lists_at_risk(setup)) {
+  for (const std::string& warning : clashes_with(setup, bytes)) {
     output.note("jobcache: warning: " + warning);
   }
   return kFine;

@@ -1,122 +1,102 @@
 #include "config/check.hpp"
 
-#include <unistd.h>
+#include <algorithm>
+#include <set>
 
-#include <jobcache/setup.hpp>
-
-#include "base/json.hpp"
-#include "base/store_url.hpp"
 #include "base/text.hpp"
 #include "config/master_config.hpp"
 
 namespace jobcache::cli {
 namespace {
 
-constexpr std::string_view kLists[] = {"returner_dirs", "runner_dirs", "engines_dirs", "engines"};
-
-bool exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
-
-// A wheel holds the installation inside the Python package; otherwise it is the other way round.
-std::string wheel_package() { return absolute_path(own_plugin_folder() + "/../.."); }
-bool is_wheel() { return exists(wheel_package() + "/saltext/returners/jobcache.py"); }
-
-std::string replaced_list(std::string_view setting, std::string_view verb) {
-  return concat(setting, " in the file 'master' ", verb,
-                " replaced by the list of that name in master.d; move it to a file in master.d, "
-                "where Salt joins the lists");
+// Those that the drop-in sets, and ours.
+bool is_shared_setting(std::string_view name) {
+  const auto is_named = [name](const ModuleFolder& folder) { return folder.setting == name; };
+  return name == "engines" || name.starts_with("jobcache") ||
+         std::ranges::any_of(module_folders(), is_named);
 }
 
-void check_settings(const Setup& setup, ConfigFindings& findings) {
-  Options options = setup.unchecked_options();
-  findings.problems = options.problems;
-  options.problems.clear();
-  options.log = nullptr;
-  for (const std::string& mirror : std::exchange(options.mirrors, {})) {
-    try {
-      plugin_info(plugin_name_for(mirror), options.plugin_dirs);
-    } catch (const Error& error) {
-      findings.problems.push_back(concat("a mirror cannot be used: ", error.what()));
-    }
+// Engines go by name, whether they stand in a list or a map.
+std::set<std::string_view> members_of(std::string_view setting, Value value) {
+  std::set<std::string_view> members;
+  for (const auto& entry : value.entries()) members.insert(entry.first.bytes());
+  for (const Value item : value.items()) {
+    const bool named = setting == "engines" && item.is(Value::Type::kMap);
+    members.insert(named ? (*item.entries()).first.bytes() : item.bytes());
   }
-  const Cache loads_the_plugin(std::move(options));
+  if (value.is_text() && setting.ends_with("_dirs")) members.insert(value.bytes());
+  return members;
 }
 
-void check_salt(Value config, Value main_file, ConfigFindings& findings) {
-  if (config["master_job_cache"].text() != "jobcache" &&
-      config["ext_job_cache"].text() != "jobcache") {
-    findings.problems.push_back(concat("master_job_cache is ",
-                                       in_quotes(text_or_json(config["master_job_cache"])),
-                                       "; set it to jobcache, as 'jobcache salt-config' does"));
-  }
-  if (config["job_cache"].boolean() == false) {
-    findings.warnings.emplace_back("job_cache is off, so Salt stores no returns; set it to True");
-  }
-
-  bool returner_found = is_wheel();
-  for (const ModuleFolder& ours : module_folders()) {
-    const std::string ending = ours.path.substr(ours.path.rfind("/saltext/"));
-    for (const std::string& folder : config[ours.setting].texts()) {
-      const bool has_module = exists(folder + "/jobcache.py");
-      if (ours.setting == "returner_dirs") returner_found = returner_found || has_module;
-      if (!has_module && folder.ends_with("/jobcache" + ending)) {
-        findings.problems.push_back(concat(ours.setting, " names ", printable(folder),
-                                           ", which is gone; run 'jobcache salt-config' again"));
-      }
+// Salt joins two lists, or two maps, only among the files of one include. Otherwise one wins.
+std::vector<std::string> cancelled_settings(const MasterConfig& config, std::string_view verb) {
+  const std::string folder =
+      absolute_path(concat(Value::trusted(config.settings)["conf_file"].text(), "/..")) + "/";
+  const auto name_of = [&](const MasterConfig::File& file) {
+    return concat(
+        "'", printable(file.path.substr(file.path.starts_with(folder) ? folder.size() : 0)), "'");
+  };
+  std::vector<std::string> warnings;
+  for (const MasterConfig::File& file : config.files) {
+    for (const auto& [key, value] : Value::trusted(file.settings).entries()) {
+      const std::string_view setting = key.text();
+      if (!is_shared_setting(setting) ||
+          std::ranges::any_of(config.unresolved,
+                              [&](const std::string& name) { return name.starts_with(setting); }))
+        continue;
+      const Value result = Value::trusted(config.settings)[setting];
+      if (std::ranges::includes(members_of(setting, result), members_of(setting, value))) continue;
+      const auto winner =
+          std::find_if(config.files.rbegin(), config.files.rend(), [&](const auto& other) {
+            return static_cast<bool>(Value::trusted(other.settings)[setting]);
+          });
+      warnings.push_back(concat(setting, " in the file ", name_of(file), " ", verb,
+                                " replaced by that in ", name_of(*winner),
+                                ", so what it lists is lost; write both as ",
+                                setting == "jobcache" ? "maps" : "lists",
+                                " in files of master.d, where Salt joins them"));
     }
   }
-  if (!returner_found) {
-    findings.warnings.emplace_back(
-        "no folder in returner_dirs holds jobcache; unless the wheel is installed in Salt's "
-        "Python, add what 'jobcache salt-config' prints");
-  }
-
-  for (const std::string_view setting : kLists) {
-    for (const Value item : main_file[setting].items()) {
-      if (config[setting].bytes().find(item.bytes()) != std::string_view::npos) continue;
-      findings.warnings.push_back(replaced_list(setting, "is"));
-      break;
-    }
-  }
+  return warnings;
 }
 
 }  // namespace
 
 std::vector<ModuleFolder> module_folders() {
-  const std::string package =
-      is_wheel() ? wheel_package() : absolute_path(own_plugin_folder() + "/python/jobcache");
-  return {{"returner_dirs", package + "/saltext/returners"},
-          {"runner_dirs", package + "/saltext/runners"},
-          {"engines_dirs", package + "/saltext/engines"}};
+  const std::string modules = salt_modules_folder();
+  return {{"returner_dirs", modules + "/returners"},
+          {"runner_dirs", modules + "/runners"},
+          {"engines_dirs", modules + "/engines"}};
 }
 
-std::vector<std::string> lists_at_risk(const Setup& setup) {
-  std::vector<std::string> warnings;
+std::vector<std::string> clashes_with(const Setup& setup, const std::string& drop_in) {
   try {
-    const std::string main_file = read_main_file(setup.config_dir());
-    for (const std::string_view setting : kLists) {
-      if (Value::trusted(main_file)[setting].size() == 0) continue;
-      warnings.push_back(replaced_list(setting, "will be"));
+    if (!has_master_config(setup.config_dir())) return {};
+    return cancelled_settings(read_master_config(setup.config_dir(), drop_in), "will be");
+  } catch (const Error& error) {
+    return {error.what()};
+  }
+}
+
+ConfigCheck check_files(const Setup& setup) {
+  ConfigCheck check;
+  try {
+    const MasterConfig config = setup.config();
+    if (setup.is_master_config()) check.config = config.settings;
+    for (std::string& warning : cancelled_settings(config, "is"))
+      check.findings.push_back({"config", Diagnosis::kWarning, std::move(warning)});
+    bool knows_store = true;
+    for (const std::string& setting : config.unresolved) {
+      check.findings.push_back(
+          {"config", Diagnosis::kWarning,
+           not_looked_up(setting) + ". So it is not checked here; run 'salt-run jobcache.doctor'"});
+      knows_store = knows_store && setting != "jobcache.url" && setting != "cachedir";
     }
+    if (knows_store) check.options = setup.unchecked_options(config);
   } catch (const Error& error) {
-    warnings.emplace_back(error.what());
+    check.findings.push_back({"config", Diagnosis::kProblem, error.what()});
   }
-  return warnings;
-}
-
-ConfigFindings check_config(const Setup& setup) {
-  ConfigFindings findings;
-  std::string config;
-  try {
-    if (setup.is_master_config()) config = read_master_config(setup.config_dir());
-    check_settings(setup, findings);
-  } catch (const Error& error) {
-    findings.problems.emplace_back(error.what());
-  }
-  if (!config.empty()) {
-    const std::string main_file = read_main_file(setup.config_dir());
-    check_salt(Value::trusted(config), Value::trusted(main_file), findings);
-  }
-  return findings;
+  return check;
 }
 
 }  // namespace jobcache::cli

@@ -1,6 +1,7 @@
-// Whether a master's configuration would make Salt use jobcache, and use it as meant.
+// What can go wrong between a master's configuration files.
 #pragma once
 
+#include <jobcache/setup.hpp>
 #include <string>
 #include <vector>
 
@@ -8,17 +9,15 @@
 
 namespace jobcache::cli {
 
-// Each is a sentence with its cure.
-struct ConfigFindings {
-  std::vector<std::string> problems;
-  std::vector<std::string> warnings;
+struct ConfigCheck {
+  std::vector<Diagnosis> findings;  // About the files, which check_settings() does not see.
+  std::string config;               // msgpack; empty for a URL, or if it cannot be read.
+  std::optional<Options> options;   // None if the store is not known.
 };
+ConfigCheck check_files(const Setup& setup);  // Never throws an Error.
 
-// Loads the plugins but touches no store. For a URL, checks that alone. Never throws an Error.
-ConfigFindings check_config(const Setup& setup);
-
-// Warns of each list in the file `master` that the output of salt-config would replace.
-std::vector<std::string> lists_at_risk(const Setup& setup);
+// Warns of each setting that `drop_in` would cancel, or that would cancel one of it.
+std::vector<std::string> clashes_with(const Setup& setup, const std::string& drop_in);
 
 // A setting that tells Salt where to find one kind of module, and our folder for it.
 struct ModuleFolder {

@@ -1,5 +1,6 @@
 #include "config/master_config.hpp"
 
+#include <fnmatch.h>
 #include <glob.h>
 #include <pwd.h>
 #include <sys/stat.h>
@@ -13,6 +14,7 @@
 #include <jobcache/error.hpp>
 #include <map>
 #include <memory>
+#include <set>
 
 #include "base/json.hpp"
 #include "base/packer.hpp"
@@ -114,22 +116,64 @@ std::vector<std::string> matching_files(const std::string& pattern, const std::s
   return {found.gl_pathv, found.gl_pathv + found.gl_pathc};  // Sorted bytewise: the locale is C.
 }
 
-std::string included(const std::vector<std::string>& patterns, const std::string& folder,
-                     int depth = 0) {
-  std::string all = MapPacker().take();
-  for (const std::string& pattern : patterns) {
-    if (pattern.empty()) continue;
-    for (const std::string& path : matching_files(pattern, folder)) {
-      if (depth > kMaxIncludeDepth) {
-        throw Error(Error::kInvalid, concat(printable(path), " includes itself"));
+// Reads files in Salt's order, and keeps each one's own settings.
+struct Includes {
+  std::string read(const std::string& path) {
+    return files
+        .emplace_back(
+            MasterConfig::File{path, path == drop_in.path ? drop_in.settings : read_settings(path)})
+        .settings;
+  }
+
+  std::string included(const std::vector<std::string>& patterns, const std::string& folder,
+                       int depth = 0) {
+    std::string all = MapPacker().take();
+    for (const std::string& pattern : patterns) {
+      if (pattern.empty()) continue;
+      const std::vector<std::string> found = matching_files(pattern, folder);
+      std::set<std::string> paths(found.begin(), found.end());
+      if (fnmatch(concat(folder, "/", pattern).c_str(), drop_in.path.c_str(), FNM_PATHNAME) == 0)
+        paths.insert(drop_in.path);
+      for (const std::string& path : paths) {
+        if (depth > kMaxIncludeDepth)
+          throw Error(Error::kInvalid, concat(printable(path), " includes itself"));
+        const std::string own = read(path);
+        const std::string inner =
+            included(view(own)["include"].texts(), path.substr(0, path.rfind('/')), depth + 1);
+        all =
+            merged(view(all), view(merged(view(own), view(inner), Merge::kReplace)), Merge::kBlend);
       }
-      const std::string own = read_settings(path);
-      const std::string inner =
-          included(view(own)["include"].texts(), path.substr(0, path.rfind('/')), depth + 1);
-      all = merged(view(all), view(merged(view(own), view(inner), Merge::kReplace)), Merge::kBlend);
+    }
+    return all;
+  }
+
+  MasterConfig::File drop_in;
+  std::vector<MasterConfig::File> files;
+};
+
+bool holds_sdb(Value value) {
+  bool found = value.text().starts_with("sdb://");
+  for (const Value item : value.items()) found = found || holds_sdb(item);
+  for (const auto& entry : value.entries()) found = found || holds_sdb(entry.second);
+  return found;
+}
+
+std::string without_sdb(Value settings, std::vector<std::string>& unresolved,
+                        std::string_view prefix = "") {
+  MapPacker kept;
+  for (const auto& [key, value] : settings.entries()) {
+    const std::string name = concat(prefix, key.text());
+    const bool matters =
+        name.starts_with("jobcache.") || name.starts_with("keep_jobs") || name == "cachedir";
+    if (name == "jobcache" && value.is(Type::kMap)) {
+      kept.keyed(key).raw(without_sdb(value, unresolved, "jobcache."));
+    } else if (matters && holds_sdb(value)) {
+      unresolved.push_back(name);
+    } else {
+      kept.keyed(key).value(value);
     }
   }
-  return all;
+  return kept.take();
 }
 
 struct Place {
@@ -159,7 +203,8 @@ std::string default_id(const std::string& root) {
   return name + "_master";
 }
 
-std::string with_defaults(Value settings, const Place& place) {
+std::string with_defaults(Value settings, const Place& place,
+                          const std::vector<MasterConfig::File>& files) {
   MapPacker defaults;
   defaults["master_job_cache"].text("local_cache");
   defaults["keep_jobs"].integer(24);
@@ -182,6 +227,8 @@ std::string with_defaults(Value settings, const Place& place) {
   const std::string id = text_or_json(settings["id"]);
   MapPacker derived;
   derived["conf_file"].text(place.file);
+  Packer& paths = derived["conf_files"].array(files.size());
+  for (const MasterConfig::File& file : files) paths.text(file.path);
   derived["root_dir"].text(root);
   derived["cachedir"].text(absolute_path(under_root ? cachedir : concat(root, "/", cachedir)));
   derived["id"].text(id.empty() ? default_id(root) : id);
@@ -214,12 +261,8 @@ bool has_master_config(const std::optional<std::string>& folder) {
   return is_file(place.file) || !matching_files(kDefaultInclude, place.folder).empty();
 }
 
-std::string read_main_file(const std::optional<std::string>& folder) {
-  const std::string file = place_of(folder).file;
-  return is_file(file) ? read_settings(file) : MapPacker().take();
-}
-
-std::string read_master_config(const std::optional<std::string>& folder) {
+MasterConfig read_master_config(const std::optional<std::string>& folder,
+                                const std::string& drop_in) {
   const Place place = place_of(folder);
   if (is_file(place.folder)) {
     throw Error(Error::kInvalid, concat(printable(place.folder),
@@ -230,15 +273,21 @@ std::string read_master_config(const std::optional<std::string>& folder) {
                 concat("there is no Salt master configuration in ", printable(place.folder),
                        "; name its folder with -c, or a store with --url or JOBCACHE_URL"));
   }
-  const std::string main = read_main_file(folder);
+  Includes includes;
+  if (!drop_in.empty()) includes.drop_in = {place.folder + "/master.d/jobcache.conf", drop_in};
+  const std::string main = is_file(place.file) ? includes.read(place.file) : MapPacker().take();
   const Value default_include = view(main)["default_include"];
   std::string settings = main;
   for (const auto& patterns :
        {default_include ? default_include.texts() : std::vector<std::string>{kDefaultInclude},
         view(main)["include"].texts()}) {
-    settings = merged(view(settings), view(included(patterns, place.folder)), Merge::kReplace);
+    settings =
+        merged(view(settings), view(includes.included(patterns, place.folder)), Merge::kReplace);
   }
-  return with_defaults(view(settings), place);
+  MasterConfig config{.files = std::move(includes.files)};
+  config.settings =
+      with_defaults(view(without_sdb(view(settings), config.unresolved)), place, config.files);
+  return config;
 }
 
 }  // namespace jobcache::cli

@@ -1,4 +1,4 @@
-// yaml-cpp leaves every scalar as text. These are the types of YAML 1.1 (yaml.org/type).
+// libyaml leaves every scalar as text. These are the types of YAML 1.1 (yaml.org/type).
 #include <regex.h>
 
 #include <algorithm>

@@ -1,3 +1,5 @@
+// No library's emitter would give this output: they leave "yes" or "1:30" without the quotes that
+// YAML 1.1 needs, and have no form without quotes for people, which shares all this layout.
 #include "print/yaml.hpp"
 
 #include <strings.h>

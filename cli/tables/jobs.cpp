@@ -9,7 +9,7 @@ std::vector<Cell> job_cells(Value row) {
   const Job job = job_in(row);
   const Value counts = row["counts"];
   const int64_t failures = counts["failed"].integer_or(0);
-  // Not out of the expected: a minion that nobody expected would hide a missing one.
+  // The total is answered plus missing. Against the expected, a stray answer would hide a gap.
   const int64_t answered = counts["succeeded"].integer_or(0) + failures;
   const int64_t all = answered + counts["missing"].integer_or(0);
   Cell returned{

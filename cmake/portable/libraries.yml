@@ -8,7 +8,7 @@ dependencies:
   - rapidjson
   - re2=2020.06.01 # The last with a static library.
   - xxhash
-  - yaml-cpp-static
+  - yaml=0.2.5
   - zstd-static
   # Bundled, with all that they need.
   - libcurl=8.18 # Later ones need ICU.

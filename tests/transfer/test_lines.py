@@ -128,3 +128,11 @@ def test_returns_and_events_keep_their_times(store, tmp_path):
         ("return", "12:00:00.000001Z"),
         ("event", "12:30:00.000000Z"),
     ]
+
+
+def test_a_success_that_gained_quotes_does_not_turn_an_exported_failure_green(fresh_url, tmp_path):
+    data = {"jid": "j", "id": "a", "fun": "cmd.run", "return": "no", "success": "false"}
+    line = {"kind": "return", "jid": "j", "time": "2026-12-25", "succeeded": False, "data": data}
+    (tmp_path / "jobs.jsonl").write_text(json.dumps(line))
+    report = import_into(fresh_url("file"), tmp_path / "jobs.jsonl", status=2)
+    assert "without quotes" in report["stderr"]

@@ -76,6 +76,10 @@ struct Options {
   WriteBehind write_behind = WriteBehind::kAuto;
   bool read_only = false;  // Whatever would change the store or the spool throws kInvalid.
 
+  std::vector<std::string> redact_text;  // RE2 expressions. A malformed one fails every write.
+  // Masked wherever a load, a return or an event holds them. from_config adds those of the URLs.
+  std::vector<std::string> secrets;
+
   // Reads a Salt configuration, given as a JSON object. Keys that are not jobcache's concern are
   // ignored. A wrong setting keeps its default and is named in `problems`; only text that is no
   // JSON object, or a missing or unusable `url`, throws.

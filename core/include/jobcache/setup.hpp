@@ -22,6 +22,9 @@ struct PluginInfo {
 // lib/jobcache of the build or installation that this code runs from.
 std::string own_plugin_folder();
 
+// Holds the folders returners, runners and engines of that installation.
+std::string salt_modules_folder();
+
 // The names of all plugin files in `plugin_dirs` and in the own folder, sorted.
 std::vector<std::string> plugin_names(std::span<const std::string> plugin_dirs);
 
@@ -47,14 +50,18 @@ struct Diagnosis {
   std::string message;  // Unless it is fine, with the cure.
 };
 
-// Examines what a master needs around its store. `config` is the master's configuration as msgpack,
-// or empty. Under root it acts as that configuration's `user` for a while, so no other thread may
-// run then. It writes a note to the store and erases it again; that creates a server's store if
-// there is none, but never one on a disk.
+// What is wrong with the settings, jobcache's and Salt's. `config` is the master's configuration as
+// msgpack, or empty. It loads the mirrors' plugins, and touches no store.
+std::vector<Diagnosis> check_settings(const Options& options, std::string_view config);
+
 struct DoctorReport {
   std::vector<Diagnosis> findings;
   bool unreachable = false;
 };
+
+// That, and all that a master needs around its store. Under root it acts as the configuration's
+// `user` for a while, so no other thread may run then. It writes a note to the store and erases it
+// again; that creates a server's store if there is none, but never one on a disk.
 DoctorReport examine_master(Options options, std::string_view config);
 
 // Gives each finding as a row, and returns the exit status that they amount to.

@@ -59,7 +59,7 @@ std::string Request::spelt(std::string_view name) const {
 }
 
 Error Request::wrong(std::string_view name, std::string_view expected) const {
-  const std::string given = without_password(text_or_json((*this)[name]));
+  const std::string given = shown_url(text_or_json((*this)[name]));
   return {Error::kInvalid, concat(spelt(name), " takes ", expected, ", not ", in_quotes(given))};
 }
 

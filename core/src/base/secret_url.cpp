@@ -1,13 +1,15 @@
 #include "base/secret_url.hpp"
 
 #include <jobcache/url.hpp>
-#include <vector>
+
+#include "base/text.hpp"
 
 namespace jobcache {
 namespace {
 
 constexpr size_t kNone = std::string_view::npos;
 constexpr std::string_view kHidden = "***";
+constexpr size_t kShortestToken = 6;  // Hiding less would only garble a message.
 
 // Slices of `url`, in order and apart.
 std::vector<std::string_view> passwords_in(std::string_view url) {
@@ -50,6 +52,43 @@ void add_pieces(std::string_view password, std::vector<std::string>& secrets) {
   }
 }
 
+bool has_known_form(std::string_view url) {
+  constexpr std::string_view kSchemes[] = {"file",       "sqlite", "jsonl", "postgres",
+                                           "postgresql", "redis",  "rediss"};
+  const size_t end = url.find("://");
+  const std::string_view scheme = url.substr(0, std::min(end, url.find('+')));
+  return end == kNone || std::ranges::count(kSchemes, scheme) > 0;
+}
+
+// Of a URL that has "://".
+struct UrlParts {
+  explicit UrlParts(std::string_view url) : scheme(url.substr(0, url.find("://") + 3)) {
+    url.remove_prefix(scheme.size());
+    host = url.substr(0, url.find_first_of("/?#"));
+    rest = url.substr(host.size());
+    if (rest.find('@') != kNone && host.find_first_of(":@") != kNone) {
+      rest = url;  // What looks like a host may be the start of a password that was not escaped.
+      host = kHidden;
+    } else if (const size_t at = host.rfind('@'); at != kNone) {
+      user = host.substr(0, at);
+      host.remove_prefix(at + 1);
+    }
+  }
+
+  std::string_view scheme, user, host, rest;
+};
+
+// The values of all parameters, or of those that are named like a secret.
+std::vector<std::string_view> parameter_values(std::string_view url, bool all) {
+  std::vector<std::string_view> values;
+  for (const std::string_view pair : split(url.substr(std::min(url.find('?'), url.size())), '&')) {
+    const std::string_view name = pair.substr(0, pair.find('='));
+    const bool wanted = all || name.ends_with("token") || name.ends_with("secret");
+    if (wanted && pair.size() > name.size() + 1) values.push_back(pair.substr(name.size() + 1));
+  }
+  return values;
+}
+
 }  // namespace
 
 std::string without_password(std::string_view url) {
@@ -62,8 +101,33 @@ std::string without_password(std::string_view url) {
   return out.append(url);
 }
 
-std::string scrubbed(std::string message, std::string_view url) {
+std::string shown_url(std::string_view url) {
+  if (!has_known_form(url)) return concat(UrlParts(url).scheme, UrlParts(url).host);
+  std::string shown = without_password(url);
+  for (const std::string_view value : parameter_values(url, false)) hide(shown, value);
+  return shown;
+}
+
+std::string masked_url(std::string_view url) {
+  if (has_known_form(url)) return shown_url(url);
+  const UrlParts parts(url);
+  if (parts.user.empty() && parts.rest.size() <= 1) return std::string(url);
+  return concat(parts.scheme, parts.host, "/", kHidden);
+}
+
+std::vector<std::string> secrets_in(std::string_view url) {
   std::vector<std::string> secrets;
+  std::vector<std::string_view> tokens = parameter_values(url, !has_known_form(url));
+  if (!has_known_form(url)) {
+    const UrlParts parts(url);
+    tokens.insert(tokens.end(), {parts.user, parts.rest});
+    for (const auto name : split(parts.rest.substr(0, parts.rest.find('?')), '/'))
+      tokens.push_back(name);
+  }
+  for (const std::string_view token : tokens) {
+    if (token.size() < kShortestToken) continue;
+    secrets.insert(secrets.end(), {std::string(token), plugin::percent_decoded(token)});
+  }
   for (const std::string_view password : passwords_in(url)) {
     for (const std::string& text : {std::string(password), plugin::percent_decoded(password)}) {
       secrets.push_back(text);
@@ -72,7 +136,19 @@ std::string scrubbed(std::string message, std::string_view url) {
   }
   // The longest first: hiding a part of one would keep the rest of it from being found.
   std::ranges::sort(secrets, std::greater(), [](const std::string& text) { return text.size(); });
-  for (const std::string& secret : secrets) hide(message, secret);
+  return secrets;
+}
+
+std::string scrubbed(std::string message, std::string_view url,
+                     const std::vector<std::pair<std::string, std::string>>& options) {
+  static const std::string kSecretOptions[] = {"header*", "*pass*", "*token*", "*secret*", "*key"};
+  for (const auto& [name, value] : options) {
+    if (value.empty() || !any_glob_matches(kSecretOptions, name)) continue;
+    hide(message, value);
+    const std::string last_word = value.substr(value.rfind(' ') + 1);  // As in "Bearer ...".
+    if (last_word.size() >= kShortestToken) hide(message, last_word);
+  }
+  for (const std::string& secret : secrets_in(url)) hide(message, secret);
   return message;
 }
 

@@ -17,11 +17,15 @@ std::string plugin_name_for(std::string_view url) {
   const std::string_view name = scheme.substr(0, scheme.find('+'));
   if (scheme.size() == url.size() || !is_plugin_name(name)) {
     throw Error(Error::kInvalid,
-                concat("the URL ", in_quotes(without_password(url)),
+                concat("the URL ", in_quotes(shown_url(url)),
                        " does not start with a scheme; write it like file:///var/cache/jobs, "
                        "sqlite:///var/cache/jobs.db, postgresql://host/db or redis://host",
                        scheme.size() == url.size() ? "" : concat(" (", kPluginNameRule, ")")));
   }
+  if (name == "sdb")
+    throw Error(Error::kInvalid, concat("the URL ", in_quotes(url),
+                                        " was not looked up, which only Salt can do; check its sdb "
+                                        "profile, or give the store's own URL with --url"));
   if (name == "postgresql") return "postgres";
   if (name == "https") return "http";
   return std::string(name == "rediss" ? "redis" : name);

@@ -8,6 +8,7 @@
 #include "base/store_url.hpp"
 #include "base/text.hpp"
 #include "config/setting.hpp"
+#include "facts/masking.hpp"
 
 namespace jobcache {
 namespace {
@@ -46,7 +47,8 @@ void set_mirrors(Options& options, const Setting& setting) {
   const auto is_no_url = [](const std::string& url) {
     return url.find("://") == std::string::npos;
   };
-  if (std::erase_if(options.mirrors, is_no_url) > 0) throw setting.wrong("a list of URLs");
+  if (std::erase_if(options.mirrors, is_no_url) > 0)
+    throw Setting{setting.name}.wrong("a list of URLs");
 }
 
 void set_return_size(Options& options, const Setting& setting) {
@@ -58,6 +60,18 @@ void set_return_size(Options& options, const Setting& setting) {
 void set_spool_size(Options& options, const Setting& setting) {
   if (setting.size() == 0) throw setting.wrong("more than 0 (or set on_outage: fail)");
   options.spool_max_size = setting.size();
+}
+
+// An expression may spell a secret, so no error repeats it.
+void set_redact_text(Options& options, const Setting& setting) {
+  std::vector<std::string> patterns;
+  try {
+    patterns = setting.texts();
+  } catch (const Error&) {
+    throw Setting{setting.name}.wrong("a list of regular expressions, each in quotes");
+  }
+  check_patterns(patterns);
+  options.redact_text = std::move(patterns);
 }
 
 using S = const Setting&;
@@ -87,6 +101,7 @@ constexpr Key kKeys[] = {
     {"keep_events", [](Options& o, S s) { o.keep_events = s.retention(); }},
     {"max_size", [](Options& o, S s) { o.max_size = s.size(); }},
     {"redact", [](Options& o, S s) { o.redact = s.texts(); }},
+    {"redact_text", set_redact_text},
     {"max_return_size", set_return_size},
     {"max_id_length",
      [](Options& o, S s) { o.limits.id_length = s.integer(32, JOBCACHE_MAX_NAME); }},
@@ -95,10 +110,11 @@ constexpr Key kKeys[] = {
 
 bool is_given(Value value) { return value && !value.is(Type::kNil); }
 
-// A list under a misspelt `redact` would let through the same secrets as a malformed one.
+// What stands under a misspelt `redact` would let through the same secrets as a malformed one.
 void note_problem(Options& options, std::string_view name, Value value, std::string problem) {
-  constexpr std::string_view kRedact[] = {"redact"};
-  if (name == kRedact[0] || (value.is(Type::kArray) && !suggestion(name, kRedact).empty())) {
+  constexpr std::string_view kRedact[] = {"redact", "redact_text"};
+  if (name.starts_with(kRedact[0]) ||
+      (value.is(Type::kArray) && !suggestion(name, kRedact).empty())) {
     problem += "; nothing is stored until that is mended";
     options.write_problem = problem;
   }
@@ -119,7 +135,7 @@ std::map<std::string, Value> own_settings(Value config, Options& options) {
       settings[std::string(name.substr(kSettingPrefix.size()))] = value;
     } else if (name.starts_with("jobcache") && name != "jobcache") {
       note_problem(options, name.substr(kSettingPrefix.size()), value,
-                   concat("unknown option ", in_quotes(without_password(name)),
+                   concat("unknown option ", in_quotes(shown_url(name)),
                           "; jobcache's options are written like 'jobcache.url: ...'"));
     }
   }
@@ -133,7 +149,7 @@ void set_own(Options& options, const std::string& name, Value value) {
     for (const Key& known : kKeys) names.push_back(known.name);
     const std::string hint = suggestion(name, names);
     throw Error(Error::kInvalid,
-                concat("unknown option ", in_quotes(concat(kSettingPrefix, without_password(name))),
+                concat("unknown option ", in_quotes(concat(kSettingPrefix, shown_url(name))),
                        hint.empty() ? "; docs/configuration.md lists them" : hint));
   }
   if (is_given(value)) key->set(options, {concat(kSettingPrefix, name), value});
@@ -191,6 +207,8 @@ Options Options::from_config(std::string_view json) {
     throw Error(Error::kInvalid, "no store is named; set jobcache.url, or an absolute cachedir");
   }
   plugin_name_for(options.url);
+  add_secrets_of(options.url, options.secrets);
+  for (const std::string& mirror : options.mirrors) add_secrets_of(mirror, options.secrets);
   return options;
 }
 

@@ -12,11 +12,12 @@ namespace jobcache {
 Error Setting::wrong(std::string_view expected) const {
   const std::string given = value.is_text() ? std::string(value.text()) : to_json(value);
   // Only a single URL can be shown safely.
-  const bool may_hold_password = !value.is_text() && given.find_first_of("@=") != std::string::npos;
-  const bool shown = !may_hold_password && !value.is(Value::Type::kMap);
-  return {Error::kInvalid,
-          concat(name, " must be ", expected,
-                 shown ? concat(", not ", in_quotes(without_password(given))) : "")};
+  const bool may_hold_secret =
+      !value.is_text() &&
+      (given.find_first_of("@=") != std::string::npos || given.find("://") != std::string::npos);
+  const bool shown = value && !may_hold_secret && !value.is(Value::Type::kMap);
+  return {Error::kInvalid, concat(name, " must be ", expected,
+                                  shown ? concat(", not ", in_quotes(shown_url(given))) : "")};
 }
 
 std::string Setting::text() const {

@@ -93,7 +93,7 @@ class Follower {
     if (!found.partial && !partial) group.pulse = pulse;
   }
 
-  // Only what was there at the start can be told by its time.
+  // Whether it is an old event, found by the first look. Later looks give whatever is new to them.
   bool is_past(const Fact& fact) const {
     return !knows_the_past_ && !filter_.since && fact.time < began_;
   }

@@ -7,6 +7,7 @@
 #include "core.hpp"
 #include "facts/codec.hpp"
 #include "facts/intake.hpp"
+#include "facts/masking.hpp"
 #include "facts/privacy.hpp"
 #include "facts/rules.hpp"
 
@@ -42,10 +43,7 @@ uint64_t digest_of(Value value, uint64_t seed) {
 
 // An event that carries a return, cut down as a `store: outcome` rule has the return itself.
 std::optional<std::string> outcome_only(const Options& options, Value data) {
-  if (!std::ranges::any_of(options.rules,
-                           [](const Rule& rule) { return rule.store.has_value(); })) {
-    return std::nullopt;
-  }
+  if (!has_store_rule(options.rules)) return std::nullopt;
   const Envelope envelope(data);
   if (!envelope.value || !envelope.fun) return std::nullopt;
   Return summary;
@@ -53,8 +51,10 @@ std::optional<std::string> outcome_only(const Options& options, Value data) {
   // A runner's event, unlike its return, does not say who ran it.
   const Origin origin =
       runs_on_master(envelope.fun.text()) ? Origin::kRunner : origin_of(data, LoadSource::kDerived);
-  if (!stores_outcome_only(options.rules, summary, envelope.user.text(), origin))
+  if (!stores_outcome_only(options.rules, summary, envelope.user.text(), origin,
+                           envelope.arguments)) {
     return std::nullopt;
+  }
   MapPacker kept;
   for (const std::string_view name : {"id", "jid", "fun", "user", "retcode", "success", "_stamp"}) {
     if (const Value value = data[name]) kept[name].value(value);
@@ -83,8 +83,14 @@ Fact event_fact(const Options& options, std::string_view tag, Value data, Stamp 
   };
   apply(without_keys(data, {kPeerField}));
   apply(outcome_only(options, data));
+  apply(without_wrapped_results(data, options.rules, true));
   apply(event_without_credentials(data));
+  apply(without_own_settings(data));
   apply(redacted(data, options.redact));
+  apply(with_texts_masked(data, options));
+  const std::string masked_tag =
+      masked_text(tag, options);  // That of `fire_event` has a state's name.
+  tag = masked_tag;
 
   // Taken last: a digest of a secret would let a guess at it be checked.
   const uint64_t digest = digest_of(data, hash(tag));

@@ -8,6 +8,7 @@
 #include "base/sorting.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "facts/masking.hpp"
 #include "facts/privacy.hpp"
 #include "facts/rules.hpp"
 #include "facts/target.hpp"
@@ -35,7 +36,9 @@ class Draft {
 
   void remove_secrets(const Options& options, bool may_hold_credentials) {
     if (may_hold_credentials) apply(without_credentials(value_));
+    apply(without_own_settings(value_));
     apply(redacted(value_, options.redact));
+    apply(with_texts_masked(value_, options));
   }
 
  private:
@@ -139,8 +142,10 @@ CheckedReturn::CheckedReturn(const Options& options, std::string_view payload)
                                         " has no 'return'; it must hold the function's result"));
   }
   judge(envelope_, summary_);
-  if (!options.rules.empty() && stores_outcome_only(options.rules, summary_, envelope_.user.text(),
-                                                    origin_of(payload_, LoadSource::kDerived))) {
+  if (has_store_rule(options.rules) &&
+      stores_outcome_only(
+          options.rules, summary_, envelope_.user.text(), origin_of(payload_, LoadSource::kDerived),
+          envelope_.arguments ? envelope_.arguments : envelope_.value["fun_args"])) {
     summary_.withheld = Withheld::kByRule;
   } else if (static_cast<int64_t>(payload.size()) > options.limits.return_size) {
     summary_.withheld = Withheld::kTooLarge;
@@ -157,6 +162,7 @@ std::optional<std::string> CheckedReturn::refusal() const {
 
 Fact CheckedReturn::fact(Stamp stamp) const {
   Draft draft(payload_);
+  draft.apply(without_wrapped_results(payload_, options_.rules, false));
   draft.remove_secrets(options_, envelope_.has_credentials);
   if (summary_.withheld == Withheld::kByRule) draft.apply(with_marker(envelope_, kWithheldByRule));
   // Taken only of what may be stored: a digest of a short secret could be guessed back.

@@ -25,9 +25,6 @@ void take_load(const Options& options, std::string_view jid, std::string_view lo
 void take_roster(const Options& options, std::string_view jid, Roster roster, Stamp stamp,
                  std::vector<Fact>& facts);
 
-// What stands for a return of which a `store` rule keeps just the outcome.
-inline constexpr char kWithheldByRule[] = "[jobcache: not stored: a rule keeps only the outcome]";
-
 // A well-formed return. It refers to the payload and the options, which must outlive it.
 class CheckedReturn {
  public:

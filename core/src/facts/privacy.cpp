@@ -6,48 +6,17 @@
 #include "base/packer.hpp"
 #include "base/text.hpp"
 #include "facts/outcome.hpp"
+#include "facts/splice.hpp"
 
 namespace jobcache {
 namespace {
 
 using Type = Value::Type;
-using Change = std::optional<std::string>;
 
 // What says which job a message is of and how it ended, and what merely holds other fields.
 constexpr std::string_view kSpared[] = {
     "jid",    "id",     "fun", "tgt", "tgt_type", "user",   "cmd",      "out",
     "_stamp", "return", "arg", "ret", "fun_args", "kwargs", "schedule", "Minions"};
-
-// Copies a value while replacing parts of it, in order. Untouched bytes are copied as they are.
-class Splice {
- public:
-  explicit Splice(Value whole) : rest_(whole.bytes()) {}
-
-  void replace(Value part, const Change& change) {
-    if (!change) return;
-    const size_t before = part.bytes().data() - rest_.data();
-    if (!out_) out_.emplace();
-    out_->append(rest_.substr(0, before)).append(*change);
-    rest_.remove_prefix(before + part.bytes().size());
-  }
-
-  Change take() {
-    if (out_) out_->append(rest_);
-    return std::move(out_);
-  }
-
- private:
-  std::string_view rest_;
-  Change out_;
-};
-
-template <class Edit>
-Change edit_values(Value container, const Edit& edit) {
-  Splice splice(container);
-  for (const Value item : container.items()) splice.replace(item, edit(Value(), item));
-  for (const auto& [key, value] : container.entries()) splice.replace(value, edit(key, value));
-  return splice.take();
-}
 
 std::string lowered(std::string_view text) {
   std::string out(text);

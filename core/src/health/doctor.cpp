@@ -16,6 +16,7 @@
 #include "base/secret_url.hpp"
 #include "base/text.hpp"
 #include "facts/codec.hpp"
+#include "health/group_access.hpp"
 #include "health/local_files.hpp"
 #include "question.hpp"
 #include "upkeep/master_notes.hpp"
@@ -85,17 +86,25 @@ class Doctor {
   }
 
   DoctorReport run() {
+    result_.findings = check_settings(options_, config_.bytes());
+    if (result_.findings.empty()) {
+      say("config", kOk,
+          config_ ? "Salt will use jobcache as its job cache"
+                  : "only a URL is given; -c checks a master's as well");
+    }
     // Found with the present rights: to a user who may not read it, it would just seem missing.
     std::optional<Plugin> plugin;
     attempt("plugin",
             [&] { plugin = load_plugin(plugin_name_for(options_.url), options_.plugin_dirs); });
     take_on_user();
+    check_config_files();
     if (plugin) check_files(*plugin);
     if (plugin && may_access(plugin->path, R_OK)) {
       attempt("store", [&] { check_store(); });
       attempt("spool", [&] { check_spools(); });
     }
     check_disks();
+    std::ranges::move(check_group_access(options_), std::back_inserter(result_.findings));
     return std::move(result_);
   }
 
@@ -132,6 +141,16 @@ class Doctor {
       say("user", kWarning,
           concat("the master runs as ", wanted, ", but access is checked for ", user_,
                  "; run this as root or as ", wanted));
+    }
+  }
+
+  void check_config_files() {
+    for (const std::string& file : config_["conf_files"].texts()) {
+      if (may_access(file, R_OK)) continue;
+      say("config", kWarning,
+          concat("user ", user_, " may not read ", file,
+                 ", so a master that starts as that user goes without it or fails, and so does "
+                 "wheel.config.values; give the file that user's group and mode 640"));
     }
   }
 
@@ -185,7 +204,7 @@ class Doctor {
   // A store that this made could belong to the wrong user, so one is tried out beside its place.
   void check_place(const std::string& path) {
     say("store", kWarning,
-        concat("there is no job cache at ", printable(without_password(options_.url)),
+        concat("there is no job cache at ", printable(shown_url(options_.url)),
                " yet; the master's first job creates it. If it has run one, check the URL"));
     const std::string parent = nearest_existing(path);
     const TrialFolder trial(parent);
@@ -350,13 +369,17 @@ class Doctor {
   DoctorReport result_;
 };
 
-Exit answer_doctor(Cache& cache, const Request& /*request*/, const Reply& reply) {
-  return tell_findings(examine_master(cache.core().options, {}), reply);
+Exit answer_doctor(Cache& cache, const Request& request, const Reply& reply) {
+  const auto config = request.text("config");
+  return tell_findings(examine_master(cache.core().options, config ? from_json(*config) : ""),
+                       reply);
 }
 
 const Registered<Question> kDoctorQuestion(
     {.name = "doctor",
      .summary = "Check the whole set-up, and say how to mend each finding",
+     .parameters = {{"config", Parameter::kText, "JSON",
+                     "The master's options, to check those too"}},
      .answer = answer_doctor});
 
 }  // namespace

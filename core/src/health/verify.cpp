@@ -80,7 +80,7 @@ VerifyPass verify_pass(Store& store, LogLines& warnings,
       problems.push_back(std::move(finding));
     }
   }
-  // What reading ran into is news only if the examination did not see it.
+  // Warnings from reading are reported only if the backend's own check found nothing.
   if (!found.backend_complains && !warnings.empty()) {
     found.backend_complains = true;
     for (std::string& line : distinct_messages(warnings)) problems.push_back(std::move(line));
@@ -89,7 +89,7 @@ VerifyPass verify_pass(Store& store, LogLines& warnings,
   return found;
 }
 
-// As a master that never saw the publish would have it.
+// Makes a load from the job's returns, as a master does that never saw the publish.
 bool derive_lost_load(Store& store, const Options& options, const std::string& jid) {
   const Kinds returns = kinds(Kind::kReturn);
   std::vector<Fact> heads = store.read({.jobs = {&jid, 1}, .kinds = returns});
@@ -141,7 +141,7 @@ VerifyReport verify_store(const Options& options, bool repair,
     look_again();
   }
 
-  // What a backend could not mend, its repair says better than its check, which just advises one.
+  // For a problem that remains, prefer the repair's message: the check's only advises a repair.
   std::vector<std::string>& problems = found.report.problems;
   for (std::string& problem : problems) {
     const std::string cause = problem.substr(0, problem.rfind("; "));

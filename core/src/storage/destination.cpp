@@ -23,6 +23,16 @@ std::string spool_folder(const std::string& url, Destination::Role role, const O
   return concat(options.spool_dir, "/mirror-", hex(hash(printable(without_password(url)))));
 }
 
+// Mirrors that are shown alike are numbered, from the second on.
+std::string distinct_name(const std::string& url, Destination::Role role, const Options& options) {
+  const std::string shown = shown_url(url);
+  if (role == Destination::Role::kPrimary) return shown;
+  const auto earlier =
+      std::count_if(options.mirrors.begin(), std::ranges::find(options.mirrors, url),
+                    [&](const std::string& other) { return shown_url(other) == shown; });
+  return earlier == 0 ? shown : concat(shown, " #", earlier + 1);
+}
+
 // While these wait, other masters see a job as incomplete. Without any other they would not know
 // the job, or would judge it wrongly.
 bool may_lag(const Fact& fact) {
@@ -34,7 +44,7 @@ bool may_lag(const Fact& fact) {
 
 Destination::Destination(std::string url, Role role, const Options& options, LogLines& log)
     : url_(std::move(url)),
-      name_(printable(without_password(url_))),
+      name_(printable(distinct_name(url_, role, options))),
       spool_(spool_folder(url_, role, options)),
       role_(role),
       options_(options),

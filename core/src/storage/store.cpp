@@ -98,7 +98,8 @@ struct Store::Call : jobcache_call {
   }
 
   std::string safe(const char* message) const {
-    return printable(scrubbed(message != nullptr ? message : "", store.url_));
+    return printable(
+        scrubbed(message != nullptr ? message : "", store.url_, store.plugin_options_));
   }
 
   void check(int status) {
@@ -119,7 +120,7 @@ struct Store::Call : jobcache_call {
 
 Store::Store(std::string url, const Options& options, LogLines& log, PluginOptions plugin_options)
     : url_(std::move(url)),
-      name_(printable(without_password(url_))),
+      name_(printable(shown_url(url_))),
       plugin_(load_plugin(plugin_name_for(url_), options.plugin_dirs)),
       plugin_options_(checked_options(plugin_, std::move(plugin_options))),
       group_(options.group),

@@ -8,6 +8,8 @@
 #include "base/units.hpp"
 #include "events/intake.hpp"
 #include "facts/codec.hpp"
+#include "facts/masking.hpp"
+#include "facts/rules.hpp"
 #include "storage/store.hpp"
 
 namespace jobcache {
@@ -20,9 +22,12 @@ constexpr size_t kBytesInImportBatch = 2 << 20;
 constexpr size_t kJobsInGeneration = 100'000;
 
 bool alters_payloads(const Options& options) {
-  return !options.redact.empty() || std::ranges::any_of(options.rules, [](const Rule& rule) {
-    return rule.store.has_value();
-  });
+  return !options.redact.empty() || !options.redact_text.empty() || has_store_rule(options.rules);
+}
+
+bool holds_own_secret(const Fact& fact, const Options& options) {
+  if (options.secrets.empty() || !is_known(fact.kind)) return false;
+  return with_texts_masked(Value::trusted(payload_of(fact)), options).has_value();
 }
 
 std::string with_jid(Value message, std::string_view jid) {
@@ -114,7 +119,9 @@ void Importer::add_plain_event(std::string_view tag, Value data, std::optional<T
 }
 
 void Importer::add_stored(Fact fact) {
-  if (fact.payload.empty() || !alters_payloads(options_)) return add(std::move(fact));
+  if (fact.payload.empty() || (!alters_payloads(options_) && !holds_own_secret(fact, options_))) {
+    return add(std::move(fact));
+  }
   if (!is_known(fact.kind)) {
     throw Error(Error::kInvalid,
                 "a newer jobcache wrote it, so this one cannot redact it; upgrade this one");

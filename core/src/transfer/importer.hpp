@@ -103,7 +103,8 @@ class Importer {
   Time now_;
   std::vector<Fact> batch_;
   size_t batch_bytes_ = 0;
-  // By the hash of the jid. A source keeps a job's records close together, so two generations do.
+  // Jobs seen lately, by the hash of the jid. When `recent_` is full it replaces `older_`, which
+  // is enough because a source keeps a job's records close together.
   std::unordered_map<uint64_t, SeenJob> recent_;
   std::unordered_map<uint64_t, SeenJob> older_;
   ImportCounts imported_;

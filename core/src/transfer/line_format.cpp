@@ -191,6 +191,10 @@ class ExportedLine {
   void import_return(Stamp stamp) {
     const Value payload = data();
     const Value withheld = line_["withheld"];
+    if (!withheld && line_["succeeded"].boolean() == false && payload["success"].is_text() &&
+        return_of(CheckedReturn(importer_.options(), payload.bytes()).fact(stamp)).succeeded) {
+      check_outcome_types(payload);  // Quotes that a tool added must not turn a failure green.
+    }
     // The load's line may have been filtered out.
     if (!withheld) return importer_.add_return(payload.bytes(), stamp, true);
 

@@ -53,7 +53,7 @@ class Pgjsonb {
   Pgjsonb(const std::string& url, Importer& importer)
       : url_(url), importer_(importer), connection_(nullptr, pq_.finish) {
     const std::string seconds = concat(std::max<Duration>(importer.options().timeout / kSecond, 2));
-    // What stands before dbname, the URL may override.
+    // libpq lets the URL, given as dbname, override only the keys before it.
     const char* const keys[] = {"connect_timeout", "keepalives_idle", "fallback_application_name",
                                 "dbname",          "client_encoding", nullptr};
     const char* const values[] = {seconds.c_str(), "30",   "jobcache import",

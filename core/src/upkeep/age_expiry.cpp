@@ -14,7 +14,7 @@ constexpr size_t kRevisitedAtOnce = 256;
 // A small store is swept every round, a large one hourly.
 constexpr Duration kRestForEachFact = 100 * kMillisecond;
 constexpr Duration kLongestRest = kHour;
-// In a flood: when the queue overflows, or so many jobs arrive old that they pay for the sweep.
+// Sooner if the queue overflows, or if so many jobs arrive already old that a sweep is worth it.
 constexpr Duration kRestInFlood = 5 * kMinute;
 constexpr int64_t kFactsForEachLateArrival = 100;
 

@@ -23,7 +23,7 @@ Round::Round(Core& given, const ExpiryOrder& order, const std::vector<MasterNote
       order_(order) {}
 
 void Round::erase_expired(const StoredJob& stored, const Decision& decision) {
-  // The store may know the time of a fact that it is too damaged to yield.
+  // The store may count the time of a damaged fact that it cannot give to readers.
   add(stored, std::max(stored.newest, now - decision.wait),
       decision.rule == 0 ? "keep" : concat("rule ", decision.rule), decision.keep);
 }

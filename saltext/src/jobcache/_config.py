@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 SALT_KEYS = frozenset(
@@ -23,10 +23,11 @@ def _plain(value: object) -> object:
     return str(value)
 
 
-def to_json(opts: Mapping[str, Any]) -> bytes:
+def to_json(opts: Mapping[str, Any], more: Iterable[str] = ()) -> bytes:
     # Also a key like jobcache_url, for the library to name as a mistake.
-    ours = {key: opts[key] for key in opts if key in SALT_KEYS or str(key).startswith("jobcache")}
-    return json.dumps(_plain(ours), sort_keys=True).encode()
+    wanted = SALT_KEYS.union(more)
+    ours = {key: opts[key] for key in opts if key in wanted or str(key).startswith("jobcache")}
+    return json.dumps(_plain(ours), sort_keys=not more).encode()  # Order counts in `engines`.
 
 
 def from_settings(settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from typing import Any
 
 sys.path.insert(0, _tree := os.path.realpath(__file__).rsplit(os.sep, 4)[0])  # See ../__init__.py.
 try:
-    from jobcache import Error, _cache, _native
+    from jobcache import Error, _cache, _config, _native
     from jobcache.saltext.host import Host
 finally:
     sys.path.remove(_tree)
@@ -24,6 +24,9 @@ __context__: dict[str, Any]
 
 _Answer = dict[str, Any]
 _JID_DIGITS = 20
+# Without `user`: Salt has become that user already, and its process must not change its rights.
+_CHECKED_OPTIONS = """cluster_id disable_returners engines engines_dirs ext_job_cache job_cache
+    master_job_cache returner_dirs runner_dirs""".split()
 
 
 def _jid(given: Any) -> Any:
@@ -77,6 +80,25 @@ def _function(name: str, question: dict[str, Any]) -> Callable[..., _Answer]:
         [f"{question['summary']}.", *described, ".. code-block:: bash", example]
     )
     return function
+
+
+def doctor() -> _Answer:
+    """
+    Check the whole set-up, with the options as Salt has resolved them, ``sdb://`` values included.
+
+    .. code-block:: bash
+
+        salt-run jobcache.doctor
+    """
+    config = _config.to_json(__opts__, _CHECKED_OPTIONS).decode()
+    try:
+        rows = Host(__opts__).cache().ask("doctor", config=config)
+        answer = {"findings": list(rows), "retcode": rows.exit_status}
+    except Error as error:
+        finding = {"check": "config", "status": "problem", "message": str(error)}
+        answer = {"findings": [finding], "retcode": 1}
+    __context__["retcode"] = answer["retcode"]
+    return answer
 
 
 globals().update(

@@ -1,0 +1,120 @@
+// Whether a master's settings make Salt use jobcache, and use it as meant.
+#include <unistd.h>
+
+#include <filesystem>
+#include <jobcache/setup.hpp>
+
+#include "base/json.hpp"
+#include "base/store_url.hpp"
+#include "base/text.hpp"
+
+namespace jobcache {
+namespace {
+
+bool has_our_module(const std::string& folder) {
+  return access((folder + "/jobcache.py").c_str(), F_OK) == 0;
+}
+
+// A wheel holds the installation inside the Python package; otherwise it is the other way round.
+bool is_wheel() { return has_our_module(own_plugin_folder() + "/../../saltext/returners"); }
+
+// As Python would take it.
+bool is_truthy(Value value) {
+  return value.boolean().value_or(value.number().value_or(0) != 0 || !value.text().empty() ||
+                                  value.size() > 0);
+}
+
+// A map, or a list of names and of maps, of which Salt reads only the first key.
+bool starts_our_engine(Value engines) {
+  for (const Value item : engines.items()) {
+    const Value::Entry first = *item.entries();
+    if (item.text() == "jobcache" || first.first.text() == "jobcache" ||
+        first.second["engine_module"].text() == "jobcache")
+      return true;
+  }
+  return static_cast<bool>(engines["jobcache"]);
+}
+
+void check_module_folders(Value config, std::vector<Diagnosis>& findings) {
+  for (const auto& [setting, kind] : {std::pair("returner_dirs", "returners"),
+                                      {"runner_dirs", "runners"},
+                                      {"engines_dirs", "engines"}}) {
+    if (config[setting] && !config[setting].is(Value::Type::kArray)) {
+      findings.push_back(
+          {"config", Diagnosis::kProblem, concat(setting, " must be a list, even of one folder")});
+      continue;
+    }
+    bool found = is_wheel();  // Salt finds those by their entry point.
+    for (const std::string& folder : config[setting].texts()) {
+      found = found || has_our_module(folder);
+      if (has_our_module(folder) || !folder.ends_with(concat("/jobcache/saltext/", kind))) continue;
+      findings.push_back({"config", Diagnosis::kProblem,
+                          concat(setting, " names ", printable(folder),
+                                 ", which is gone; run 'jobcache salt-config' again")});
+    }
+    if (found) continue;
+    findings.push_back({"config", Diagnosis::kWarning,
+                        concat("no folder in ", setting,
+                               " holds jobcache; unless the wheel is installed in Salt's Python, "
+                               "add what 'jobcache salt-config' prints")});
+  }
+}
+
+void check_salts_settings(Value config, std::vector<Diagnosis>& findings) {
+  const auto say = [&](Diagnosis::Status status, const auto&... words) {
+    findings.push_back({"config", status, concat(words...)});
+  };
+  const Value external = config["ext_job_cache"];
+  if (config["master_job_cache"].text() != "jobcache" && external.text() != "jobcache") {
+    say(Diagnosis::kProblem, "master_job_cache is ",
+        in_quotes(text_or_json(config["master_job_cache"])),
+        "; set it to jobcache, as 'jobcache salt-config' does");
+  }
+  if (is_truthy(external) && external.text() != "jobcache") {
+    say(Diagnosis::kProblem, "ext_job_cache is ", in_quotes(text_or_json(external)),
+        ", so Salt gives jobcache no returns and every minion shows as missing; remove it");
+  }
+  if (config["job_cache"] && !is_truthy(config["job_cache"])) {
+    say(Diagnosis::kWarning, "job_cache is off, so Salt stores no returns; set it to True");
+  }
+  if (std::ranges::count(config["disable_returners"].texts(), "jobcache") > 0) {
+    say(Diagnosis::kProblem, "disable_returners names jobcache; take it out");
+  }
+  if (config["jobcache.url"].is(Value::Type::kNil) ||
+      config["jobcache"]["url"].is(Value::Type::kNil)) {
+    say(Diagnosis::kWarning,
+        "jobcache.url is empty, so jobs go to the default store; if it is an sdb:// value, the "
+        "look-up found nothing");
+  }
+  if (!starts_our_engine(config["engines"])) {
+    say(Diagnosis::kWarning,
+        "engines does not list jobcache, so nothing works in the background; add the item '- "
+        "jobcache: {}'");
+  }
+  check_module_folders(config, findings);
+}
+
+}  // namespace
+
+std::string salt_modules_folder() {
+  const std::filesystem::path own = own_plugin_folder();
+  return (own / (is_wheel() ? "../../saltext" : "python/jobcache/saltext")).lexically_normal();
+}
+
+std::vector<Diagnosis> check_settings(const Options& options, std::string_view config) {
+  std::vector<Diagnosis> findings;
+  for (const std::string& problem : options.problems)
+    findings.push_back({"config", Diagnosis::kProblem, problem});
+  for (const std::string& mirror : options.mirrors) {
+    try {
+      plugin_info(plugin_name_for(mirror), options.plugin_dirs);
+    } catch (const Error& error) {
+      findings.push_back(
+          {"config", Diagnosis::kProblem, concat("a mirror cannot be used: ", error.what())});
+    }
+  }
+  if (!config.empty()) check_salts_settings(Value::checked(config, "the configuration"), findings);
+  return findings;
+}
+
+}  // namespace jobcache

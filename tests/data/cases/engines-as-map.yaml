@@ -1,0 +1,3 @@
+engines:
+  reactor:
+    refresh_interval: 60

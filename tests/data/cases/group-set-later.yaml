@@ -1,0 +1,1 @@
+jobcache.group: nogroup

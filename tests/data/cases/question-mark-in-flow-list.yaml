@@ -1,0 +1,2 @@
+nodegroups:
+  web: [web0?, db1]

@@ -1,0 +1,3 @@
+osenv:
+  driver: env
+jobcache.url: sdb://osenv/JC_URL
