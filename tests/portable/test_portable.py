@@ -16,6 +16,7 @@ from support.command import output_of, run
 from support.paths import ROOT
 from support.postgres import Postgres
 from support.redis import Redis
+from support.webhook import Webhook
 
 CONDA = ROOT / "build/portable/conda"
 GLIBC = CONDA / "tools/x86_64-conda-linux-gnu/sysroot/lib64"
@@ -132,6 +133,28 @@ def test_the_wheel_stores_and_reads_a_job_beside_pythons_ssl_and_sqlite3(with_wh
     assert "succeeded 1  web01" in status
 
 
+def test_a_mirror_posts_over_tls_beside_pythons_ssl(with_wheel, certificates, tmp_path):
+    script = f"""{USE_OWN_LIBRARIES}
+import sys, jobcache
+cache = jobcache.Cache("file://{tmp_path}/jobs", spool_dir="{tmp_path}/spool", mirrors=sys.argv[1:])
+cache.save_return({{"jid": "j1", "id": "web01", "fun": "test.ping", "return": True}})
+cache.drain()
+"""
+    with Webhook(tls=certificates) as hook:
+        output_of(*with_wheel, "/python/bin/python", "-c", script, hook.url)
+    assert "web01" in [message.get("minion") for message in hook.messages()]
+
+
+def test_the_compiled_in_re2_masks_text(with_wheel, tmp_path):
+    script = f"""if True:
+        import jobcache
+        cache = jobcache.Cache("file://{tmp_path}/jobs", redact_text=["(?i)pin=([0-9]+)"])
+        cache.save_return({{"jid": "j1", "id": "web01", "fun": "cmd.run", "return": "PIN=12 ok"}})
+        print(cache.returns("j1")[0]["return"])
+    """
+    assert output_of(*with_wheel, "/python/bin/python", "-c", script) == "PIN=********** ok\n"
+
+
 def test_it_works_where_this_systems_libraries_are_loaded_for_all(usr, url, certificates):
     """As in a program that is itself linked with them."""
     script = f"""if True:
@@ -214,7 +237,7 @@ def test_the_three_packages_hold_the_same_binaries(usr, wheel, tmp_path):
 
 def test_the_packages_hold_the_licences_of_what_they_carry(usr, wheel):
     licences = files_in(usr / "share/doc/jobcache/licences")
-    carried = {"openssl", "libpq", "krb5", "openldap", "libhiredis", "zstd-static", "rapidjson"}
+    carried = {"openssl", "libpq", "libcurl", "re2", "krb5", "openldap", "libhiredis"}
     assert carried <= {name.split("/")[0] for name, text in licences.items() if text}
     assert b"libsqlite" in licences["README"]
     with zipfile.ZipFile(wheel) as archive:
