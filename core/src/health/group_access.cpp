@@ -5,6 +5,7 @@
 
 #include <filesystem>
 
+#include "base/shell.hpp"
 #include "base/text.hpp"
 #include "health/local_files.hpp"
 
@@ -27,15 +28,6 @@ bool is_closed_to(gid_t group, const std::string& file) {
   if (stat(file.c_str(), &about) != 0) return false;
   const mode_t needed = S_ISDIR(about.st_mode) ? S_IRWXG : S_IRGRP | S_IWGRP;
   return about.st_gid != group || (about.st_mode & needed) != needed;
-}
-
-std::string for_shell(std::string_view word) {
-  const bool plain = std::ranges::all_of(word, [](unsigned char c) {
-    return std::isalnum(c) != 0 || std::string_view("/._-").find(c) != std::string_view::npos;
-  });
-  std::string quoted;
-  for (const char c : word) quoted += c == '\'' ? std::string(R"('\'')") : std::string(1, c);
-  return plain ? quoted : concat("'", quoted, "'");
 }
 
 }  // namespace

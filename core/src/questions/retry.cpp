@@ -5,6 +5,7 @@
 #include <cctype>
 
 #include "base/json.hpp"
+#include "base/shell.hpp"
 #include "base/sorting.hpp"
 #include "base/text.hpp"
 #include "facts/privacy.hpp"
@@ -18,18 +19,6 @@ using Words = std::vector<std::string>;
 
 Error cannot_retry(const Job& job, std::string_view why) {
   return {Error::kInvalid, concat("cannot retry job ", in_quotes(job.jid), ": ", why)};
-}
-
-std::string for_shell(std::string_view word) {
-  const auto harmless = [](unsigned char letter) {
-    return std::isalnum(letter) != 0 ||
-           std::string_view("_-./,:=@+").find(letter) != std::string_view::npos;
-  };
-  if (!word.empty() && std::ranges::all_of(word, harmless)) return std::string(word);
-  std::string quoted = "'";
-  for (const char letter : word)
-    quoted += letter == '\'' ? std::string("'\\''") : std::string{letter};
-  return quoted + "'";
 }
 
 // Of a function or an argument.
