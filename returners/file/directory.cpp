@@ -14,7 +14,8 @@ namespace {
 constexpr std::string_view kMarkerPrefix = "format-";
 constexpr size_t kDigits = 16;
 
-std::string marker_name() { return concat(kMarkerPrefix, kFormat); }
+// Every store has the first marker, which carries the locks. The greatest one counts.
+std::string marker_name(int64_t format = 1) { return concat(kMarkerPrefix, format); }
 
 std::string hex(uint64_t value) {
   std::string digits(kDigits, '0');
@@ -145,6 +146,7 @@ Listing Directory::read_names() const {
                              kFormat, " which this version knows; upgrade jobcache"));
       }
       listing.marked |= name == marker_name();
+      listing.format = std::max(listing.format, static_cast<int64_t>(format));
     }
     const uint64_t first = number_in(name, 0, 16);
     const uint64_t second = number_in(name, kDigits + 1, 16);
@@ -170,9 +172,18 @@ void Directory::create_store(Call& call) const {
       plugin::ByteLock::take(marker.get(), Claims::kTheOldestSegment, plugin::ByteLock::kExclusive,
                              call.timeout(), folder_.path());
   if (!settled_names().segments.empty()) return;
+  folder_.open(marker_name(kFormat), O_RDWR | O_CREAT);
   uint64_t salt = 0;
   if (getrandom(&salt, sizeof salt, 0) < 0) fail("draw a random name in", folder_.path());
   create(SegmentName{1, salt}.text());
+}
+
+int64_t Directory::raise_format(int64_t at_least) const {
+  const int64_t found = read_names().format;
+  if (found >= std::min(at_least, kFormat)) return found;
+  folder_.open(marker_name(kFormat), O_RDWR | O_CREAT);
+  sync();
+  return kFormat;
 }
 
 File Directory::open(const std::string& name, int flags) const {

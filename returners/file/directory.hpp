@@ -13,7 +13,7 @@ using plugin::Call;
 using plugin::concat;
 using plugin::Failure;
 
-inline constexpr int64_t kFormat = 1;
+inline constexpr int64_t kFormat = 2;
 
 // Another process removed a file since the folder was listed: list it again and retry.
 struct Vanished : Failure {
@@ -67,6 +67,7 @@ struct RunName {
 
 struct Listing {
   bool marked = false;
+  int64_t format = 1;
   std::vector<SegmentName> segments;  // Ascending.
   std::vector<RunName> runs;          // Ascending.
   std::vector<RunName> drafts;        // Ascending.
@@ -94,6 +95,8 @@ class Directory {
   // Has at least one segment. Should the store have been deleted, acts as the constructor does. If
   // the path has come to lead to another folder, turns to that and throws Vanished.
   Listing list(Call& call);
+
+  int64_t raise_format(int64_t at_least) const;
 
   const plugin::Folder& folder() const { return folder_; }
   bool is_remote() const { return remote_; }  // On a network filesystem, as of the last listing.

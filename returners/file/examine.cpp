@@ -149,9 +149,14 @@ void Store::describe(Call& call, jobcache_about& about) {
   ledger_.attempt(call, [&] { ledger_.refresh(call); });
   uint64_t bytes = ledger_.end() - ledger_.log().floor();
   for (const auto& run : ledger_.index().runs()) bytes += run->size();
-  about.format = kFormat;
+  about.format = ledger_.directory().raise_format(0);
   about.bytes = static_cast<int64_t>(bytes);
   about.local_only = is_local(filesystem_of(ledger_.directory().folder())) ? 1 : 0;
+}
+
+int64_t Store::raise_format(Call& call, int64_t at_least) {
+  ledger_.attempt(call, [&] { ledger_.refresh(call); });
+  return ledger_.directory().raise_format(at_least);
 }
 
 void Store::examine(Call& call, jobcache_examination examination) {

@@ -26,6 +26,7 @@ class Store {
 
   // examine.cpp
   void describe(Call& call, jobcache_about& about);
+  int64_t raise_format(Call& call, int64_t at_least);
   void examine(Call& call, jobcache_examination examination);
 
  private:

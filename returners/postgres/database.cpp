@@ -12,6 +12,7 @@ using plugin::Failure;
 
 constexpr char kSchemaStart[] =
     R"(-- Creates or migrates jobcache's schema, and does nothing if it is up to date.
+-- Release 1 cannot use the result: on its store, run this only where `jobcache upgrade` says so.
 -- If the masters' role is not the one that runs this, follow it with:
 --
 --   GRANT USAGE ON SCHEMA jobcache TO the_role;
@@ -27,6 +28,8 @@ IF EXISTS (SELECT FROM pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace
   stored_format := jobcache.format();
 END IF;
 )";
+
+constexpr int64_t kNewestFormat = std::ssize(kEmbeddedFiles);
 
 // libpq's buffers never shrink, so a connection that carried more than this is not kept.
 constexpr size_t kMostKeptBytes = size_t{32} << 20;
@@ -53,8 +56,6 @@ std::string settings(bool for_session, std::chrono::milliseconds timeout) {
 }
 
 }  // namespace
-
-int64_t Database::format() { return std::ssize(kEmbeddedFiles); }
 
 const char* Database::schema() {
   static const std::string text = [] {
@@ -115,15 +116,24 @@ void Database::reconnect(Deadline& deadline) {
   if (found == 0 && !may_create_) {
     throw Failure(JOBCACHE_PLUGIN_ABSENT, concat(name(), " holds no job cache"));
   }
-  if (found < format()) {
+  if (found == 0) {
     Pipeline(connection_.get(), deadline).run({{schema()}});
     found = greet(deadline);
   }
-  if (found > format()) {
+  format_ = found;
+  if (found > kNewestFormat) {
     throw Failure(JOBCACHE_PLUGIN_FAILED,
-                  concat(name(), " has format ", found, ", which is newer than format ", format(),
-                         " of this jobcache; upgrade jobcache"));
+                  concat(name(), " has format ", found, ", which is newer than format ",
+                         kNewestFormat, " of this jobcache; upgrade jobcache"));
   }
+}
+
+int64_t Database::raise_format(plugin::Call& call, int64_t at_least) {
+  query(call, {"SELECT 1"}, [](const Row& /*row*/) {});  // Connects anew if it has changed.
+  if (format_ >= at_least) return format_;
+  write(call, [](Pipeline& pipeline) { pipeline.run({{schema()}}); });
+  connection_.reset();
+  return kNewestFormat;
 }
 
 void Database::retrying(plugin::Call& call, const bool& too_late,

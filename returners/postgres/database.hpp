@@ -8,14 +8,15 @@
 
 namespace jobcache::postgres {
 
-// Connects, creates and migrates as needed, also after a failure. For one thread at a time, and
+// Connects and creates as needed, also after a failure. For one thread at a time, and
 // never across a fork.
 class Database {
  public:
   Database(const jobcache_settings& settings, std::chrono::milliseconds timeout);
 
-  static int64_t format();
   static const char* schema();
+  int64_t format() const { return format_; }  // As found on connecting. Every statement checks it.
+  int64_t raise_format(plugin::Call& call, int64_t at_least);
 
   // Gives the rows of a query. It is tried once more on a new connection if the kept one has
   // gone stale and no row has been seen yet.
@@ -45,6 +46,7 @@ class Database {
   bool pooled_ = false;  // The next transaction may reach another server process.
   bool prepared_ = false;
   Oid offer_type_ = 0;
+  int64_t format_ = 0;
 };
 
 }  // namespace jobcache::postgres

@@ -78,7 +78,7 @@ void send(Database& database, plugin::Call& call, Pipeline& pipeline, const Tran
   }
   pipeline.send(database.put_request(
       call,
-      {plugin::concat("SELECT * FROM jobcache.put(", Database::format(), ", ",
+      {plugin::concat("SELECT * FROM jobcache.put(", database.format(), ", ",
                       database.power_safe() ? "true" : "false", ", $1, $2)", kUnlessGuardPassed),
        {array.bytes(), apart ? view(largest.fact->payload) : "", guards}}));
 }

@@ -145,7 +145,6 @@ class Store {
   }
 
   void describe(Call& call, jobcache_about& about) {
-    about.format = Database::format();
     database_.query(call,
                     {"SELECT jobcache.bytes_in_use(), "
                      "(extract(epoch FROM clock_timestamp()) * 1000000)::bigint"},
@@ -153,6 +152,11 @@ class Store {
                       about.bytes = row.integer(0);
                       about.clock = row.integer(1);
                     });
+    about.format = database_.format();
+  }
+
+  int64_t raise_format(Call& call, int64_t at_least) {
+    return database_.raise_format(call, at_least);
   }
 
   void examine(Call& call, jobcache_examination examination) {

@@ -10,7 +10,7 @@
 
 namespace jobcache::redis {
 
-constexpr int64_t kFormat = 1;
+constexpr int64_t kFormat = 2;
 // Six spread evenly over two, three or six primaries. Every index query pays for each of them.
 constexpr size_t kShards = 6;
 constexpr uint8_t kSpaces = 3;

@@ -33,10 +33,11 @@ Store::Store(Call& call, const jobcache_settings& settings, const Location& loca
   for (size_t shard = 0; shard < kShards; ++shard) keys_.emplace_back(location.prefix, shard);
 
   const std::vector<Reply> markers = read_markers(call);
+  if (format_ == 0) format_ = kFormat;
   std::vector<Command> missing;
   for (size_t shard = 0; shard < kShards; ++shard) {
     if (markers[shard][0].is_text()) continue;
-    missing.push_back({shard, {"HSETNX", keys_[shard].marker(), "format", concat(kFormat)}});
+    missing.push_back({shard, {"HSETNX", keys_[shard].marker(), "format", concat(format_)}});
   }
   marked_ = missing.empty();
   if (settings.may_create) {
@@ -52,29 +53,44 @@ Store::Store(Call& call, const jobcache_settings& settings, const Location& loca
   }
 }
 
-// Each shard's format and bytes.
+// Each shard's format and bytes. The greatest format is the store's.
 std::vector<Reply> Store::read_markers(Call& call) {
   std::vector<Command> commands;
   for (size_t shard = 0; shard < kShards; ++shard) {
     commands.push_back({shard, {"HMGET", keys_[shard].marker(), "format", "bytes"}});
   }
   std::vector<Reply> markers = servers_.run(call, commands);
+  int64_t greatest = 0;
   for (const Reply& marker : markers) {
-    if (marker[0].is_text() && marker[0].number() != kFormat) {
-      throw unknown_format(marker[0].text());
-    }
+    if (!marker[0].is_text()) continue;
+    const int64_t format = marker[0].number();
+    if (format < 1 || format > kFormat) throw unknown_format(marker[0].text());
+    greatest = std::max(greatest, format);
   }
+  if (greatest > 0) format_ = greatest;
   return markers;
+}
+
+int64_t Store::raise_format(Call& call, int64_t at_least) {
+  const std::vector<Reply> markers = read_markers(call);
+  std::vector<Command> commands;
+  for (size_t shard = 0; shard < kShards; ++shard) {
+    if (markers[shard][0].number() >= std::min(at_least, kFormat)) continue;
+    commands.push_back({shard, {"HSET", keys_[shard].marker(), "format", concat(kFormat)}});
+  }
+  if (commands.empty()) return format_;
+  servers_.run(call, commands, Servers::Mode::kReplicated);
+  return format_ = kFormat;
 }
 
 // The bytes are the store's own count. The server's figure covers whatever else it holds, and a
 // size cap would erase every job in the attempt to bring that down.
 void Store::describe(Call& call, jobcache_about& about) {
   constexpr int64_t kMarkerCost = 100;
-  about.format = kFormat;
   for (const Reply& marker : read_markers(call)) {
     about.bytes += kMarkerCost + std::max<int64_t>(marker[1].number(), 0);
   }
+  about.format = format_;
   const Reply time = servers_.run(call, {0, {"TIME"}}, Servers::Mode::kAnyError);
   about.clock = time[0].number() * 1'000'000 + time[1].number();
   about.local_only = servers_.is_local();

@@ -20,6 +20,7 @@ class Store {
   void history(plugin::Call& call, const jobcache_history_query& query);
   bool tidy(plugin::Call& call);
   void describe(plugin::Call& call, jobcache_about& about);
+  int64_t raise_format(plugin::Call& call, int64_t at_least);
   void examine(plugin::Call& call, jobcache_examination examination);
 
  private:
@@ -36,6 +37,7 @@ class Store {
   std::vector<Keys> keys_;  // By shard.
   bool power_safe_;
   uint64_t next_token_ = 0;
+  int64_t format_ = 0;
   bool marked_ = false;  // Whether every shard is known to have had its marker.
 };
 

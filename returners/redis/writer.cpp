@@ -85,8 +85,10 @@ void Store::put(Call& call, std::span<const jobcache_fact> facts,
     first = end;
   }
   size_t next = 0;
+  bool lost_marker = false;
   for (const Reply& reply : servers_.run(call, commands, Servers::Mode::kReplicated)) {
     std::string_view answer = reply.text();
+    lost_marker = lost_marker || answer.at(0) != '\0';
     if (answer.at(0) != '\0' && std::exchange(marked_, false)) {
       call.warn(
           "Redis has lost the jobs that it held, through a restart without persistence or a "
@@ -95,6 +97,7 @@ void Store::put(Call& call, std::span<const jobcache_fact> facts,
     answer.remove_prefix(1);
     while (!answer.empty() && next < receipts.size()) receipts[next++] = take_receipt(answer);
   }
+  if (lost_marker && format_ > 1) raise_format(call, format_);  // The script knows only of 1.
 }
 
 Command Store::erase_command(const jobcache_erasure& erasure, std::string_view record) {

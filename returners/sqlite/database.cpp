@@ -85,7 +85,7 @@ Database::Database(const Settings& settings, std::chrono::milliseconds patience)
   if (found == 0 && !settings.may_create) {
     throw Failure(JOBCACHE_PLUGIN_ABSENT, concat(settings.path, " holds no job cache"));
   }
-  if (found < format()) migrate();
+  if (found == 0) migrate();
 }
 
 // The last to close a database moves its log into it, and cuts the log to nothing.

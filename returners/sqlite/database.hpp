@@ -52,6 +52,8 @@ class Database {
 
   static int64_t format();
   static const char* schema();
+  int64_t stored_format();
+  void migrate();  // To format(). Only a new store does so unasked.
 
   Connection& sql() { return *connection_; }
   const plugin::Folder& folder() const { return folder_; }
@@ -83,8 +85,6 @@ class Database {
   void connect(std::string_view options, std::chrono::milliseconds patience, bool alone = false);
   plugin::ByteLock lock();
   void use_log();
-  int64_t stored_format();
-  void migrate();
   void checkpoint_if_due();
   void empty_log(int mode);
   void reserve_log() const;

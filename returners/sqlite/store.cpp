@@ -54,8 +54,17 @@ class Store {
     return more;
   }
 
+  int64_t raise_format(Call& call, int64_t at_least) {
+    int64_t format = 0;
+    use(call, [&](Database& database) {
+      if (at_least > 0 && database.stored_format() < at_least) database.migrate();
+      format = database.stored_format();
+    });
+    return format;
+  }
+
   void describe(Call& call, jobcache_about& about) {
-    about.format = Database::format();
+    about.format = raise_format(call, 0);
     about.local_only = 1;
     use(call, [&](Database& database) { about.bytes = database.bytes(); });
   }

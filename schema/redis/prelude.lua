@@ -9,7 +9,7 @@ local call, sub, pack, decode = redis.call, string.sub, struct.pack, struct.unpa
 local JOB, JOB_SIZE = '>c8c8c8i4I6I6', 40
 
 local format = call('HGET', KEYS[1], 'format')
-if format and format ~= '1' then
+if format and format ~= '1' and format ~= '2' then
   return redis.error_reply('JOBCACHEFORMAT ' .. format)
 end
 

@@ -157,10 +157,10 @@ def test_a_newer_format_is_refused_even_by_a_connected_master(redis, tmp_path):
     connected = jobcache.Cache(redis.url, timeout=30, cachedir=str(tmp_path))
     connected.save_return(a_return("job", "a"))
     for marker in redis.command("KEYS", "*:format"):
-        redis.command("HSET", marker, "format", 2)
+        redis.command("HSET", marker, "format", 3)
     before = redis.info("persistence")["rdb_changes_since_last_save"]
     for call in (lambda: connected.save_return(a_return("job", "b")), lambda: jids(redis.url)):
-        with pytest.raises(jobcache.FailedError, match="format 2.*upgrade jobcache"):
+        with pytest.raises(jobcache.FailedError, match="format 3.*upgrade jobcache"):
             call()
     assert redis.info("persistence")["rdb_changes_since_last_save"] == before
 

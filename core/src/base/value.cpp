@@ -76,6 +76,13 @@ void Value::take(std::string_view& rest, Value& item) {
   rest.remove_prefix(item.bytes_.size());
 }
 
+Value Value::take_token(std::string_view& rest) {
+  const Header header = header_at(rest.data());
+  const Value token({rest.data(), header.size + (has_bytes(header.type) ? header.number : 0)});
+  rest.remove_prefix(token.bytes_.size());
+  return token;
+}
+
 void Value::take(std::string_view& rest, Entry& entry) {
   take(rest, entry.first);
   take(rest, entry.second);

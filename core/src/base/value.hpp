@@ -26,6 +26,10 @@ class Value {
   // For bytes that were checked before, or that a Packer made. Empty bytes are absent.
   static Value trusted(std::string_view bytes) { return Value(bytes); }
 
+  // Takes the next scalar off well-formed bytes, or the header of an array or a map. Of such a
+  // header only the type and the size may be asked; its elements are the tokens that follow.
+  static Value take_token(std::string_view& rest);
+
   explicit operator bool() const { return !bytes_.empty(); }
   std::string_view bytes() const { return bytes_; }
   Type type() const;

@@ -5,6 +5,7 @@
 #include <jobcache/plugin.h>
 
 #include <jobcache/job.hpp>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <tuple>
@@ -30,8 +31,11 @@ enum class Kind : uint8_t {
   kNocache = 7,
   kFinished = JOBCACHE_KIND_JOB,  // For sinks; no store holds it.
   kClaim = 8,                     // Reserves a jid.
-  kPulse = 9,   // Changes with every write to a group of events, so that followers notice.
-  kPolicy = 10  // A master's retention settings, in Space::kNotes.
+  kPulse = 9,    // Changes with every write to a group of events, so that followers notice.
+  kPolicy = 10,  // A master's retention settings, in Space::kNotes.
+  // These two never leave a Store; see storage/stored_base.hpp.
+  kBase = 30,
+  kBaseState = 31
 };
 
 constexpr bool is_known(Kind kind) { return kind <= Kind::kPolicy; }
@@ -49,6 +53,8 @@ struct Stamp {
   std::string_view master;
 };
 
+class Base;
+
 struct Fact {
   Space space = Space::kJobs;
   Kind kind = Kind::kLoad;
@@ -61,6 +67,7 @@ struct Fact {
   Time started = 0;     // On the way in, what this fact offers. From a read, the job's start.
   std::string summary;  // Sealed; see codec.hpp.
   std::string payload;  // Sealed, or empty.
+  std::shared_ptr<const Base> base;  // What a store coded the payload against, if anything.
 
   auto identity() const { return std::tie(space, job, kind, key); }
   bool outranks(const Fact& other) const {

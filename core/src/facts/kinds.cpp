@@ -10,6 +10,7 @@
 #include "base/units.hpp"
 #include "facts/codec.hpp"
 #include "facts/outcome.hpp"
+#include "facts/state_run.hpp"
 
 namespace jobcache {
 namespace {
@@ -199,8 +200,19 @@ Fact return_fact(const Return& summary, std::string_view payload, uint64_t diges
     Packer& sightings = fields.numbered(kSightingsField).map(summary.sightings.size());
     for (const Sighting& seen : summary.sightings) sightings.text(seen.jid).integer(seen.pid);
   }
-  seal(fact, std::move(fields), payload);
+  const StateCounts& states = summary.states;
+  const int64_t count = states.ok + states.changed + states.pending + states.failed;
+  seal(fact, std::move(fields), payload, is_worth_coding(count, payload.size()));
   return fact;
+}
+
+bool is_state_run(const Fact& fact) {
+  if (fact.kind != Kind::kReturn || fact.space != Space::kJobs) return false;
+  if (fact.payload.empty() || !intact(fact, false)) return false;
+  const Summary summary(fact);
+  return is_worth_coding(summary.integer(kStatesOkField) + summary.integer(kStatesChangedField) +
+                             summary.integer(kStatesFailedField),
+                         summary.integer(kSizeField));
 }
 
 Return return_of(const Fact& fact) {

@@ -63,6 +63,9 @@ Fact return_fact(const Return& summary, std::string_view payload, uint64_t diges
 // With the payload, if the fact was read with it. What release 1 stored is then judged again.
 Return return_of(const Fact& fact);
 
+// A return, with its payload, that has enough states to be worth coding against a base.
+bool is_state_run(const Fact& fact);
+
 // The fields of a return's summary. Those that would be 0 or empty are left out.
 enum ReturnField {
   kFunctionsField = 2,

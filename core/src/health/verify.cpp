@@ -24,6 +24,18 @@ struct VerifyPass {
   bool backend_complains = false;
   std::set<std::pair<Space, std::string>> damaged_jobs;
   std::set<std::string> jobs_without_load;
+  std::vector<uint64_t> damaged_bases;
+
+  // One with no copy left shows in its returns.
+  void look_at_bases(Store& store) {
+    for (const uint64_t id : list_bases(store)) {
+      const StoredBase base = read_bases(store, {&id, 1}, true)[0];
+      if (base.is_sound() || base.copy() == nullptr) continue;
+      damaged_bases.push_back(id);
+      report.problems.push_back(
+          concat("base ", hex(id), ", which state runs share, has a damaged record", kRunRepair));
+    }
+  }
 
   void look_at_job(std::span<const Fact> heads) {
     const auto has = [&](Kind kind) {
@@ -43,7 +55,10 @@ struct VerifyPass {
     try {
       if (!is_sound(fact)) {
         damaged_jobs.emplace(fact.space, fact.job);
-        report.problems.push_back(concat(record_name(fact), " fails its checksum", kRunRepair));
+        const bool lost_base = needs_base(fact) && !fact.base && base_id_of(fact) != 0;
+        report.problems.push_back(concat(record_name(fact),
+                                         lost_base ? " has lost its base" : " fails its checksum",
+                                         kRunRepair));
       } else if (is_known(fact.kind)) {
         payload_of(fact);
       }
@@ -79,6 +94,13 @@ VerifyPass verify_pass(Store& store, LogLines& warnings,
       found.backend_complains = true;
       problems.push_back(std::move(finding));
     }
+  }
+  try {
+    if (store.may_hold_bases()) found.look_at_bases(store);
+  } catch (const Error& error) {
+    if (error.code() != Error::kFailed) throw;
+    found.backend_complains = true;
+    problems.push_back(concat("the bases of state runs cannot be read: ", error.what()));
   }
   // Warnings from reading are reported only if the backend's own check found nothing.
   if (!found.backend_complains && !warnings.empty()) {
@@ -127,6 +149,13 @@ VerifyReport verify_store(const Options& options, bool repair,
   repairs = examination(store, JOBCACHE_EXAMINE_REPAIR);
   const std::set<std::string> known(found.report.problems.begin(), found.report.problems.end());
   if (found.backend_complains) look_again();
+  if (!found.damaged_bases.empty()) {
+    for (const uint64_t id : found.damaged_bases) {
+      if (mend_base(store, id))
+        repairs.push_back(concat("restored base ", hex(id), " from its twin"));
+    }
+    look_again();
+  }
   if (!found.damaged_jobs.empty()) {
     Quarantine quarantine(store, options);
     for (const auto& [space, job] : found.damaged_jobs) quarantine.rewrite(space, job, repairs);

@@ -103,6 +103,7 @@ struct Store::Call : jobcache_call {
   }
 
   void check(int status) {
+    store.warnings_ += std::ssize(warnings);
     for (const std::string& warning : warnings) {
       store.log_.emplace_back(LogLevel::kWarning, concat(store.name_, ": ", warning));
     }
@@ -128,7 +129,9 @@ Store::Store(std::string url, const Options& options, LogLines& log, PluginOptio
       must_exist_(options.must_exist),
       read_only_(options.read_only),
       timeout_(options.timeout),
-      log_(log) {}
+      log_(log),
+      // Nothing expires the bases of a mirror.
+      coder_(*this, may_hold_bases() && url_ == options.url) {}
 
 void Store::close() {
   if (is_open_) plugin_.slots.close(handle_);
@@ -197,22 +200,25 @@ std::vector<jobcache_receipt> Store::put(std::span<const Fact> facts, Kinds guar
         order[count++] = order[i];
       }
     }
-    put_distinct(facts, std::span(order).first(count), guarded, receipts);
+    std::vector<const Fact*> distinct(count);
+    for (size_t i = 0; i < count; ++i) distinct[i] = &facts[order[i]];
+    open(true);
+    const auto given =
+        plugin_.is_sink() ? put_as_is(distinct, guarded) : coder_.put(std::move(distinct), guarded);
+    for (size_t i = 0; i < count; ++i) receipts[order[i]] = given[i];
     order = std::move(repeats);
   }
   return receipts;
 }
 
-void Store::put_distinct(std::span<const Fact> facts, std::span<const size_t> order, Kinds guarded,
-                         std::span<jobcache_receipt> receipts) {
-  open(true);
-  Offers offers(order.size(), plugin_.is_sink());
-  for (const size_t i : order) offers.add(facts[i]);
-  std::vector<jobcache_receipt> given(order.size());
+std::vector<jobcache_receipt> Store::put_as_is(std::span<const Fact* const> facts, Kinds guarded) {
+  Offers offers(facts.size(), plugin_.is_sink());
+  for (const Fact* fact : facts) offers.add(*fact);
+  std::vector<jobcache_receipt> given(facts.size());
   Call call(*this);
   call.guarded_kinds = guarded;
-  call.check(plugin_.slots.put(handle_, &call, offers.facts().data(), order.size(), given.data()));
-  for (size_t i = 0; i < order.size(); ++i) receipts[order[i]] = given[i];
+  call.check(plugin_.slots.put(handle_, &call, offers.facts().data(), facts.size(), given.data()));
+  return given;
 }
 
 void Store::hand_over(std::span<const jobcache_fact> facts, Answer& answer) {
@@ -226,6 +232,14 @@ void Store::hand_over(std::span<const jobcache_fact> facts, Answer& answer) {
 }
 
 std::vector<Fact> Store::read(const ReadQuery& query) {
+  std::vector<Fact> facts = read_as_is(query);
+  if ((query.payloads & kinds(Kind::kReturn)) == 0 || coder_.attach_bases(facts)) return facts;
+  facts = read_as_is(query);  // They may have expired just now, and their base after them.
+  coder_.attach_bases(facts);
+  return facts;
+}
+
+std::vector<Fact> Store::read_as_is(const ReadQuery& query) {
   if (!open_for_reading() || query.jobs.empty()) return {};
   const auto jobs = views_of(query.jobs);
   const auto keys = views_of(query.keys);
@@ -239,6 +253,18 @@ std::vector<Fact> Store::read(const ReadQuery& query) {
 }
 
 std::vector<Position> Store::scan(const ScanQuery& query) {
+  if (query.space != Space::kNotes) return scan_with_bases(query);
+  std::vector<Position> found;
+  for (ScanQuery rest = query; rest.limit > 0; rest.limit = query.limit - found.size()) {
+    const std::vector<Position> page = scan_with_bases(rest);
+    std::ranges::remove_copy_if(page, std::back_inserter(found), is_base_group);
+    if (page.size() < rest.limit || (!query.newest_first && is_base_group(page.back()))) break;
+    rest.after = page.back();
+  }
+  return found;
+}
+
+std::vector<Position> Store::scan_with_bases(const ScanQuery& query) {
   if (!open_for_reading() || query.limit == 0) return {};
   const jobcache_scan_query asked{sizeof asked,           static_cast<uint8_t>(query.space),
                                   query.newest_first,     query.after.started,
@@ -307,6 +333,15 @@ jobcache_about Store::describe() {
   Call call(*this);
   call.check(plugin_.slots.describe(handle_, &call, &about));
   return about;
+}
+
+int64_t Store::format(int64_t at_least) {
+  if (!open(false)) return 0;
+  int64_t format = 1;
+  if (!may_hold_bases()) return format;
+  Call call(*this);
+  call.check(plugin_.slots.raise_format(handle_, &call, at_least, &format));
+  return format;
 }
 
 std::vector<std::string> Store::examine(jobcache_examination examination) {

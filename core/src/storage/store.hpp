@@ -11,6 +11,7 @@
 #include "base/log.hpp"
 #include "facts/fact.hpp"
 #include "storage/loader.hpp"
+#include "storage/run_coder.hpp"
 
 namespace jobcache {
 
@@ -47,6 +48,9 @@ struct Erasure {
 // A mirror's options for its plugin: names and values, as jobcache_option has them.
 using PluginOptions = std::vector<std::pair<std::string, std::string>>;
 
+// The newest format of a store, and the first in which state runs share bases.
+inline constexpr int64_t kFormatWithBases = 2;
+
 // The store works, but will never take one of the facts of a put.
 class Rejection : public Error {
  public:
@@ -82,22 +86,30 @@ class Store {
   };
   void hand_over(std::span<const jobcache_fact> facts, Answer& answer);
 
-  std::vector<Fact> read(const ReadQuery& query);  // In no order.
-  std::vector<Position> scan(const ScanQuery& query);
+  std::vector<Fact> read(const ReadQuery& query);      // In no order.
+  std::vector<Position> scan(const ScanQuery& query);  // Leaves out the groups that hold bases.
+  std::vector<Position> scan_with_bases(const ScanQuery& query);
   std::vector<Fact> history(const HistoryQuery& query);  // May give more than the limit asks.
   void erase(std::span<Erasure> jobs);
   bool tidy();  // True if there is more to do.
   jobcache_about describe();
   std::vector<std::string> examine(jobcache_examination examination);
 
+  // Whether its plugin knows of formats beyond the first.
+  bool may_hold_bases() const { return plugin_.slots.raise_format != nullptr; }
+  // The store's format, once it is `at_least` that if the plugin can. 0 if there is no store.
+  int64_t format(int64_t at_least = 0);
+  int64_t warnings() const { return warnings_; }  // How many its plugin has given.
+
  private:
+  friend RunCoder;
   struct Call;
 
   bool open(bool may_create);
   bool open_for_reading();
   void require_writable() const;
-  void put_distinct(std::span<const Fact> facts, std::span<const size_t> order, Kinds guarded,
-                    std::span<jobcache_receipt> receipts);
+  std::vector<jobcache_receipt> put_as_is(std::span<const Fact* const> facts, Kinds guarded);
+  std::vector<Fact> read_as_is(const ReadQuery& query);
   std::vector<Fact> history_by_reading_all(const HistoryQuery& query);
 
   std::string url_;
@@ -110,6 +122,8 @@ class Store {
   bool read_only_;
   Duration timeout_;
   LogLines& log_;
+  RunCoder coder_;
+  int64_t warnings_ = 0;
   void* handle_ = nullptr;
   bool is_open_ = false;
   bool opened_for_writing_ = false;

@@ -7,6 +7,7 @@
 #include "upkeep/age_expiry.hpp"
 #include "upkeep/clock_guard.hpp"
 #include "upkeep/policy.hpp"
+#include "upkeep/base_expiry.hpp"
 #include "upkeep/size_cap.hpp"
 
 namespace jobcache {
@@ -15,6 +16,7 @@ struct ExpiryTasks {
   AgeExpiry jobs{Space::kJobs};
   AgeExpiry events{Space::kEvents};
   SizeCap cap;
+  BaseExpiry bases;
 
   // Each part has a share of its own, so that a backlog in one starves no other.
   bool advance(Round& round, Duration budget) {
@@ -28,7 +30,9 @@ struct ExpiryTasks {
     done &= jobs.advance(round);
     share(2);
     done &= cap.advance(round);
-    return done;
+    share(2);
+    // Last, since it writes, and a full store must first have its room back.
+    return done && round.tidy() && bases.advance(round);
   }
 };
 

@@ -273,6 +273,11 @@ typedef struct jobcache_plugin {
   /* 1 for a sink that may be slow. No Salt worker then calls it, only the master's shipper, and
    * `put` gets facts in the order in which they came, not sorted. */
   int queued;
+  /* Raises the number that the store records as its format to `at_least`, if it is less, and gives
+   * that number. A new store has 2. No stored byte differs between formats 1 and 2, but the plugin
+   * that went with release 1 must refuse the second. Without this slot a store stays at 1, in which
+   * highstates take ten times the room. Cheap when `at_least` is 0. */
+  int (*raise_format)(void* store, jobcache_call* call, int64_t at_least, int64_t* format);
 } jobcache_plugin;
 
 /* The one symbol that a plugin exports. The table must outlive the process's use of it. */

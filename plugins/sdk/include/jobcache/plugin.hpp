@@ -13,6 +13,7 @@
 //     bool tidy(Call&);  // true: there is more to do
 //     void describe(Call&, jobcache_about&);
 //     void examine(Call&, jobcache_examination);
+//     int64_t raise_format(Call&, int64_t at_least);
 //     static const char* schema();
 //     static constexpr bool kGuardsKinds = true;  // put passes Call::guarded_kinds to contest
 //     static constexpr const char* kOptions = "channel headers.*";
@@ -180,6 +181,13 @@ void fill_optional_slots(jobcache_plugin& table) {
     table.examine = [](void* store, jobcache_call* raw, int examination) {
       return guarded(raw, [&](Call& call) {
         static_cast<Store*>(store)->examine(call, static_cast<jobcache_examination>(examination));
+      });
+    };
+  }
+  if constexpr (requires { &Store::raise_format; }) {
+    table.raise_format = [](void* store, jobcache_call* raw, int64_t at_least, int64_t* format) {
+      return guarded(raw, [&](Call& call) {
+        *format = static_cast<Store*>(store)->raise_format(call, at_least);
       });
     };
   }

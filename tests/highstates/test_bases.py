@@ -1,0 +1,271 @@
+"""State runs are stored against bases, and a base lives just as long as its returns."""
+
+import ast
+import random
+import shutil
+import subprocess
+import sys
+import threading
+
+import pytest
+from support.command import jobcache as command
+from support.inside import inside, searchable
+
+HOUR = 3600
+DAY = 24 * HOUR
+A_STATE = b"users-main-dir"  # Of the tree "web". A coded return has it only in its base.
+
+
+def room_of_a_return(master):
+    stats = master.cache.stats()
+    return stats["stored_bytes"] / stats["returns"]
+
+
+def sql(url, statement):
+    """In another process: two copies of SQLite in one would undo each other's locks."""
+    script = "import sqlite3, sys\nwith sqlite3.connect(sys.argv[1]) as db:"
+    script += " print(db.execute(sys.argv[2]).fetchall())"
+    words = ["-S", "-c", script, url.removeprefix("sqlite://"), statement]
+    return ast.literal_eval(subprocess.check_output([sys.executable, *words], text=True))
+
+
+def count_of_bases(url):
+    return sql(url, "SELECT count(*) FROM facts WHERE kind = 30")[0][0] / 2
+
+
+def assert_sound(url):
+    done = command("--url", url, "verify")
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_published_and_scheduled_runs_come_back_the_same_from_a_tenth_of_the_room(any_url, fleet):
+    master = fleet(any_url)
+    master.publish("published", ["web0"], "state.apply")
+    for tree in ("web", "apps"):
+        for run in range(4):
+            master.send(f"{tree}-{run}-{{}}", range(2), run, tree)
+    master.send("published", range(4))
+    master.assert_holds()
+    assert room_of_a_return(master) < 2000
+    assert_sound(any_url)
+
+
+def test_processes_that_store_one_return_each_share_a_base(fresh_url, fleet):
+    url, sent = fresh_url("sqlite"), {}
+    for number in range(6):
+        fleet(url, sent).send("job-{}", [number], tree=("web", "apps")[number % 2])
+    assert count_of_bases(url) == 2
+    fleet(url, sent).assert_holds()
+
+
+def test_a_base_that_no_longer_fits_gives_way_to_a_new_one(fresh_url, fleet):
+    master = fleet(fresh_url("sqlite"))
+    master.send("old", [0])
+    states = master.cache.returns("old")[0]["return"].items()
+    rng = random.Random(1)
+    renamed = {key.replace("_|-", f"_|-{rng.random()}", 1): one for key, one in states}
+    other = {"return": renamed}
+    assert master.room_for("poor", [0], **other) > 4000
+    for number in range(40):
+        master.send(f"new-{number}", [0], success=number + 1, **other)
+    assert 2 <= count_of_bases(master.url) <= 3
+    assert master.room_for("last", [0], **other) < 2000
+
+
+def test_a_base_stays_for_a_job_that_a_rule_keeps_and_goes_with_it(url, fleet, shared_server):
+    master = fleet(url, rules=[{"outcome": "failed", "keep": "90d"}])
+    master.send("good-{}", range(3))
+    master.send("failed-{}", [2], run=4)
+    master.after(30 * DAY)
+    master.assert_holds("failed")
+    master.after(61 * DAY)
+    store = inside(url, shared_server)
+    assert (master.stored(), store.leftovers()) == ({}, [])
+    assert A_STATE not in searchable(store)
+
+
+def test_a_masters_upkeep_erases_each_days_base_after_that_days_returns(fresh_url, fleet):
+    master = fleet(fresh_url("sqlite"))
+    for number in range(10):
+        master.now += 13 * HOUR
+        master.send(f"job-{number}", [0])
+        while not master.cache.upkeep()["finished"]:
+            pass
+        assert count_of_bases(master.url) <= 2
+    master.assert_holds("job-8", "job-9")
+
+
+def test_the_size_cap_leaves_what_stays_readable(fresh_url, fleet):
+    master = fleet(fresh_url("sqlite"), max_size="8KB")
+    for tree in ("apps", "web"):
+        master.now += 60
+        master.send(tree + "-{}", range(8), tree=tree)
+    master.after(60)
+    assert 2 < len(master.stored()) < 8
+    master.assert_holds(*(jid for jid, _ in master.stored()))
+    assert count_of_bases(master.url) == 1
+
+
+def test_a_writer_whose_base_a_peer_has_erased_loses_nothing(any_url, fleet):
+    writer = fleet(any_url)
+    writer.send("before", [0])
+    fleet(any_url).after(365 * DAY)
+    assert writer.room_for("after-{}", [0]) > 10_000
+    assert writer.room_for("after-{}", [1]) < 2000
+    writer.assert_holds("after")
+    assert_sound(any_url)
+
+
+def test_writers_beside_a_peer_that_expires_all_it_can_lose_nothing(url, fleet):
+    """Each run is kept only while the writer looks at it, so its base is always about to go."""
+    done = threading.Event()
+    rules = [{"user": "kept", "keep": "forever"}]
+
+    def expire():
+        peer = fleet(url, rules=rules)
+        while not done.is_set():
+            peer.after(365 * DAY)
+
+    writer = fleet(url)
+    writer.send("first", [0])
+    peer = threading.Thread(target=expire)
+    peer.start()
+    try:
+        for number in range(6):
+            writer.now += 2 * DAY
+            writer.send(f"brief-{number}", [0])
+            done.wait(0.015 * number)
+            writer.send(f"kept-{number}", [1], user="kept")
+    finally:
+        done.set()
+        peer.join()
+    fleet(url, rules=rules).after(365 * DAY)
+    writer.assert_holds("kept")
+
+
+@pytest.mark.parametrize("kind", ["file", "sqlite"])
+def test_a_writer_whose_store_is_restored_from_before_its_base_loses_nothing(kind, fleet, tmp_path):
+    url = f"{kind}://{tmp_path}/store/jobs"
+    with (first := fleet(url)).cache:
+        first.run("ping", {"web0": True})
+    shutil.copytree(tmp_path / "store", tmp_path / "backup")
+    writer = fleet(url)
+    writer.send("lost", [0])
+    (tmp_path / "store").rename(tmp_path / "old")
+    (tmp_path / "backup").rename(tmp_path / "store")
+    writer.send("after-{}", range(3))
+    writer.sent["ping", "web0"] = writer.sent.pop(("lost", "web0.dc0.example.com"))
+    assert writer.stored().keys() == writer.sent.keys()
+    assert_sound(url)
+
+
+def test_a_repeat_brings_back_a_return_whose_writer_died_before_it_saw_its_base_gone(
+    fresh_url, fleet
+):
+    url, sent = fresh_url("sqlite"), {}
+    fleet(url, sent).send("job", [0])
+    sql(url, "DELETE FROM facts WHERE kind >= 30")
+    assert "has lost its base" in command("--url", url, "verify").stdout
+    peer = fleet(url, sent, id="peer")
+    peer.now += 5
+    peer.send("job", [0])
+    peer.assert_holds()
+    assert peer.cache.stats()["conflicts"] == 0
+
+
+DAMAGE = {
+    "text": "UPDATE blobs SET bytes = substr(bytes, 2) WHERE id = "
+    "(SELECT payload FROM facts WHERE kind = 30 AND job = {})",
+    "summaries": "UPDATE facts SET summary = x'0000000000' WHERE job = {}",
+    "rows": "DELETE FROM facts WHERE job = {}",
+}
+
+
+@pytest.mark.parametrize("copy", [0, 1])
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_damage_to_one_copy_of_a_base_costs_no_return_and_is_repaired(
+    fresh_url, fleet, damage, copy
+):
+    master = fleet(url := fresh_url("sqlite"))
+    master.send("job", range(3))
+
+    def group(number):
+        return sql(url, "SELECT id FROM jobs WHERE space = 2 ORDER BY name")[number][0]
+
+    sql(url, DAMAGE[damage].format(group(copy)))
+    master.assert_holds()
+    assert command("--url", url, "verify").returncode == 1
+    assert "from its twin" in command("--url", url, "verify", "--repair").stdout
+    assert_sound(url)
+    sql(url, DAMAGE[damage].format(group(1 - copy)))
+    master.after(HOUR)
+    master.assert_holds()
+
+
+def test_a_flipped_byte_anywhere_in_a_file_store_costs_one_return_at_most(fleet, tmp_path):
+    master = fleet(f"file://{tmp_path}/jobs")
+    master.send("job-{}", range(3))
+    (log,) = (tmp_path / "jobs").glob("*.log")
+    sound = log.read_bytes()
+    for at in range(10, len(sound), len(sound) // 16):
+        log.write_bytes(sound[:at] + bytes([sound[at] ^ 1]) + sound[at + 1:])
+        exported = command("--url", master.url, "export").stdout
+        assert exported.count("deploy-stamp_|-") >= 2, at
+
+
+def test_repairing_one_return_keeps_the_others_of_its_job(fresh_url, fleet):
+    master = fleet(url := fresh_url("sqlite"))
+    master.send("job", range(3))
+    sql(url, "UPDATE facts SET time = time - 1 WHERE CAST(key AS TEXT) LIKE 'web0%'")
+    command("--url", url, "verify", "--repair")
+    del master.sent["job", "web0.dc0.example.com"]
+    master.after(HOUR)
+    master.assert_holds()
+    assert_sound(url)
+
+
+def test_an_export_holds_whole_returns_which_an_import_codes_again(fresh_url, fleet, tmp_path):
+    master = fleet(fresh_url("file"))
+    master.send("old-{}", range(3))
+    master.now += 400 * DAY
+    master.send("new-{}", range(3))
+    (lines := tmp_path / "jobs.jsonl").write_text(command("--url", master.url, "export").stdout)
+    assert lines.read_text().count(A_STATE.decode() + "_|-") == 6
+    for source in (lines, master.url):
+        copy = fleet(fresh_url("sqlite"), master.sent, now=master.now)
+        for _ in range(2):
+            assert command("--url", copy.url, "import", source).returncode == 0
+        copy.assert_holds()
+        assert room_of_a_return(copy) < 2000
+        copy.after(HOUR)
+        copy.assert_holds("new")
+        assert count_of_bases(copy.url) == 1
+
+
+def test_a_mirror_holds_whole_returns(fresh_url, fleet):
+    mirror = fresh_url("sqlite")
+    master = fleet(fresh_url("file"), mirrors=[mirror])
+    master.send("job-{}", range(3))
+    exports = [command("--url", each, "export").stdout for each in (master.url, mirror)]
+    assert exports[0] == exports[1]
+    assert room_of_a_return(master) < 2000 < room_of_a_return(fleet(mirror)) < 15_000
+    assert count_of_bases(mirror) == 0
+
+
+def test_a_job_with_nocache_leaves_no_base(fresh_url, fleet):
+    master = fleet(fresh_url("sqlite"))
+    master.cache.set_nocache("job")
+    master.send("job", [0])
+    assert count_of_bases(master.url) == 0
+
+
+def test_what_a_run_changed_goes_with_its_job_and_not_its_base(fresh_url, fleet, shared_server):
+    master = fleet(url := fresh_url("sqlite"))
+    master.send("first", [0], run=0, fun_args=["pillar-secret"])
+    master.now += 20 * HOUR
+    master.send("second", [1], run=0)
+    master.after(5 * HOUR)
+    master.assert_holds("second")
+    held = searchable(inside(url, shared_server))
+    assert A_STATE in held
+    assert b"pillar-secret" not in held and b"New file" not in held
