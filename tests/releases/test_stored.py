@@ -9,6 +9,7 @@ import pytest
 from releases.answers import answers_of, ask, assert_covers, contents_of
 from releases.record import MIRRORS, UNUSUAL, master_config
 from support.command import jobcache as command
+from support.highstates import highstate
 from support.paths import DATA
 from support.redis import Redis
 from support.steady import drain_fully
@@ -112,3 +113,26 @@ def test_spools_drain_to_the_store_and_the_mirrors(cachedir, recorded, fresh_url
     aside = f"file://{cachedir}/jobcache-spool/store/rejected"
     assert command("--url", url, "import", aside).returncode == 0
     assert jobcache.Cache(url).returns("rejected")[0]["return"] == "set aside"
+
+
+def test_upgrade_rewrites_nothing_and_makes_new_highstates_small(old_store):
+    def rows(*words):
+        return objects(command("--url", old_store, "--out", "json", *words).stdout)
+
+    def room_for_a_highstate(number):
+        with jobcache.Cache(old_store) as cache:
+            before = cache.stats()["stored_bytes"]
+            load = highstate("web", number, 1, f"new-{number}")
+            cache.save_return(load)
+            assert cache.returns(load["jid"])[0]["return"] == load["return"]
+            return cache.stats()["stored_bytes"] - before
+
+    assert room_for_a_highstate(0) > 10_000
+    assert "jobcache upgrade" in command("--url", old_store, "doctor").stdout
+    before = rows("export"), rows("stats")[0]["stored_bytes"]
+    assert rows("upgrade") == [{"format": 2, "format_before": 1}]
+    assert rows("upgrade") == [{"format": 2, "format_before": 2}]
+    assert (rows("export"), rows("stats")[0]["stored_bytes"]) == before
+    assert "jobcache upgrade" not in command("--url", old_store, "doctor").stdout
+    assert room_for_a_highstate(1) < 2000
+    assert_sound(old_store)

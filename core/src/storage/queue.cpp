@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <map>
 
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "facts/codec.hpp"
 #include "facts/kinds.hpp"
 
 namespace jobcache {
@@ -94,6 +96,10 @@ bool Queue::is_taken(const std::string& jid) const {
 
 std::vector<jobcache_receipt> Queue::add(std::span<const Fact> facts, bool taken_over) {
   std::vector<jobcache_receipt> receipts(facts.size());
+  std::map<size_t, Fact> packed;
+  for (size_t i = 0; i < facts.size(); ++i) {
+    if (auto run = self_contained(facts[i])) packed[i] = std::move(*run);
+  }
   for (std::string unusable;; unusable = newest_ ? newest_->name() : "") {
     if (!newest_ || !unusable.empty()) open_newest(unusable);
     const auto lock = newest_ ? newest_->lock_for_writing() : std::nullopt;
@@ -107,7 +113,7 @@ std::vector<jobcache_receipt> Queue::add(std::span<const Fact> facts, bool taken
     std::string_view job_with_load = job_with_load_;
     int64_t bytes = newest_->bytes();
     for (size_t i = 0; i < facts.size(); ++i) {
-      const Fact& fact = facts[i];
+      const Fact& fact = packed.contains(i) ? packed[i] : facts[i];
       if (is_reservation(fact) && is_taken(fact.job)) {
         receipts[i].verdict = JOBCACHE_KEPT;
         continue;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/text.hpp"
 #include "facts/codec.hpp"
 #include "facts/kinds.hpp"
 #include "storage/offer.hpp"

@@ -336,6 +336,7 @@ jobcache_about Store::describe() {
 }
 
 int64_t Store::format(int64_t at_least) {
+  if (at_least > 0) require_writable();
   if (!open(false)) return 0;
   int64_t format = 1;
   if (!may_hold_bases()) return format;

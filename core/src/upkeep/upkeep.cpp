@@ -5,9 +5,9 @@
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "upkeep/age_expiry.hpp"
+#include "upkeep/base_expiry.hpp"
 #include "upkeep/clock_guard.hpp"
 #include "upkeep/policy.hpp"
-#include "upkeep/base_expiry.hpp"
 #include "upkeep/size_cap.hpp"
 
 namespace jobcache {

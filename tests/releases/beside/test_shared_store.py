@@ -2,6 +2,7 @@
 
 import functools
 import pickle
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +12,7 @@ import pytest
 from releases.answers import assert_covers
 from support import replay
 from support.command import clean_environment, run
+from support.highstates import highstate
 from support.paths import COMMAND
 from support.stories import a_return, objects
 
@@ -115,3 +117,28 @@ def test_the_upkeep_of_each_spares_live_jobs_and_erases_the_others_whole(
         assert run(program, "--url", url, "expire", "--keep", "1ms").returncode == 0
         assert both_say(0, "export") == []
         assert both_say(0, "verify")[0]["problems"] == []
+
+
+def test_upgrade_waits_for_the_last_old_master_which_then_refuses_the_store(
+    old, new, old_build, url
+):
+    runs = [highstate("web", number, 1, "20260101120000000000") for number in range(2)]
+    new.returner(runs[0])
+    assert old.get_jid(runs[0]["jid"])[runs[0]["id"]]["return"] == runs[0]["return"]
+    old.clean_old_jobs()
+    refusal = run(COMMAND, "--url", url, "upgrade")
+    assert refusal.returncode == 1 and "master 'old'" in refusal.stderr
+
+    assert run(old_build / "bin/jobcache", "--url", url, "jobs").returncode == 0
+    replay.load_returner(url, id="old").clean_old_jobs()
+    assert run(COMMAND, "--url", url, "upgrade").returncode == 0
+    new.returner(runs[1])
+    assert len(new.get_jid(runs[0]["jid"])) == 2
+    refusal = run(old_build / "bin/jobcache", "--url", url, "jobs")
+    assert refusal.returncode != 0 and re.search("format 2.*upgrade jobcache", refusal.stderr)
+
+
+def test_release_1_refuses_a_store_that_today_made(old_build, url):
+    replay.load_returner(url, id="new").prep_jid()
+    refusal = run(old_build / "bin/jobcache", "--url", url, "jobs")
+    assert refusal.returncode != 0 and re.search("format 2.*upgrade jobcache", refusal.stderr)
