@@ -76,7 +76,9 @@ class BatchSearch {
   }
 
   std::optional<InferredBatch> batch_of(const std::string& jid) {
-    for (auto& [place, batch] : batches_) {
+    for (const auto& entry : batches_) {
+      const size_t place = entry.first;
+      const Batch& batch = entry.second;
       InferredBatch found{record_of(place)};
       for (const Slice* slice : batch.slices) found.slices.push_back(slice->job->jid);
       if (found.slices.empty()) continue;

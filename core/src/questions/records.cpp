@@ -9,6 +9,7 @@
 #include "facts/outcome.hpp"
 #include "facts/run_kind.hpp"
 #include "questions/batch.hpp"
+#include "storage/job_walker.hpp"
 
 namespace jobcache {
 namespace {
@@ -129,10 +130,10 @@ std::vector<JobRecord> read_for_verdict(Storage& storage, std::span<const std::s
   std::vector<JobRecord> records;
   records.reserve(jids.size());
   for (const std::string& jid : jids) {
-    const auto own = std::ranges::equal_range(read.facts, jid, {}, &Fact::job);
-    JobRecord& record = records.emplace_back(
-        own.empty() ? JobRecord{.job = {.jid = jid}, .partial = read.partial}
-                    : std::move(assemble({own.begin(), own.end()}, read.partial).front()));
+    const auto own = facts_of(read.facts, {Space::kJobs, {0, jid}});
+    JobRecord& record =
+        records.emplace_back(own.empty() ? JobRecord{.job = {.jid = jid}, .partial = read.partial}
+                                         : std::move(assemble(own, read.partial).front()));
     record.damaged |= std::ranges::binary_search(read.damaged, jid);
     record.known |= record.damaged;
     if (!record.known) continue;
