@@ -176,6 +176,13 @@ def test_each_backend_keeps_every_promise(old_system, usr, fresh_url, kind):
     output_of(*old_system({"/usr": usr}), "/usr/bin/jobcache", "check-plugin", fresh_url(kind))
 
 
+def test_the_http_sink_trusts_the_systems_authorities(old_system, usr, certificates):
+    command = [*old_system({"/usr": usr}), "/usr/bin/jobcache", "check-plugin"]
+    with Webhook(tls=certificates) as hook:
+        output_of(*command, hook.url, "--only", "finished")
+    assert hook.messages()
+
+
 @pytest.mark.parametrize("url", OVER_TLS, indirect=True)
 def test_an_unknown_authority_and_a_wrong_name_are_refused(old_system, usr, url):
     others = {"/etc/pki/tls/certs/ca-bundle.crt": "/etc/ssl/certs/ca-certificates.crt"}
