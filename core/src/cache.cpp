@@ -33,7 +33,7 @@ int write_returns(Core& core, std::span<const std::string_view> payloads) {
   // there would be wrong whenever the job has just expired.
   std::set<std::string> has_load;
   for (const std::string_view payload : payloads) {
-    const CheckedReturn checked(core.options, payload);
+    CheckedReturn checked(core.options, payload);
     if (payloads.size() == 1 || has_load.insert(checked.jid()).second) {
       facts.push_back(checked.derived_load(stamp));
     }
@@ -132,13 +132,5 @@ bool Cache::returns(std::string_view jid, const std::vector<std::string>& minion
   }
   return with_payloads(core_->storage, record->returns, each) || record->partial;
 }
-
-DrainReport Cache::drain(Duration budget) { return core_->storage.drain(budget); }
-
-DrainReport Cache::ship(size_t destination, Duration budget) {
-  return core_->storage.ship(destination, budget);
-}
-
-size_t Cache::destinations() const { return core_->storage.destinations(); }
 
 }  // namespace jobcache

@@ -7,6 +7,7 @@ import multiprocessing
 import os
 import random
 import re
+import resource
 import shutil
 import signal
 import time
@@ -382,6 +383,19 @@ def test_a_full_spool_refuses_and_keeps_what_it_has(redis, worker):
         redis.daemon.start()
         drain_fully(cache)
         assert stored(url, jid) == kept
+
+
+def test_shipping_needs_no_room_on_the_spools_disk(redis, worker, tmp_path):
+    def forbid_growth():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
+
+    url = redis.fresh_url()
+    redis.daemon.stop()
+    worker(url).save_returns(a_return("job", f"minion{n}", noise(1000 + n)) for n in range(600))
+    redis.daemon.start()
+    done = command("-c", config_of(url, tmp_path), "drain", preexec_fn=forbid_growth)
+    assert done.returncode == 0 and len(stored(url, "job")) == 600
 
 
 def test_a_spool_that_cannot_be_written_is_an_error_with_both_causes(redis, worker, tmp_path):

@@ -32,7 +32,7 @@ std::string noise(World& world, size_t size) {
 }
 
 std::string a_return(const std::string& jid, const std::string& function, const std::string& minion,
-                     bool failed, const std::string& value, bool scheduled = false) {
+                     bool failed, const std::string& value, bool scheduled) {
   MapPacker map;
   map["id"].text(minion);
   map["jid"].text(jid);
@@ -95,7 +95,7 @@ void Cluster::publish(int master) {
 }
 
 void Cluster::schedule(int master) {
-  Run run{.function = "cmd.run", .minions = {"a"}};
+  Run run{.function = "cmd.run", .minions = {"a"}, .scheduled = true};
   if (!call(master, any_worker(), [&](Cache& cache) { run.jid = cache.new_jid(); })) return;
   const bool failed = world_.chance(20);
   send(master, run, "a", {a_return(run.jid, run.function, "a", failed, "done", true), failed});
@@ -110,7 +110,8 @@ void Cluster::answer(int master, Run& run) {
   const bool failed = world_.chance(before.empty() ? 10 : 50);
   const size_t size = world_.pick(500) == 0 ? kTooLargeForTheStore : 16;
   send(master, run, minion,
-       {a_return(run.jid, run.function, minion, failed, noise(world_, size)), failed});
+       {a_return(run.jid, run.function, minion, failed, noise(world_, size), run.scheduled),
+        failed});
 }
 
 void Cluster::send(int master, Run& run, const std::string& minion, Sent sent) {

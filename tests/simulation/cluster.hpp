@@ -40,6 +40,7 @@ class Cluster {
     std::string jid;
     std::string function;
     std::vector<std::string> minions;
+    bool scheduled = false;
     std::map<std::string, std::vector<Sent>> returns;
   };
 

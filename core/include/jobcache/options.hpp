@@ -28,6 +28,18 @@ struct Rule {
   std::optional<Store> store;
 };
 
+// A mirror that only the shipper feeds. docs/mirrors.md describes it.
+struct Mirror {
+  enum Send : unsigned { kLoads = 1, kReturns = 2, kEvents = 4, kJobs = 8 };
+
+  std::string url;
+  std::string name;  // For its spool and in messages. Without one, the URL serves.
+  std::vector<std::pair<std::string, std::string>> options;  // For the plugin.
+  Rule when;                                                 // Just its conditions count.
+  unsigned send = kLoads | kReturns | kEvents;
+  std::string problem;  // What from_config found wrong. Until that is mended, its copies wait.
+};
+
 struct Limits {
   int64_t return_size = int64_t{256} << 20;
   int64_t id_length = 1024;
@@ -73,6 +85,7 @@ struct Options {
   std::vector<std::string> problems;
   std::string write_problem;  // One that makes storing unsafe: every write fails with it.
 
+  std::vector<Mirror> queued_mirrors;
   WriteBehind write_behind = WriteBehind::kAuto;
   bool read_only = false;  // Whatever would change the store or the spool throws kInvalid.
 

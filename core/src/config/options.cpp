@@ -33,22 +33,13 @@ void set_group(Options& options, const Setting& setting) {
   options.group = setting.text();
 }
 
-// The sound items of these two lists stay in force: one slip must not stop every mirror.
+// The sound items stay in force.
 void set_plugin_dirs(Options& options, const Setting& setting) {
   options.plugin_dirs = setting.texts();
   const auto is_relative = [](const std::string& folder) { return !folder.starts_with('/'); };
   if (std::erase_if(options.plugin_dirs, is_relative) > 0) {
     throw setting.wrong("a list of absolute paths");
   }
-}
-
-void set_mirrors(Options& options, const Setting& setting) {
-  options.mirrors = setting.texts();
-  const auto is_no_url = [](const std::string& url) {
-    return url.find("://") == std::string::npos;
-  };
-  if (std::erase_if(options.mirrors, is_no_url) > 0)
-    throw Setting{setting.name}.wrong("a list of URLs");
 }
 
 void set_return_size(Options& options, const Setting& setting) {
@@ -209,6 +200,11 @@ Options Options::from_config(std::string_view json) {
   plugin_name_for(options.url);
   add_secrets_of(options.url, options.secrets);
   for (const std::string& mirror : options.mirrors) add_secrets_of(mirror, options.secrets);
+  for (const Mirror& mirror : options.queued_mirrors) {
+    add_secrets_of(mirror.url, options.secrets);
+    for (const auto& [name, value] : mirror.options)
+      add_secret_option(name, value, options.secrets);
+  }
   return options;
 }
 

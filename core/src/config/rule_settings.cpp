@@ -38,21 +38,25 @@ void set(Rule& rule, std::string_view key, const Setting& setting) {
   }
 }
 
-Rule rule_of(const Setting& given) {
-  if (!given.value.is(Value::Type::kMap))
-    throw given.wrong("a map like {function: test.*, keep: 5m}");
+Rule read_rule(const Setting& given, std::span<const std::string_view> keys,
+               std::string_view like) {
+  if (!given.value.is(Value::Type::kMap)) throw given.wrong(concat("a map like ", like));
   Rule rule;
   for (const auto& [key, value] : given.value.entries()) {
     const std::string name = text_or_json(key);
-    if (std::ranges::find(kRuleKeys, name) == std::end(kRuleKeys)) {
-      const std::string hint = suggestion(name, kRuleKeys);
-      throw Error(
-          Error::kInvalid,
-          concat(given.name, " has the unknown key ", in_quotes(name),
-                 hint.empty() ? "; use function, user, origin, outcome, keep, store" : hint));
+    if (std::ranges::find(keys, name) == keys.end()) {
+      const std::string hint = suggestion(name, keys);
+      const std::vector<std::string> known(keys.begin(), keys.end());
+      throw Error(Error::kInvalid, concat(given.name, " has the unknown key ", in_quotes(name),
+                                          hint.empty() ? "; use " + join(known, ", ") : hint));
     }
     set(rule, name, {concat("'", name, "' in ", given.name), value});
   }
+  return rule;
+}
+
+Rule rule_of(const Setting& given) {
+  Rule rule = read_rule(given, kRuleKeys, "{function: test.*, keep: 5m}");
   if (!rule.keep && !rule.store) {
     throw Error(Error::kInvalid, concat(given.name, " sets nothing; add 'keep' or 'store'"));
   }
@@ -69,6 +73,10 @@ Rule rule_of(const Setting& given) {
 }
 
 }  // namespace
+
+Rule conditions_of(const Setting& when) {
+  return read_rule(when, std::span(kRuleKeys).first(4), "{function: state.*, outcome: failed}");
+}
 
 std::vector<Rule> rules_of(const Setting& rules) {
   if (!rules.value.is(Value::Type::kArray)) throw rules.wrong("a list of rules");

@@ -30,5 +30,7 @@ struct Setting {
 };
 
 std::vector<Rule> rules_of(const Setting& rules);
+Rule conditions_of(const Setting& when);
+void set_mirrors(Options& options, const Setting& setting);
 
 }  // namespace jobcache

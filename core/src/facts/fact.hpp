@@ -80,6 +80,11 @@ inline bool is_reservation(const Fact& fact) {
   return fact.kind == Kind::kClaim && fact.key.empty();
 }
 
+inline Fact without_payload(const Fact& fact) {
+  return {fact.space,  fact.kind,   fact.job,  fact.key,     fact.rank,
+          fact.master, fact.digest, fact.time, fact.started, fact.summary};
+}
+
 inline constexpr auto by_identity = [](const Fact& one, const Fact& other) {
   return one.identity() < other.identity();
 };

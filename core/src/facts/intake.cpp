@@ -155,12 +155,26 @@ CheckedReturn::CheckedReturn(const Options& options, std::string_view payload)
 std::optional<std::string> CheckedReturn::refusal() const {
   if (summary_.withheld != Withheld::kTooLarge) return std::nullopt;
   return concat("the return of ", in_quotes(summary_.minion), " for job ", in_quotes(summary_.jid),
-                " has ", payload_.bytes().size(), " bytes, over the limit of ",
-                size_text(options_.limits.return_size),
-                "; only its outcome is kept. Raise jobcache.max_return_size to keep such returns");
+                " has ", payload_.bytes().size(), " bytes, ",
+                lacks_memory_ ? "more than there is memory for"
+                              : "over the limit of " + size_text(options_.limits.return_size),
+                "; only its outcome is kept. Raise ",
+                lacks_memory_ ? "the master's memory limit" : "jobcache.max_return_size",
+                " to keep such returns");
 }
 
-Fact CheckedReturn::fact(Stamp stamp) const {
+Fact CheckedReturn::fact(Stamp stamp) {
+  try {
+    return whole_fact(stamp);
+  } catch (const std::bad_alloc&) {
+    lacks_memory_ = true;
+    summary_.withheld = Withheld::kTooLarge;
+    const std::string marker = with_marker(envelope_, "[jobcache: not stored: out of memory]");
+    return return_fact(summary_, marker, digest_of(envelope_), {stamp.time + 1, stamp.master});
+  }
+}
+
+Fact CheckedReturn::whole_fact(Stamp stamp) const {
   Draft draft(payload_);
   draft.apply(without_wrapped_results(payload_, options_.rules, false));
   draft.remove_secrets(options_, envelope_.has_credentials);

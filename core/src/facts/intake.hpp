@@ -35,15 +35,19 @@ class CheckedReturn {
   // Set if the return is over the size limit, so that fact() holds a marker in its place.
   std::optional<std::string> refusal() const;
 
-  Fact fact(Stamp stamp) const;
+  // Short of memory for the whole, it keeps the outcome, and there is a refusal().
+  Fact fact(Stamp stamp);
   Fact derived_load(Stamp stamp) const;  // Stands in until the job's real load is known.
   void add_kills(Stamp stamp, std::vector<Fact>& facts) const;  // To the jobs that it has ended.
 
  private:
+  Fact whole_fact(Stamp stamp) const;
+
   const Options& options_;
   Value payload_;
   Envelope envelope_;
   Return summary_;
+  bool lacks_memory_ = false;
 };
 
 }  // namespace jobcache

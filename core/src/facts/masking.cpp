@@ -116,6 +116,13 @@ void add_secrets_of(const std::string& url, std::vector<std::string>& secrets) {
   }
 }
 
+void add_secret_option(std::string_view name, const std::string& value,
+                       std::vector<std::string>& secrets) {
+  const std::string globs[] = {"*[Aa]uth*", "*[Tt]oken*", "*[Pp]ass*", "*[Ss]ecret*", "*[Kk]ey*"};
+  if (value.size() >= kShortestLoneSecret && any_glob_matches(globs, name))
+    secrets.push_back(value);
+}
+
 Change without_own_settings(Value message) {
   constexpr std::string_view kFlat = "jobcache.";
   if (!holds_text(message, "jobcache")) return std::nullopt;

@@ -16,6 +16,10 @@ void check_patterns(std::span<const std::string> patterns);  // Throws kInvalid.
 // by chance: a password such as "salt" must not garble every return.
 void add_secrets_of(const std::string& url, std::vector<std::string>& secrets);
 
+// The same for a plugin's option, if its name is that of a secret.
+void add_secret_option(std::string_view name, const std::string& value,
+                       std::vector<std::string>& secrets);
+
 // Masks jobcache's settings wherever a message has them by name, as wheel.config.values does.
 Change without_own_settings(Value message);
 

@@ -15,9 +15,7 @@ std::optional<Fact> stand_in_for(const Fact& fact, std::string_view why) {
   }
   if (fact.kind != Kind::kReturn) return std::nullopt;
 
-  Fact bare = fact;
-  bare.payload.clear();
-  Return summary = return_of(bare);
+  Return summary = return_of(without_payload(fact));
   summary.withheld = Withheld::kTooLarge;
   MapPacker marker;
   marker["id"].text(summary.minion);

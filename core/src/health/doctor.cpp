@@ -19,6 +19,7 @@
 #include "health/group_access.hpp"
 #include "health/local_files.hpp"
 #include "question.hpp"
+#include "storage/destination.hpp"
 #include "upkeep/master_notes.hpp"
 
 namespace jobcache {
@@ -103,6 +104,8 @@ class Doctor {
       attempt("store", [&] { check_store(); });
       attempt("spool", [&] { check_spools(); });
     }
+    for (const std::string& url : options_.mirrors) check_mirror({url});
+    for (const Mirror& mirror : options_.queued_mirrors) check_mirror(mirror);
     check_disks();
     std::ranges::move(check_group_access(options_), std::back_inserter(result_.findings));
     return std::move(result_);
@@ -298,6 +301,7 @@ class Doctor {
     Options bare = options_;
     bare.spool_dir.clear();
     bare.mirrors.clear();
+    bare.queued_mirrors.clear();
     Core core(std::move(bare));
     const std::vector<MasterPolicy> policies = noted_policies(core);
     for (const MasterPolicy& other : policies) {
@@ -347,6 +351,22 @@ class Doctor {
     if (result_.findings.size() > findings) return;
     say("spool", kOk,
         concat("nothing waits; ", shipped ? "the shipper" : "no shipper", " is running"));
+  }
+
+  // Sends it nothing.
+  void check_mirror(const Mirror& mirror) {
+    try {
+      LogLines warnings;
+      Destination destination(mirror, Destination::Role::kQueuedMirror, options_, warnings);
+      Store& store = destination.store();
+      const std::vector<std::string> findings = store.examine(JOBCACHE_EXAMINE_SETUP);
+      for (const std::string& finding : findings)
+        say("mirror", kProblem, concat(store.name(), ": ", finding));
+      if (findings.empty())
+        say("mirror", kOk, concat(store.name(), store.exists() ? " opens" : " is not made yet"));
+    } catch (const Error& error) {
+      say("mirror", kProblem, error.what());
+    }
   }
 
   void check_disks() {

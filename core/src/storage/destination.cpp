@@ -9,6 +9,7 @@
 #include "facts/codec.hpp"
 #include "facts/kinds.hpp"
 #include "storage/delivery.hpp"
+#include "storage/mirror_filter.hpp"
 
 namespace jobcache {
 namespace {
@@ -16,20 +17,18 @@ namespace {
 // Nobody waits for the shipper, so it gets through to a store that is too slow for workers.
 constexpr int kShipperPatience = 4;
 
-// The name leaves out what an operator would correct in an outage: for the store, the whole URL.
-std::string spool_folder(const std::string& url, Destination::Role role, const Options& options) {
-  if (options.spool_dir.empty()) return {};
-  if (role == Destination::Role::kPrimary) return options.spool_dir + "/store";
-  return concat(options.spool_dir, "/mirror-", hex(hash(printable(without_password(url)))));
-}
-
 // Mirrors that are shown alike are numbered, from the second on.
-std::string distinct_name(const std::string& url, Destination::Role role, const Options& options) {
-  const std::string shown = shown_url(url);
+std::string distinct_name(const Mirror& mirror, Destination::Role role, const Options& options) {
+  if (!mirror.name.empty()) return mirror.name;
+  const std::string shown = shown_url(mirror.url);
   if (role == Destination::Role::kPrimary) return shown;
+  std::vector<std::string> urls = options.mirrors;
+  for (const Mirror& other : options.queued_mirrors) {
+    if (other.name.empty()) urls.push_back(other.url);
+  }
   const auto earlier =
-      std::count_if(options.mirrors.begin(), std::ranges::find(options.mirrors, url),
-                    [&](const std::string& other) { return shown_url(other) == shown; });
+      std::count_if(urls.begin(), std::ranges::find(urls, mirror.url),
+                    [&](const std::string& url) { return shown_url(url) == shown; });
   return earlier == 0 ? shown : concat(shown, " #", earlier + 1);
 }
 
@@ -42,16 +41,21 @@ bool may_lag(const Fact& fact) {
 
 }  // namespace
 
-Destination::Destination(std::string url, Role role, const Options& options, LogLines& log)
-    : url_(std::move(url)),
-      name_(printable(distinct_name(url_, role, options))),
-      spool_(spool_folder(url_, role, options)),
+Destination::Destination(Mirror settings, Role role, const Options& options, LogLines& log)
+    : settings_(std::move(settings)),
+      name_(printable(distinct_name(settings_, role, options))),
+      // The folder's name leaves out what an operator would correct in an outage: for the store,
+      // the whole URL.
+      spool_(options.spool_dir.empty() ? ""
+             : role == Role::kPrimary  ? options.spool_dir + "/store"
+                                       : concat(options.spool_dir, "/mirror-", id())),
       role_(role),
       options_(options),
       log_(log),
       health_(spool_, options),
       queue_(spool_, options, log),
-      shipper_(spool_, queue_, options, log) {
+      shipper_(spool_, queue_, options, log),
+      watch_list_(spool_, options, log) {
   try {
     store();
   } catch (const Error&) {
@@ -59,9 +63,34 @@ Destination::Destination(std::string url, Role role, const Options& options, Log
   }
 }
 
+std::string Destination::id() const {
+  return hex(
+      hash(printable(settings_.name.empty() ? without_password(settings_.url) : settings_.name)));
+}
+
 Store& Destination::store() {
-  if (!store_) store_.emplace(url_, options_, log_);
+  if (store_) return *store_;
+  if (!settings_.problem.empty()) throw Error(Error::kInvalid, settings_.problem);
+  store_.emplace(settings_.url, options_, log_, settings_.options);
+  if (!is_sink() && has_filter(settings_)) {
+    store_.reset();
+    throw Error(Error::kInvalid,
+                concat("the mirror ", name_, " is a store, which gets everything; ",
+                       "'when' and 'send' are for sinks"));
+  }
+  if (is_sink() && is_fed_by_shipper()) {
+    shipper_.feeder.emplace(*store_, settings_, [this](auto jobs) { return read_loads(jobs); });
+  }
   return *store_;
+}
+
+bool Destination::is_sink() const {
+  return store_ ? store_->plugin().is_sink() : has_filter(settings_) || !settings_.options.empty();
+}
+
+bool Destination::is_fed_by_shipper() const {
+  return role_ == Role::kQueuedMirror ||
+         (role_ == Role::kMirror && store_ && store_->plugin().is_queued());
 }
 
 void Destination::close() {
@@ -69,10 +98,11 @@ void Destination::close() {
   health_.close();
   queue_.close();
   shipper_.close();
+  watch_list_.close();
 }
 
 bool Destination::queues() const {
-  return !spool_.empty() && (options_.spool_on_outage || role_ == Role::kMirror);
+  return !spool_.empty() && (options_.spool_on_outage || role_ != Role::kPrimary);
 }
 
 Queue* Destination::waiting() { return spool_.empty() || queue_.is_empty() ? nullptr : &queue_; }
@@ -80,7 +110,7 @@ Queue* Destination::waiting() { return spool_.empty() || queue_.is_empty() ? nul
 void Destination::note_outage(const std::string& cause, bool silent) {
   if (!health_.note_down(cause, silent) || read_failure_) return;
   log_.emplace_back(LogLevel::kError,
-                    concat(role_ == Role::kMirror ? "mirror outage: " : "outage: ", cause,
+                    concat(role_ != Role::kPrimary ? "mirror outage: " : "outage: ", cause,
                            queues() ? concat(". Writes wait in ", spool_) : ""));
 }
 
@@ -100,6 +130,10 @@ bool Destination::must_defer(const StoreHealth::State& state) {
 bool Destination::defers_writes() { return must_defer(health_.state()); }
 
 Written Destination::put(std::span<const Fact> facts, Duration timeout) {
+  if (is_fed_by_shipper()) {
+    if (!spool_.empty()) return {queue_.add(facts), true};
+    throw Error(Error::kInvalid, concat(name_, " is fed from a spool; set jobcache.spool_dir"));
+  }
   const StoreHealth::State state = health_.state();
   if (timeout <= 0) {
     return put_in_queue(facts, {Error::kUnavailable, name_ + ": other mirrors used up the time"});
@@ -111,7 +145,7 @@ Written Destination::put(std::span<const Fact> facts, Duration timeout) {
       return put_in_queue(facts, {Error::kUnavailable, now.cause});
     }
   }
-  if ((role_ == Role::kMirror || std::ranges::all_of(facts, may_lag)) && must_defer(state)) {
+  if ((role_ != Role::kPrimary || std::ranges::all_of(facts, may_lag)) && must_defer(state)) {
     try {
       debt_.spared(state.shipper_wait);
       return {queue_.add(facts), true};
@@ -138,7 +172,7 @@ Written Destination::put_in_store(std::span<const Fact> facts, Duration timeout)
     // Nothing can interrupt a plugin that ignores its deadline, but it need not be asked again
     // soon.
     const Duration took = steady_time() - start;
-    if (role_ == Role::kMirror && took > options_.timeout) {
+    if (role_ != Role::kPrimary && took > options_.timeout) {
       note_outage(concat(name_, ": a write took ", duration_text(took), ", past the deadline"),
                   true);
       health_.end_turn(10 * took);
@@ -209,7 +243,9 @@ Shipped Destination::ship(Time deadline, Duration timeout, DrainReport& report) 
     const int64_t before = report.drained;
     const Shipped shipped = shipper_.ship(store(), deadline, report);
     if (report.drained > before) health_.note_shipper_wait(shipper_.last_wait);
-    if (was_down && is_sink() && shipper_.last_wait <= options_.timeout) note_recovery();
+    const bool took_some = report.drained > before || shipped == Shipped::kAll;
+    if (was_down && is_sink() && took_some && shipper_.last_wait <= options_.timeout)
+      note_recovery();
     return shipped;
   } catch (const Error& error) {
     note_outage(error.what(), steady_time() - start > options_.timeout / 3);
@@ -224,6 +260,9 @@ Shipped Destination::drain(Time deadline, bool as_shipper, DrainReport& report) 
   if (as_shipper) health_.note_shipper();
   const StoreHealth::State state = health_.state();
   if (state.down == 0 && queue_.is_empty()) return Shipped::kAll;
+  if (shipper_.feeder && shipper_.feeder->is_paused()) return Shipped::kPaused;
+  // Its shipper knows what pause it has asked for, and may be the only process that can reach it.
+  if (!as_shipper && is_fed_by_shipper() && health_.has_shipper(state)) return Shipped::kPaused;
   if (!as_shipper) return ship(deadline, options_.timeout, report);
   if (state.down != 0 && steady_time() < state.next_turn - kSecond) health_.end_turn(kSecond);
   if (state.down != 0 && steady_time() < state.next_turn)
@@ -267,7 +306,7 @@ std::optional<Backlog> Destination::backlog() {
   if (spool_.empty()) return std::nullopt;
   const StoreHealth::State state = health_.state();
   Backlog backlog{.store = name_,
-                  .mirror = role_ == Role::kMirror,
+                  .mirror = role_ != Role::kPrimary,
                   .outage = state.down != 0 ? state.cause : "",
                   .has_shipper = health_.has_shipper(state),
                   .rejected_url = shipper_.rejected().name()};

@@ -6,6 +6,7 @@
 #include "storage/shipper.hpp"
 #include "storage/storage.hpp"
 #include "storage/store_health.hpp"
+#include "storage/watch_list.hpp"
 #include "storage/write_behind.hpp"
 
 namespace jobcache {
@@ -20,14 +21,16 @@ struct Written {
 class Destination {
  public:
   // A mirror always queues, and any failure of it is an outage, even a plugin that will not load.
-  enum class Role { kPrimary, kMirror };
+  enum class Role { kPrimary, kMirror, kQueuedMirror };
 
   // The options and the log must outlive it.
-  Destination(std::string url, Role role, const Options& options, LogLines& log);
+  Destination(Mirror settings, Role role, const Options& options, LogLines& log);
 
   Store& store();
   bool is_loaded() const { return store_.has_value(); }
-  bool is_sink() const { return store_ && store_->plugin().is_sink(); }
+  bool is_sink() const;
+  const Mirror& settings() const { return settings_; }
+  std::string id() const;  // The same on every master, and no secret.
   void close();
 
   // Into the store, or else the queue. With no time left, straight into the queue.
@@ -44,11 +47,16 @@ class Destination {
   Shipped drain(Time deadline, bool as_shipper, DrainReport& report);
   std::optional<Backlog> backlog();
 
+  bool has_shipper() const { return health_.has_shipper(health_.state()); }
+  WatchList& watch_list() { return watch_list_; }
+
+  Feeder::LoadReader read_loads;
   Shipper::Receiver& on_shipped() { return shipper_.on_shipped; }
   bool loses_writes = false;  // Whether the last write reached neither store nor queue.
 
  private:
   bool queues() const;
+  bool is_fed_by_shipper() const;
   bool must_defer(const StoreHealth::State& state);
   Written put_in_store(std::span<const Fact> facts, Duration timeout);
   Written put_in_queue(std::span<const Fact> facts, const Error& cause);
@@ -57,7 +65,7 @@ class Destination {
   void note_outage(const std::string& cause, bool silent);
   void note_recovery();
 
-  std::string url_;
+  Mirror settings_;
   std::string name_;
   std::string spool_;  // Its folder; empty if there is none.
   Role role_;
@@ -67,6 +75,7 @@ class Destination {
   StoreHealth health_;
   Queue queue_;
   Shipper shipper_;
+  WatchList watch_list_;
   WaitingDebt debt_;
   Time next_look_at_queue_ = 0;
   std::optional<std::string> read_failure_;  // That this process has logged,

@@ -5,6 +5,8 @@
 
 #include "base/hash.hpp"
 #include "base/units.hpp"
+#include "facts/codec.hpp"
+#include "facts/stand_in.hpp"
 
 namespace jobcache {
 namespace {
@@ -293,6 +295,13 @@ bool Generation::begin_next_pass() {
   ++header_.pass;
   note_shipped(kFirstRecord);
   return true;
+}
+
+std::optional<Fact> read_intact(Generation& generation, Record record) {
+  generation.read_payload(record);
+  if (intact(record.fact, true)) return std::move(record.fact);
+  generation.note_damage();
+  return stand_in_for(record.fact, "it was damaged in the spool");
 }
 
 }  // namespace jobcache

@@ -92,4 +92,8 @@ class Generation {
   bool header_is_lost_ = false;
 };
 
+// The record's fact with its payload. If that is damaged, which is noted, its stand-in if it has
+// one.
+std::optional<Fact> read_intact(Generation& generation, Record record);
+
 }  // namespace jobcache

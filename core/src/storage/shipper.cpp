@@ -4,7 +4,6 @@
 
 #include "base/text.hpp"
 #include "base/units.hpp"
-#include "facts/codec.hpp"
 #include "facts/stand_in.hpp"
 #include "storage/delivery.hpp"
 #include "storage/order.hpp"
@@ -59,6 +58,7 @@ Shipped Shipper::ship(Store& store, Time deadline, DrainReport& report) {
       // The rest is left to the process that has this one, so that a sink gets it in order.
       if (!lock && store.plugin().is_sink()) return Shipped::kBusy;
       worst = std::max(worst, lock ? ship_generation(run, *generation) : Shipped::kBusy);
+      if (worst == Shipped::kPaused) break;
     }
     return worst;
   };
@@ -76,21 +76,11 @@ Shipped Shipper::ship(Store& store, Time deadline, DrainReport& report) {
 Shipped Shipper::ship_generation(Run& run, Generation& generation) {
   for (std::vector<Record> batch; !(batch = next_batch(generation)).empty();) {
     if (!run.has_time()) return Shipped::kSome;
-    const int64_t end = batch.back().end;
-    auto cause = send(run, generation, batch);
-    if (cause && batch.size() > 1) {
-      batch_size_ = batch.size() / 2;
-      continue;
+    if (!feeder) {
+      ship_batch(run, generation, batch);
+    } else if (!feed_batch(run, generation, batch)) {
+      return Shipped::kPaused;
     }
-    if (cause && !run.rejected) cause = send(run, generation, batch);
-    if (cause) {
-      give_up(run, generation, batch[0], *cause);
-    } else {
-      run.report.drained += std::ssize(batch);
-      if (batch.size() == batch_size_) batch_size_ = std::min(2 * batch_size_, kLargestBatch);
-    }
-    generation.note_shipped(end);
-    run.progressed = true;
   }
   if (generation.begin_next_pass()) return Shipped::kAllButHeld;
   if (generation.header().damaged != 0) {
@@ -101,6 +91,36 @@ Shipped Shipper::ship_generation(Run& run, Generation& generation) {
   }
   queue_.remove(generation);
   return Shipped::kAll;
+}
+
+// A batch that fails is halved, until the fact that is to blame stands alone.
+void Shipper::ship_batch(Run& run, Generation& generation, std::span<Record> batch) {
+  auto cause = send(run, generation, batch);
+  if (cause && batch.size() > 1) {
+    batch_size_ = batch.size() / 2;
+    return;
+  }
+  if (cause && !run.rejected) cause = send(run, generation, batch);
+  if (cause) {
+    give_up(run, generation, batch[0], *cause);
+  } else {
+    run.report.drained += std::ssize(batch);
+    if (batch.size() == batch_size_) batch_size_ = std::min(2 * batch_size_, kLargestBatch);
+  }
+  generation.note_shipped(batch.back().end);
+  run.progressed = true;
+}
+
+// False if the sink wants a pause.
+bool Shipper::feed_batch(Run& run, Generation& generation, std::span<Record> batch) {
+  Feeder::Step step = feeder->feed(generation, batch);
+  run.report.drained += static_cast<int64_t>(step.done);
+  run.rejected = step.rejected;
+  if (step.cause) give_up(run, generation, batch[step.done++], *step.cause);
+  if (step.done > 0) generation.note_shipped(batch[step.done - 1].end);
+  run.progressed = true;
+  if (step.outage) throw Error(*step.outage);
+  return !feeder->is_paused();
 }
 
 std::vector<Record> Shipper::next_batch(Generation& generation) const {
@@ -122,16 +142,8 @@ std::optional<std::string> Shipper::send(Run& run, Generation& generation,
   run.rejected = false;
   try {
     std::vector<Fact> facts;
-    for (Record record : batch) {
-      generation.read_payload(record);
-      if (intact(record.fact, true)) {
-        facts.push_back(std::move(record.fact));
-        continue;
-      }
-      generation.note_damage();
-      if (auto outcome = stand_in_for(record.fact, "it was damaged in the spool")) {
-        facts.push_back(std::move(*outcome));
-      }
+    for (const Record& record : batch) {
+      if (auto fact = read_intact(generation, record)) facts.push_back(std::move(*fact));
     }
     deliver_batch(run.store, std::move(facts), batch[0].taken_over);
     return std::nullopt;

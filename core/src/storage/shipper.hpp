@@ -3,13 +3,14 @@
 
 #include <jobcache/cache.hpp>
 
+#include "storage/feeder.hpp"
 #include "storage/queue.hpp"
 
 namespace jobcache {
 
 // How far a call got. kBusy: another process is shipping. Facts are held if the store failed them,
 // and them alone, without refusing them for good.
-enum class Shipped { kAll, kAllButHeld, kSome, kBusy };
+enum class Shipped { kAll, kAllButHeld, kSome, kBusy, kPaused };
 
 // As Store: one thread at a time, and closed before a fork.
 class Shipper {
@@ -28,12 +29,15 @@ class Shipper {
   Shipped ship(Store& store, Time deadline, DrainReport& report);
 
   Receiver on_shipped;
-  Duration last_wait = 0;  // For the last batch that went through.
+  std::optional<Feeder> feeder;  // For a queued mirror that is a sink.
+  Duration last_wait = 0;        // For the last batch that went through.
 
  private:
   struct Run;
 
   Shipped ship_generation(Run& run, Generation& generation);
+  void ship_batch(Run& run, Generation& generation, std::span<Record> batch);
+  bool feed_batch(Run& run, Generation& generation, std::span<Record> batch);
   std::vector<Record> next_batch(Generation& generation) const;
   std::optional<std::string> send(Run& run, Generation& generation, std::span<Record> batch);
   void deliver_batch(Store& store, std::vector<Fact> facts, bool taken_over);

@@ -11,10 +11,9 @@
 #include "facts/codec.hpp"
 #include "facts/kinds.hpp"
 #include "storage/damage.hpp"
-#include "storage/delivery.hpp"
 #include "storage/destination.hpp"
 #include "storage/fork_guard.hpp"
-#include "storage/offer.hpp"
+#include "storage/mirrors.hpp"
 #include "storage/order.hpp"
 
 namespace jobcache {
@@ -54,16 +53,19 @@ std::vector<Position> unlisted(Queue& spool, Store& store, ScanQuery query) {
 }  // namespace
 
 struct Storage::Parts {
-  // How far some facts have come when the mirrors hear of them.
-  enum class Stage { kStored, kQueued, kShipped };
-
   explicit Parts(const Options& given)
-      : options(given), primary(given.url, Destination::Role::kPrimary, given, log) {
+      : options(given), primary({given.url}, Destination::Role::kPrimary, given, log) {
     for (const std::string& url : given.mirrors) {
-      mirrors.emplace_back(url, Destination::Role::kMirror, given, log);
+      mirrors.emplace_back(Mirror{url}, Destination::Role::kMirror, given, log);
     }
+    for (const Mirror& mirror : given.queued_mirrors) {
+      mirrors.emplace_back(mirror, Destination::Role::kQueuedMirror, given, log);
+    }
+    for (Destination& mirror : mirrors)
+      mirror.read_loads = [this](auto jobs) { return loads_of(jobs); };
     primary.on_shipped() = [this](auto facts, auto receipts) {
-      copy_to_mirrors(facts, receipts, Stage::kShipped);
+      for (Destination& mirror : mirrors)
+        copy_to_mirror(mirror, facts, receipts, Stage::kShipped, 0, log);
     };
     guard.emplace(mutex, [this] {
       primary.close();
@@ -121,30 +123,17 @@ struct Storage::Parts {
     return out;
   }
 
-  // A store merges repeats itself, so it gets each write at once. A sink cannot, and waits until
-  // the store has said what is new. A mirror whose plugin did not load may be either.
-  void copy_to_mirrors(std::span<const Fact> facts, std::span<const jobcache_receipt> receipts,
-                       Stage stage) {
-    const Time deadline = stage == Stage::kShipped ? 0 : steady_time() + options.timeout;
-    for (Destination& mirror : mirrors) {
-      const Stage wrong_stage = mirror.is_sink() ? Stage::kQueued : Stage::kShipped;
-      if (mirror.is_loaded() && stage == wrong_stage) continue;
-      std::vector<Fact> copies;
-      for (size_t i = 0; i < facts.size(); ++i) {
-        const bool wanted = mirror.is_sink()
-                                ? concerns_sinks(facts[i]) && is_news(facts[i], receipts[i])
-                                : receipts[i].verdict != JOBCACHE_DROPPED;
-        if (wanted) copies.push_back(facts[i]);
-      }
-      if (stage == Stage::kShipped) std::ranges::stable_sort(copies, {}, &Fact::time);
-      try {
-        if (!copies.empty()) mirror.put(copies, deadline - steady_time());
-        mirror.loses_writes = false;
-      } catch (const std::exception& error) {
-        if (std::exchange(mirror.loses_writes, true)) continue;
-        log.emplace_back(LogLevel::kError, concat("a mirror is missing writes: ", error.what()));
-      }
+  std::vector<Fact> loads_of(std::span<const std::string> jobs) {
+    std::vector<Fact> loads;
+    const auto read = [&](Store& store) {
+      loads = store.read({.jobs = jobs, .kinds = kinds(Kind::kLoad)});
+    };
+    if (const auto cause = jobs.empty() ? std::nullopt : primary.ask(read)) {
+      throw Error(Error::kUnavailable, concat("a mirror waits for the store: ", *cause));
     }
+    std::erase_if(loads, [](const Fact& load) { return !intact(load, false); });
+    settle(loads);
+    return loads;
   }
 
   // Other threads get their turns meanwhile. It ends early if all that waits is held for later.
@@ -157,7 +146,8 @@ struct Storage::Parts {
             destination.drain(std::min(deadline, steady_time() + kDrainTurn), as_shipper, report);
       });
       if (state == Shipped::kAll) return;
-      if (state == Shipped::kAllButHeld || steady_time() >= deadline) break;
+      if (state == Shipped::kAllButHeld || state == Shipped::kPaused || steady_time() >= deadline)
+        break;
     }
     report.finished = false;
   }
@@ -180,8 +170,11 @@ std::vector<jobcache_receipt> Storage::put(std::span<const Fact> facts) {
   parts_->in_turn([&] {
     written = parts_->primary.put(facts, parts_->options.timeout);
     if (parts_->mirrors.empty()) return;
-    parts_->copy_to_mirrors(facts, written.receipts,
-                            written.queued ? Parts::Stage::kQueued : Parts::Stage::kStored);
+    const Time deadline = steady_time() + parts_->options.timeout;
+    for (Destination& mirror : parts_->mirrors) {
+      copy_to_mirror(mirror, facts, written.receipts,
+                     written.queued ? Stage::kQueued : Stage::kStored, deadline, parts_->log);
+    }
   });
   if (written.refusal) std::rethrow_exception(written.refusal);
   return std::move(written.receipts);
@@ -283,6 +276,29 @@ DrainReport Storage::ship(size_t destination, Duration budget) {
   parts_->drain(destination == 0 ? parts_->primary : parts_->mirrors[destination - 1],
                 steady_time() + budget, true, report);
   return report;
+}
+
+WatchedJobs Storage::watched_jobs(size_t destination, bool as_shipper, Time now) {
+  Destination& mirror = parts_->mirrors.at(destination - 1);
+  WatchedJobs taken;
+  if ((mirror.settings().send & Mirror::kJobs) == 0 || parts_->options.spool_dir.empty())
+    return taken;
+  parts_->refuse_if_read_only();
+  parts_->in_turn([&] {
+    if (as_shipper || !mirror.has_shipper()) taken = mirror.watch_list().take(now);
+  });
+  taken.mirror = &mirror.settings();
+  taken.mirror_id = mirror.id();
+  return taken;
+}
+
+void Storage::replace_watched_jobs(size_t destination, const WatchedJobs& taken,
+                                   std::span<const WatchedJob> by, std::span<const Fact> messages) {
+  Destination& mirror = parts_->mirrors.at(destination - 1);
+  parts_->in_turn([&] {
+    if (!messages.empty()) mirror.put(messages, 0);
+    mirror.watch_list().replace(taken, by);
+  });
 }
 
 Time Storage::shipped_until(Time now) {

@@ -37,6 +37,23 @@ struct Backlog {
   std::string rejected_url;  // in this file store.
 };
 
+// A job whose end a mirror is to be told of.
+struct WatchedJob {
+  std::string jid;
+  uint64_t id = 0;  // Tells this mark from any other master's.
+  Time since = 0;
+  Time due = 0;  // To be looked at. One that lies far ahead was set by a wrong clock.
+
+  bool is_due(Time now) const { return due <= now || due > now + kHour; }
+};
+
+struct WatchedJobs {
+  std::vector<WatchedJob> jobs;
+  std::vector<std::string> files;
+  const Mirror* mirror = nullptr;
+  std::string mirror_id;
+};
+
 // Safe across threads and forks. Reads merge the spool in, skip and log damaged facts, and throw
 // kUnavailable when the store is down and the spool knows nothing of what was asked.
 class Storage {
@@ -56,6 +73,10 @@ class Storage {
   DrainReport drain(Duration budget);
   DrainReport ship(size_t destination, Duration budget);  // As Cache::ship.
   size_t destinations() const;
+  // As WatchList::take and replace. `messages` join the mirror's queue first.
+  WatchedJobs watched_jobs(size_t destination, bool as_shipper, Time now);
+  void replace_watched_jobs(size_t destination, const WatchedJobs& taken,
+                            std::span<const WatchedJob> by, std::span<const Fact> messages);
   Time shipped_until(Time now);  // All that this master received before then is in the store.
   // Those of `jobs` that have facts waiting for the store. Never touches the store.
   std::vector<std::string> spooled(Space space, std::span<const std::string> jobs);

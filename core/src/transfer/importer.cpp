@@ -81,7 +81,7 @@ void Importer::add_derived_load(const CheckedReturn& checked, Stamp stamp) {
 }
 
 void Importer::add_return(std::string_view payload, Stamp stamp, bool derive_load) {
-  const CheckedReturn checked(options_, payload);
+  CheckedReturn checked(options_, payload);
   Fact fact = checked.fact(stamp);
   if (derive_load) add_derived_load(checked, stamp);
   add(std::move(fact));
@@ -100,7 +100,7 @@ void Importer::add_plain_return(Value message, std::optional<Time> time, bool de
   }
   // No master gave this job a jid. Its new one must be the same at every import, and must not
   // allow a guess at a secret to be checked.
-  const CheckedReturn checked(options_, message.bytes());
+  CheckedReturn checked(options_, message.bytes());
   const Stamp stamp{time.value_or(0), {}};
   const std::string own = "req-" + hex(hash(payload_of(checked.fact(stamp)), stamp.time));
   add_return(with_jid(message, own), {time.value_or(now_), {}}, true);

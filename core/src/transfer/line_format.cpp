@@ -198,7 +198,7 @@ class ExportedLine {
     // The load's line may have been filtered out.
     if (!withheld) return importer_.add_return(payload.bytes(), stamp, true);
 
-    const CheckedReturn checked(importer_.options(), payload.bytes());
+    CheckedReturn checked(importer_.options(), payload.bytes());
     Return answer = return_of(checked.fact(stamp));
     const auto number = [&](std::string_view key) { return withheld[key].integer_or(0); };
     answer.withheld =

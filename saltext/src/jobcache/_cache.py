@@ -179,7 +179,14 @@ class Cache:
     def save_return(self, payload: Payload) -> bool:
         """False if this minion's return was there already."""
         # Written without the helpers: a master calls this for every return.
-        packed = payload if isinstance(payload, bytes) else pack(payload)
+        try:
+            packed = payload if isinstance(payload, bytes) else pack(payload)
+        except MemoryError:
+            self.save_return(pack(_codec.outline(payload)))
+            raise InvalidError(
+                "there is not enough memory for this return, so only its outline and its outcome "
+                "are kept. Raise the master's memory limit to keep such returns"
+            ) from None
         added = ctypes.c_int()
         handle = self._handle or self._live()
         if status := self._library.jobcache_save_return(handle, packed, len(packed), added):

@@ -14,6 +14,7 @@ DATETIME = 78
 CONSTANT = 79
 _DATETIME_FORMAT = "%Y%m%dT%H:%M:%S.%f"
 _KEPT_BUFFER = 1 << 20
+_LONGEST_IN_OUTLINE = 4096
 
 # Making a Packer costs more than packing a small return. A list's pop and append are atomic, so
 # each thread has the one that it took to itself.
@@ -58,6 +59,15 @@ def _pack_unusual(value: object) -> bytes:
     except (TypeError, ValueError) as error:
         raise InvalidError(f"cannot store this value: {error}") from None
     return bytes(packed)
+
+
+def outline(value: Any) -> Any:
+    """Without its long texts and lists, which leaves what tells how a return ended."""
+    if isinstance(value, Mapping):
+        return {key: outline(item) for key, item in value.items()}
+    if isinstance(value, (str, bytes, list, tuple)) and len(value) > _LONGEST_IN_OUTLINE:
+        return "[jobcache: not stored: out of memory]"
+    return [outline(item) for item in value] if isinstance(value, (list, tuple)) else value
 
 
 def extension(code: int, data: bytes) -> Any:

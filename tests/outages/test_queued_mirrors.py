@@ -1,0 +1,170 @@
+"""Mirrors that are given as maps: filtered, fed by the shipper, and told of finished jobs."""
+
+import contextlib
+import itertools
+import json
+
+import pytest
+from support.command import jobcache as command
+from support.daemon import wait_until
+from support.stories import Master, a_return, state
+from support.webhook import Webhook
+
+import jobcache
+
+
+@pytest.fixture
+def hook():
+    with Webhook() as server:
+        yield server
+
+
+@pytest.fixture
+def master(fresh_url, tmp_path):
+    """master(mirror, name): masters of one store."""
+    url = fresh_url("file")
+
+    def make(mirror, name="one", **settings):
+        return Master(url, id=name, cachedir=str(tmp_path / name), mirrors=[mirror], **settings)
+
+    return make
+
+
+def ship(*masters):
+    """Until the store and the mirror have all that waits."""
+
+    def finished():
+        with contextlib.suppress(jobcache.UnavailableError):
+            steps = itertools.product(masters, (0, 1))
+            return all([each.cache.ask("ship", destination=n)[0]["finished"] for each, n in steps])
+
+    wait_until(finished, "the shipper")
+
+
+def waiting(master):
+    return master.cache.stats()["spools"][1]["facts"]
+
+
+def test_a_worker_only_queues_and_the_shipper_sends_in_order_with_user_and_target(master, hook):
+    one = master({"url": hook.url})
+    one.publish("job", ["z", "a"], user="alice", tgt="web*")
+    for minion in ("z", "a", "z"):
+        one.now += 1
+        one.answer("job", minion)
+    one.cache.save_events([{"tag": "salt/auth", "data": {}}])
+    assert hook.posts == [] and waiting(one) == 4
+    ship(one)
+    lines = hook.messages()
+    assert [line.get("minion", line["kind"]) for line in lines] == ["load", "z", "a", "event"]
+    assert {(line["user"], line["target"]) for line in lines[:3]} == {("alice", "web*")}
+    assert len({line["id"] for line in lines}) == 4
+
+
+@pytest.mark.parametrize(
+    "when, queued, sent",
+    [
+        ({"outcome": "failed"}, 2, ["published/bad", "stranger/bad"]),
+        ({"function": "cmd.*", "outcome": "succeeded"}, 1, ["published/good"]),
+        ({"user": "alice"}, 2, ["published/good", "published/bad"]),
+        ({"origin": "foreign"}, 3, ["stranger/bad"]),  # A return cannot tell, but the store can.
+    ],
+)
+def test_when_chooses_the_returns(master, hook, when, queued, sent):
+    one = master({"url": hook.url, "when": when})
+    one.publish("published", ["good", "bad"], "cmd.run", user="alice")
+    one.answer("published", "good", user="alice")
+    one.answer("published", "bad", retcode=1, user="alice")
+    one.answer("stranger", "bad", retcode=1, user="bob")
+    assert waiting(one) == queued
+    ship(one)
+    assert [f"{line['jid']}/{line['minion']}" for line in hook.messages()] == sent
+
+
+@pytest.mark.parametrize("write_behind", ["never", "always"])
+def test_each_return_arrives_once_at_a_server_that_limits_the_rate_and_goes_down(
+    master, write_behind
+):
+    answers = itertools.cycle([200, 200, (429, {"Retry-After": "0"}), 200, 503])
+    with Webhook(lambda body: next(answers)) as hook:
+        pass
+    mirror = {"url": hook.url, "when": {"outcome": "failed"}, "options": {"batch": 700}}
+    one = master(mirror, write_behind=write_behind)
+    ship(one)
+    minions = [f"minion{number}" for number in range(5000)]
+    for first in range(0, 5000, 100):
+        one.now += 1
+        one.cache.save_returns(a_return("job", each, retcode=1) for each in minions[first:][:100])
+    one.cache.ask("ship", budget=60)
+    assert not one.cache.ask("ship", destination=1)[0]["finished"] and waiting(one) == 5000
+    with Webhook(hook.answer, port=hook.port) as hook:
+        ship(one)
+    assert sorted(line["minion"] for line in hook.messages()) == sorted(minions)
+    assert [line["time"] for line in hook.messages()] == sorted(x["time"] for x in hook.messages())
+    assert {post.status for post in hook.posts} == {200, 429, 503}
+
+
+def test_a_message_that_will_never_pass_is_set_aside(master, hook):
+    hook.answer = lambda body: 400 if '"bad"' in body else 200
+    one = master({"url": hook.url, "send": ["returns"]})
+    one.run("job", {"a": True, "bad": True, "c": True})
+    ship(one)
+    assert [line["minion"] for line in hook.messages()] == ["a", "c"]
+    assert one.cache.stats()["spools"][1]["rejected"] == 1
+
+
+def test_three_masters_send_one_message_a_job_also_when_a_minion_never_answers(master, hook):
+    mirror = {"url": hook.url, "send": ["jobs"]}
+    masters = one, two, three = [master(mirror, name) for name in ("one", "two", "three")]
+    two.answer("failed", "a", state("nginx", False, comment="no such file"), 2, fun="state.apply")
+    one.publish("failed", ["a", "b"], "state.apply", user="alice", tgt="web*")
+    one.publish("unanswered", ["a", "dead"])
+    three.answer("unanswered", "a")
+    one.run("probe", {"a": {}}, "saltutil.find_job")
+    ship(*masters)
+    assert hook.messages() == []
+
+    three.answer("failed", "b", state("nginx"), fun="state.apply")
+    for hours in (0.1, 0.1, 1, 1):
+        for each in masters:
+            each.now += hours * 3600
+        ship(*masters)
+    failed, unanswered = (line["data"] for line in hook.messages())
+    assert (failed["state"], failed["user"], failed["failed"]) == ("failed", "alice", ["a"])
+    (group,) = failed["failures"]
+    assert group["minions"] == ["a"] and "no such file" in json.dumps(group)
+    assert (unanswered["state"], unanswered["missing"]) == ("incomplete", ["dead"])
+
+
+def test_without_a_shipper_upkeep_feeds_the_mirror(master, hook):
+    one = master({"url": hook.url, "send": ["jobs"]}, keep_jobs_seconds=3600)
+    one.run("job", {"a": True})
+    one.cache.upkeep()
+    assert [line["succeeded"] for line in hook.messages()] == [True]
+
+
+@pytest.mark.parametrize(
+    "change, named",
+    [
+        ({"options": {"bacth": 5}}, "'bacth'"),
+        ({"when": {"outcome": "fialed"}}, "'outcome' in 'when' in mirror 1"),
+        ({"sned": ["jobs"]}, "did you mean 'send'"),
+        ({"url": "nosuch://x"}, "nosuch"),
+        ({"url": "file:///nowhere", "when": {"user": "root"}}, "are for sinks"),
+    ],
+)
+def test_a_wrong_mirror_is_named_and_costs_the_store_nothing(tmp_path, hook, caplog, change, named):
+    def opts(mirror):
+        mirror = {"url": hook.url, "name": "alerts"} | mirror
+        return {"cachedir": str(tmp_path), "keep_jobs_seconds": 3600, "jobcache.mirrors": [mirror]}
+
+    cache = jobcache.Cache.from_config(opts(change), lenient=True)
+    cache.save_return(a_return("job", "a"))
+    cache.upkeep()
+    assert named in caplog.text and "t0ken" not in caplog.text
+    assert len(cache.returns("job")) == 1 and cache.expire()[-1]["jobs"] == 0
+    (tmp_path / "master").write_text(json.dumps(opts(change)))
+    done = command("-c", tmp_path, "doctor")
+    assert done.returncode != 0 and named in " ".join((done.stdout + done.stderr).split())
+
+    jobcache.Cache.from_config(opts({})).drain()
+    assert [line["minion"] for line in hook.messages()] == ["a"]
