@@ -159,9 +159,11 @@ def test_a_newer_format_is_refused_even_by_a_connected_master(redis, tmp_path):
     for marker in redis.command("KEYS", "*:format"):
         redis.command("HSET", marker, "format", 3)
     before = redis.info("persistence")["rdb_changes_since_last_save"]
-    for call in (lambda: connected.save_return(a_return("job", "b")), lambda: jids(redis.url)):
-        with pytest.raises(jobcache.FailedError, match="format 3.*upgrade jobcache"):
-            call()
+    connected.save_return(a_return("job", "b"))  # It waits in the spool.
+    with pytest.raises(jobcache.UnavailableError, match="format 3.*upgrade jobcache"):
+        connected.drain()
+    with pytest.raises(jobcache.FailedError, match="format 3.*upgrade jobcache"):
+        jids(redis.url)
     assert redis.info("persistence")["rdb_changes_since_last_save"] == before
 
 
