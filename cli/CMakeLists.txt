@@ -9,7 +9,7 @@ add_executable(jobcache ${sources} $<TARGET_OBJECTS:jobcache_objects>)
 target_include_directories(jobcache PRIVATE .)
 file(GLOB templates CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/plugins/templates/*)
 jobcache_embed(jobcache plugin_templates.hpp ${templates})
-target_include_directories(jobcache SYSTEM PRIVATE ${LIBYAML_INCLUDE_DIR})
+target_include_directories(jobcache SYSTEM PRIVATE ${LIBYAML_INCLUDE_DIR} ${RE2_INCLUDE})
 target_link_libraries(jobcache PRIVATE jobcache_conformance jobcache_bench jobcache_internal)
 
 # CLI11 takes far longer to optimise than a command line takes to parse. It is linked after the core,

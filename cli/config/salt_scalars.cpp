@@ -1,5 +1,5 @@
 // libyaml leaves every scalar as text. These are the types of YAML 1.1 (yaml.org/type).
-#include <regex.h>
+#include <re2/re2.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -13,21 +13,6 @@
 
 namespace jobcache::cli {
 namespace {
-
-class Pattern {
- public:
-  explicit Pattern(const char* text) { regcomp(&compiled_, text, REG_EXTENDED | REG_NOSUB); }
-  Pattern(const Pattern&) = delete;
-  Pattern& operator=(const Pattern&) = delete;
-  ~Pattern() { regfree(&compiled_); }
-
-  bool matches(const std::string& text) const {
-    return regexec(&compiled_, text.c_str(), 0, nullptr, 0) == 0;
-  }
-
- private:
-  regex_t compiled_{};
-};
 
 bool is_one_of(std::string_view text, std::initializer_list<std::string_view> words) {
   return std::find(words.begin(), words.end(), text) != words.end();
@@ -65,11 +50,10 @@ std::optional<int64_t> whole_magnitude(const std::string& digits, bool has_sign)
 // False if `text` is no number.
 bool pack_number(const std::string& text, Packer& packer) {
   if (text.find_first_of("+-.0123456789") != 0) return false;
-  static const Pattern integer(
-      "^[-+]?(0b[01_]+|0x[0-9a-fA-F_]+|0[0-7_]*|[1-9][0-9_]*(:[0-5]?[0-9])*)$");
-  static const Pattern real(
-      "^(([-+]?[0-9][0-9_]*\\.|\\.[0-9])[0-9_]*([eE][-+][0-9]+)?"
-      "|[-+]?[0-9][0-9_]*(:[0-5]?[0-9])+\\.[0-9_]*)$");
+  static const RE2 integer("[-+]?(0b[01_]+|0x[0-9a-fA-F_]+|0[0-7_]*|[1-9][0-9_]*(:[0-5]?[0-9])*)");
+  static const RE2 real(
+      "(([-+]?[0-9][0-9_]*\\.|\\.[0-9])[0-9_]*([eE][-+][0-9]+)?"
+      "|[-+]?[0-9][0-9_]*(:[0-5]?[0-9])+\\.[0-9_]*)");
   const bool has_sign = text[0] == '-' || text[0] == '+';
   const int sign = text[0] == '-' ? -1 : 1;
   std::string digits = text.substr(has_sign ? 1 : 0);
@@ -78,12 +62,12 @@ bool pack_number(const std::string& text, Packer& packer) {
     return true;
   }
   std::erase(digits, '_');
-  if (integer.matches(text)) {
+  if (RE2::FullMatch(text, integer)) {
     const auto number = whole_magnitude(digits, has_sign);
     if (number) packer.integer(sign * *number);
     return number.has_value();
   }
-  if (!real.matches(text)) return false;
+  if (!RE2::FullMatch(text, real)) return false;
   packer.number(sign * magnitude(digits));
   return true;
 }

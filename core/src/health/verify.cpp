@@ -1,5 +1,4 @@
-#include "health/verify.hpp"
-
+// Checks every checksum of a store, and that its indexes and its data agree. Safe beside writers.
 #include <algorithm>
 #include <set>
 
@@ -17,6 +16,13 @@ namespace {
 constexpr Duration kVerifyPatience = kMinute;
 
 constexpr std::string_view kRunRepair = "; run `jobcache verify --repair`";
+
+struct VerifyReport {
+  int64_t jobs = 0;
+  int64_t records = 0;
+  std::vector<std::string> repairs;   // What was done,
+  std::vector<std::string> problems;  // and what is wrong now. A sentence each.
+};
 
 // One pass over a store.
 struct VerifyPass {
@@ -127,8 +133,7 @@ bool derive_lost_load(Store& store, const Options& options, const std::string& j
   return false;
 }
 
-}  // namespace
-
+// With `repair`, rebuilds what can be derived and moves damaged bytes aside. It deletes nothing.
 VerifyReport verify_store(const Options& options, bool repair,
                           const std::function<void(int64_t)>& progress) {
   LogLines warnings;
@@ -184,8 +189,6 @@ VerifyReport verify_store(const Options& options, bool repair,
   found.report.repairs = std::move(repairs);
   return found.report;
 }
-
-namespace {
 
 Exit answer_verify(Cache& cache, const Request& request, const Reply& reply) {
   const VerifyReport report =

@@ -1,9 +1,7 @@
-// The table's entries for import and export.
+// The table's entry for import.
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "question.hpp"
-#include "questions/filter.hpp"
-#include "transfer/export.hpp"
 #include "transfer/import.hpp"
 
 namespace jobcache {
@@ -79,34 +77,6 @@ const Registered<Question> kImportQuestion(
      .command = "import",
      .one_row = true,
      .writes = true});
-
-Exit answer_export(Cache& cache, const Request& request, const Reply& reply) {
-  Exit exit = Exit::kFine;
-  export_history(
-      cache.core().options, filter_from(request),
-      [&](const std::string& line) { reply.row(Packer().string(line).bytes()); },
-      [&](const std::string& what) {
-        exit = Exit::kFailure;
-        log(cache.core().options, LogLevel::kError, "skipped " + what);
-      });
-  return exit;
-}
-
-std::vector<Parameter> export_parameters() {
-  std::vector<Parameter> parameters = filter_parameters();
-  std::ranges::find(parameters, "all", &Parameter::name)->help =
-      "Implied: an export includes Salt's probes";
-  return parameters;
-}
-
-const Registered<Question> kExportQuestion(
-    {.name = "export",
-     .summary = "Write jobs and events as JSON Lines, which import reads back without loss",
-     .examples = "jobcache export | zstd > jobs.jsonl.zst\n"
-                 "jobcache export --failed --since 1d | jq 'select(.succeeded == false) | .minion'",
-     .parameters = export_parameters(),
-     .answer = answer_export,
-     .command = "export"});
 
 }  // namespace
 }  // namespace jobcache

@@ -1,12 +1,12 @@
-#include "transfer/export.hpp"
-
+// Gives the store as lines that an import takes, oldest job first: the jobs that pass the filter,
+// with Salt's probes, and then the events, unless the filter asks for more than a span of time.
 #include <algorithm>
 
 #include "base/text.hpp"
 #include "events/intake.hpp"
 #include "facts/codec.hpp"
+#include "question.hpp"
 #include "questions/filter.hpp"
-#include "storage/storage.hpp"
 #include "transfer/line_format.hpp"
 #include "transfer/walk.hpp"
 
@@ -28,11 +28,14 @@ bool heads_pass(const JobFilter& filter, std::span<const Fact> heads) {
          record_passes(filter, records[0]);
 }
 
-}  // namespace
-
-void export_history(const Options& options, JobFilter filter,
-                    const std::function<void(const std::string& line)>& each,
-                    const OnSkip& skipped) {
+Exit answer_export(Cache& cache, const Request& request, const Reply& reply) {
+  const Options& options = cache.core().options;
+  Exit exit = Exit::kFine;
+  const auto skipped = [&](const std::string& what) {
+    exit = Exit::kFailure;
+    log(options, LogLevel::kError, "skipped " + what);
+  };
+  JobFilter filter = filter_from(request);
   filter.all = true;
   const bool selective = asks_about_jobs(filter);
   const Time since = filter.since.value_or(0);
@@ -49,7 +52,7 @@ void export_history(const Options& options, JobFilter filter,
     } catch (const Error& error) {
       return skipped(concat(record_name(fact), ": ", error.what()));
     }
-    each(line);
+    reply.row(Packer().string(line).bytes());
   };
   const auto choose = [&](std::span<const Fact> heads) {
     return !selective || heads_pass(filter, heads);
@@ -69,10 +72,28 @@ void export_history(const Options& options, JobFilter filter,
   if (!selective) export_all({Space::kNotes, since, until});
   for (const std::string& finding : distinct_messages(damage)) skipped("damage: " + finding);
 
-  for (const Backlog& backlog : Storage(options).backlogs()) {
+  for (const Backlog& backlog : cache.core().storage.backlogs()) {
     if (backlog.mirror || backlog.facts == 0) continue;
     skipped(concat(backlog.facts, " records that wait in the spool; run `jobcache drain` first"));
   }
+  return exit;
 }
 
+std::vector<Parameter> export_parameters() {
+  std::vector<Parameter> parameters = filter_parameters();
+  std::ranges::find(parameters, "all", &Parameter::name)->help =
+      "Implied: an export includes Salt's probes";
+  return parameters;
+}
+
+const Registered<Question> kExportQuestion(
+    {.name = "export",
+     .summary = "Write jobs and events as JSON Lines, which import reads back without loss",
+     .examples = "jobcache export | zstd > jobs.jsonl.zst\n"
+                 "jobcache export --failed --since 1d | jq 'select(.succeeded == false) | .minion'",
+     .parameters = export_parameters(),
+     .answer = answer_export,
+     .command = "export"});
+
+}  // namespace
 }  // namespace jobcache
