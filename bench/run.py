@@ -8,7 +8,8 @@ import sys
 import time
 from collections.abc import Callable
 
-from suite import distant, history, housekeeping, machine, native, shapes, soak, through_salt
+from suite import distant, history, housekeeping, machine, native, room, shapes, soak
+from suite import through_salt
 from suite.session import Session, say
 from suite.stores import BACKENDS
 
@@ -20,6 +21,7 @@ SECTIONS: dict[str, Callable[[Session], None]] = {
     "searches": through_salt.searches,
     "distant": distant.distant_stores,
     "payloads": history.streaming_payloads,
+    "room": room.highstates,
     "shapes": shapes.awkward_jobs,
     "expiry": housekeeping.expiry,
     "import": housekeeping.importing,

@@ -4,8 +4,11 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <jobcache/plugin.hpp>
 #include <span>
+#include <vector>
 
+#include "facts/fact.hpp"
 #include "storage/loader.hpp"
 
 namespace jobcache::simulation {
@@ -46,8 +49,10 @@ int over_link(Connection& connection, jobcache_call* call, bool writes, const Ac
                                                    : 200;
   world->now += std::min(delay, timeout);
   if (link == Link::kFrozen) return fail(call, JOBCACHE_PLUGIN_UNAVAILABLE, "no answer");
+  if (world->meanwhile) world->meanwhile();
   if (writes) world->maybe_kill();
   const int status = act();
+  if (world->meanwhile) world->meanwhile();
   if (writes) world->maybe_kill();
   const bool lost = delay > timeout || (link == Link::kLosingReplies && world->chance(40));
   return lost ? fail(call, JOBCACHE_PLUGIN_UNAVAILABLE, "the reply was lost") : status;
@@ -89,7 +94,25 @@ int put_over_link(void* handle, jobcache_call* call, const jobcache_fact* facts,
   if (world->old_fault == OldFault::kMastersAreUnknown && facts->space == JOBCACHE_SPACE_NOTES) {
     return JOBCACHE_PLUGIN_OK;
   }
-  return linked<&jobcache_plugin::put, true>(handle, call, facts, count, receipts);
+  std::vector<std::pair<size_t, size_t>> parts;  // Each one's first fact, and its count.
+  for (size_t i = 0; i < count; ++i) {
+    if (i == 0 ||
+        (world->splits_puts && plugin::view(facts[i].job) != plugin::view(facts[i - 1].job))) {
+      parts.emplace_back(i, 0);
+    }
+    ++parts.back().second;
+  }
+  std::ranges::shuffle(parts, world->random);
+  for (const auto& [first, size] : parts) {
+    const int status =
+        linked<&jobcache_plugin::put, true>(handle, call, facts + first, size, receipts + first);
+    if (status != JOBCACHE_PLUGIN_OK) return status;
+    if (world->old_fault == OldFault::kBasesLookOpen &&
+        facts[first].kind == static_cast<uint8_t>(Kind::kBaseState)) {
+      receipts[first] = {JOBCACHE_KEPT, 1};
+    }
+  }
+  return JOBCACHE_PLUGIN_OK;
 }
 
 }  // namespace
@@ -122,6 +145,7 @@ const jobcache_plugin* simulated_plugin() {
                           .history = linked<&jobcache_plugin::history, false>,
                           .tidy = linked<&jobcache_plugin::tidy, true>};
     table.guards_kinds = 1;
+    table.raise_format = linked<&jobcache_plugin::raise_format, false>;
     return table;
   }();
   return &slots;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <jobcache/job.hpp>
 #include <random>
 #include <string>
@@ -18,8 +19,14 @@ struct Killed {};
 
 enum class Link { kGood, kSlow, kVerySlow, kRefusing, kFrozen, kFull, kRejecting, kLosingReplies };
 
-// A fault of release 1, put back to show that the simulation finds it.
-enum class OldFault { kNone, kMastersAreUnknown, kLargeFactLooksLikeOutage, kPutIgnoresGuard };
+// A fault, most of them release 1's, put in to show that the simulation finds it.
+enum class OldFault {
+  kNone,
+  kMastersAreUnknown,
+  kLargeFactLooksLikeOutage,
+  kPutIgnoresGuard,
+  kBasesLookOpen
+};
 
 struct World {
   World(uint64_t seed, std::string store_url, OldFault fault);
@@ -36,9 +43,11 @@ struct World {
   OldFault old_fault;
   Time now = 1'800'000'000 * kSecond;
   std::array<Link, kMasters> links{};
-  int restarts = 0;        // Of the store. Each breaks all connections.
-  int writes_to_live = 0;  // The kill comes when this reaches 0 again.
-  bool choked = false;     // For kLargeFactLooksLikeOutage.
+  int restarts = 0;                 // Of the store. Each breaks all connections.
+  int writes_to_live = 0;           // The kill comes when this reaches 0 again.
+  bool choked = false;              // For kLargeFactLooksLikeOutage.
+  bool splits_puts = false;         // The store takes a put's jobs one at a time, in any order.
+  std::function<void()> meanwhile;  // What others do while a call is on its way, or its answer.
 };
 
 }  // namespace jobcache::simulation

@@ -1,12 +1,15 @@
 #include "storage/stored_base.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <charconv>
 #include <map>
-#include <random>
 
+#include "base/hash.hpp"
 #include "base/sorting.hpp"
 #include "base/text.hpp"
+#include "base/units.hpp"
 #include "facts/codec.hpp"
 #include "storage/store.hpp"
 
@@ -50,8 +53,8 @@ Fact base_state_fact(uint64_t id, Time start, BaseState state) {
 }
 
 StoredBase create_base(Store& store, uint64_t tree, std::string_view text, Stamp stamp) {
-  std::random_device random;
-  const uint64_t id = std::uniform_int_distribution<uint64_t>(1)(random);
+  const std::string moment = concat(system_time(), " ", steady_time(), " ", getpid(), stamp.master);
+  const uint64_t id = hash(text, hash(moment)) | 1;
   const Time start = base_start(tree, stamp.time);
   const std::string packed = Packer().binary(text).take();
   const Fact facts[] = {base_copy(id, 0, start, packed, stamp),

@@ -28,7 +28,7 @@ enum class BaseState { kClosed = 0, kOpen = 1, kProbe = 2 };
 inline constexpr Duration kLongestProbe = 20 * kMillisecond;
 
 struct StoredBase {
-  uint64_t id = 0;  // Random, so that no base is ever made twice.
+  uint64_t id = 0;  // Never 0, and never given again once the base has gone.
   Time start = 0;
   std::optional<BaseState> state;
   std::array<std::optional<Fact>, 2> copies;  // The sound ones.
