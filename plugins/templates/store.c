@@ -99,6 +99,8 @@ static int set_up(sqlite3* database, jobcache_call* call, const jobcache_setting
   if (format > 1)
     return refuse(call, JOBCACHE_PLUGIN_FAILED, "the store is newer than this plugin");
   if (!settings->may_create) return refuse(call, JOBCACHE_PLUGIN_ABSENT, "there is no store");
+  /* Only for speed, so it may fail beside another process that creates the store. */
+  sqlite3_exec(database, "PRAGMA journal_mode = WAL", NULL, NULL, NULL);
   work = begin(database, call, "BEGIN IMMEDIATE");
   run(&work, kSchema);
   return finish(&work, call);

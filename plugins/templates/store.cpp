@@ -80,7 +80,10 @@ class Store {
     if (format > 1) throw Failure(JOBCACHE_PLUGIN_FAILED, "the store is newer than this plugin");
     if (format == 0 && settings.may_create == 0) throw Failure(JOBCACHE_PLUGIN_ABSENT, "no store");
     if (settings.power_safe == 0) run("PRAGMA synchronous = OFF");
-    if (format == 0) transaction(call, "BEGIN IMMEDIATE", [&] { run(kSchema); });
+    if (format == 1) return;
+    // Only for speed, so it may fail beside another process that creates the store.
+    sqlite3_exec(opened, "PRAGMA journal_mode = WAL", nullptr, nullptr, nullptr);
+    transaction(call, "BEGIN IMMEDIATE", [&] { run(kSchema); });
   }
 
   void put(Call& call, std::span<const jobcache_fact> facts, std::span<jobcache_receipt> receipts) {
