@@ -2,7 +2,7 @@
 
 #include "facts/kinds.hpp"
 #include "facts/rules.hpp"
-#include "storage/offer.hpp"
+#include "storage/plugin_facts.hpp"
 
 namespace jobcache {
 namespace {

@@ -5,7 +5,7 @@
 #include "base/text.hpp"
 #include "facts/codec.hpp"
 #include "facts/kinds.hpp"
-#include "storage/offer.hpp"
+#include "storage/plugin_facts.hpp"
 
 namespace jobcache {
 namespace {
@@ -38,7 +38,7 @@ Delivery Sink::send(std::span<const Message> messages) {
 
 Delivery Sink::attempt(std::span<const Message> messages) {
   const bool queued = store_.plugin().is_queued();
-  Offers offers(messages.size(), true);
+  PluginFacts offers(messages.size(), true);
   size_t count = 0;
   for (size_t bytes = 0; count < messages.size() && bytes < kEnoughLineBytes; ++count) {
     const auto [fact, load] = messages[count];

@@ -7,7 +7,7 @@
 
 #include "base/secret_url.hpp"
 #include "base/text.hpp"
-#include "storage/offer.hpp"
+#include "storage/plugin_facts.hpp"
 
 namespace jobcache {
 namespace {
@@ -212,7 +212,7 @@ std::vector<jobcache_receipt> Store::put(std::span<const Fact> facts, Kinds guar
 }
 
 std::vector<jobcache_receipt> Store::put_as_is(std::span<const Fact* const> facts, Kinds guarded) {
-  Offers offers(facts.size(), plugin_.is_sink());
+  PluginFacts offers(facts.size(), plugin_.is_sink());
   for (const Fact* fact : facts) offers.add(*fact);
   std::vector<jobcache_receipt> given(facts.size());
   Call call(*this);

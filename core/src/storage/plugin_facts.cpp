@@ -1,4 +1,4 @@
-#include "storage/offer.hpp"
+#include "storage/plugin_facts.hpp"
 
 #include <algorithm>
 
@@ -59,16 +59,16 @@ bool concerns_sinks(const Fact& fact) {
          (fact.kind == Kind::kLoad && source_of(fact.rank) != LoadSource::kDerived);
 }
 
-Offers::Offers(size_t most, bool to_sink) : to_sink_(to_sink) {
+PluginFacts::PluginFacts(size_t most, bool to_sink) : to_sink_(to_sink) {
   facts_.reserve(most);
   columns_.reserve(most);  // Facts point into it.
 }
 
-void Offers::add(const Fact& fact) { add(fact, nullptr, false); }
+void PluginFacts::add(const Fact& fact) { add(fact, nullptr, false); }
 
-void Offers::add_message(const Fact& fact, const Fact* load) { add(fact, load, true); }
+void PluginFacts::add_message(const Fact& fact, const Fact* load) { add(fact, load, true); }
 
-void Offers::add(const Fact& fact, const Fact* load, bool as_message) {
+void PluginFacts::add(const Fact& fact, const Fact* load, bool as_message) {
   jobcache_columns& columns = columns_.emplace_back();
   describe(fact, columns);
   if (load != nullptr) {
@@ -103,7 +103,7 @@ void Offers::add(const Fact& fact, const Fact* load, bool as_message) {
                     .columns = &columns});
 }
 
-void Offers::describe(const Fact& fact, jobcache_columns& columns) {
+void PluginFacts::describe(const Fact& fact, jobcache_columns& columns) {
   const jobcache_bytes none = bytes("");
   columns = {sizeof columns, clean(fact.job),
              none,           clean(fact.master),
@@ -143,11 +143,11 @@ void Offers::describe(const Fact& fact, jobcache_columns& columns) {
   }
 }
 
-jobcache_bytes Offers::clean(std::string_view text) {
+jobcache_bytes PluginFacts::clean(std::string_view text) {
   return is_clean(text) ? bytes(text) : kept(printable(text));
 }
 
-jobcache_bytes Offers::kept(std::string text) {
+jobcache_bytes PluginFacts::kept(std::string text) {
   return bytes(texts_.emplace_front(std::move(text)));
 }
 

@@ -14,11 +14,11 @@ namespace jobcache {
 bool concerns_sinks(const Fact& fact);
 
 // Owns what the plugin's view of some facts points to, besides those facts.
-class Offers {
+class PluginFacts {
  public:
-  Offers(size_t most, bool to_sink);
-  Offers(const Offers&) = delete;
-  Offers& operator=(const Offers&) = delete;
+  PluginFacts(size_t most, bool to_sink);
+  PluginFacts(const PluginFacts&) = delete;
+  PluginFacts& operator=(const PluginFacts&) = delete;
 
   void add(const Fact& fact);
   // For a sink, with more than a plain URL's line has: the id, and from `load`, if it is not null,
