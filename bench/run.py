@@ -20,6 +20,7 @@ SECTIONS: dict[str, Callable[[Session], None]] = {
     "salt": through_salt.beside_stock_caches,
     "searches": through_salt.searches,
     "distant": distant.distant_stores,
+    "mirror": distant.slow_mirror,
     "payloads": history.streaming_payloads,
     "room": room.highstates,
     "shapes": shapes.awkward_jobs,

@@ -1,8 +1,9 @@
-"""What a store that is far away, or down, costs a master."""
+"""What a store that is far away or down, or a slow mirror, costs a master."""
 
 from __future__ import annotations
 
 import contextlib
+import importlib
 import json
 import statistics
 import tempfile
@@ -32,6 +33,7 @@ DELAY = 0.04
 MINIONS, WORKERS, ROUNDS = 4, 3, 3
 RETURNS_A_MINION = {"ping": 500, "highstate": 125}
 SPOOLED = 640_000
+WEBHOOK_SECONDS = 0.3
 
 Rates = dict[tuple[str, str], list[float]]  # By cache and workload.
 
@@ -51,26 +53,31 @@ def _await_returns(peer: Cache, jids: list[str], each: int) -> None:
     support("daemon").wait_until(all_are_there, "a peer to see every return")
 
 
-def _start_master(session: Session, stack: contextlib.ExitStack, cache: str) -> tuple[Any, Cache]:
-    """With the engine and default settings. The cache is a peer's, which lies near the store."""
+def _start_master(stack: contextlib.ExitStack, drop_in: str, **settings: object) -> Any:
+    """With jobcache's default settings."""
     salt_site = support("salt_site")
+    settings |= {"worker_threads": WORKERS, "log_level_logfile": "error", "jobcache.timeout": None}
+    master = salt_site.Master(stack.enter_context(salt_site.Site()), "bench", drop_in, **settings)
+    master.wait_until_it_listens()
+    return master
+
+
+def _far_master(session: Session, stack: contextlib.ExitStack, cache: str) -> tuple[Any, Cache]:
+    """Also gives the cache of a peer, which lies near the store."""
     store = stack.enter_context(store_for(session, cache))
-    settings = {"worker_threads": WORKERS, "log_level_logfile": "warning", "jobcache.timeout": None}
     if cache == NULL:
         drop_in = json.dumps(settings_of(cache, store))
     else:
         relay = stack.enter_context(support("relay").Relay(store.server.port, DELAY))
-        drop_in = salt_site.salt_config(relay.relayed(store.url))
-    master = salt_site.Master(stack.enter_context(salt_site.Site()), "bench", drop_in, **settings)
-    master.wait_until_it_listens()
-    return master, Cache(store.url, timeout=60)
+        drop_in = support("salt_site").salt_config(relay.relayed(store.url))
+    return _start_master(stack, drop_in), Cache(store.url, timeout=60)
 
 
 def _through_masters(session: Session, caches: list[str], samples: dict[str, Path]) -> None:
     rates: Rates = defaultdict(list)
     lags: dict[str, float] = defaultdict(float)
     with contextlib.ExitStack() as stack:
-        masters = {cache: _start_master(session, stack, cache) for cache in caches}
+        masters = {cache: _far_master(session, stack, cache) for cache in caches}
         # The masters take turns, so that a change in the machine's speed meets all alike. The first
         # round is short and not counted: their other processes are still starting.
         for turn in range(ROUNDS + 1):
@@ -137,3 +144,36 @@ def distant_stores(session: Session) -> None:
         _always_behind(session, caches, samples["ping"])
         say("through masters")
         _through_masters(session, caches, samples)
+
+
+def slow_mirror(session: Session) -> None:
+    """With SALT_PYTHON: a real master's rate with and without a mirror to a slow webhook."""
+    if not has_salt():
+        return
+
+    def answer(_body: str) -> int:
+        time.sleep(WEBHOOK_SECONDS)
+        return 200
+
+    rates: dict[str, list[float]] = defaultdict(list)
+    with contextlib.ExitStack() as stack:
+        sample = Path(stack.enter_context(tempfile.TemporaryDirectory()), "sample")
+        failed = support("stories").a_return("", "", "sh: 1: deploy: not found", 127, "cmd.run")
+        sample.write_bytes(importlib.import_module("msgpack").packb(failed))
+        hook = stack.enter_context(support("webhook").Webhook(answer))
+        mirror = {"jobcache.mirrors": [{"url": hook.url, "when": {"outcome": "failed"}}]}
+        drop_in = support("salt_site").salt_config()
+        masters = {"without": _start_master(stack, drop_in)}
+        masters["with the mirror"] = _start_master(stack, drop_in, **mirror)
+        for turn in range(2 * ROUNDS):  # As in _through_masters.
+            count = session.scaled(RETURNS_A_MINION["ping"] if turn else 0)
+            for name, master in masters.items():
+                words = master.senders(sample, f"failed-{turn}", MINIONS, 1, count)
+                began, ended = map(float, output_of(*words).split())
+                rates[name] += [MINIONS * count / (ended - began)] if turn else []
+        if not hook.messages():
+            raise RuntimeError("the mirror sent nothing")
+    columns = {name: [median_and_range("returns", rates[name], per_second)] for name in masters}
+    share = columns["with the mirror"][0].value / columns["without"][0].value
+    columns["with the mirror"].append(Figure("share", share, percent, 0.9))
+    print_table(f"Failed returns, mirrored to a webhook that takes {WEBHOOK_SECONDS} s", columns)

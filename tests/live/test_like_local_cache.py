@@ -14,7 +14,8 @@ def test_the_jobs_runners_print_what_they_print_on_local_cache(site):
     shutil.copy(Path(__file__).with_name("both.py"), site.folder / "returners")
     drop_in = salt_config().replace("master_job_cache: jobcache", "master_job_cache: both")
     settings = {"module_dirs": [str(site.folder)], "job_cache_store_endtime": True}
-    master = Master(site, "master1", drop_in, **settings)
+    # With two workers, the end time that local_cache wrote last need not be the latest.
+    master = Master(site, "master1", drop_in, worker_threads=1, **settings)
     jobs = live_through(site, master)
 
     def start_of(name):
