@@ -1,6 +1,6 @@
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/jobcache)
 
-set(known file sqlite postgres redis http jsonl)
+set(known file sqlite postgres redis http jsonl returner)
 foreach(name IN LISTS JOBCACHE_BACKENDS)
   if(NOT name IN_LIST known)
     message(FATAL_ERROR "JOBCACHE_BACKENDS names '${name}'; choose from ${known}")
@@ -9,8 +9,8 @@ endforeach()
 
 add_custom_target(jobcache_returners)
 foreach(name IN LISTS known)
-  # The spool is a file store, so that backend is never left out.
-  if(name IN_LIST JOBCACHE_BACKENDS OR name STREQUAL "file")
+  # The spool is a file store and the engine loads `returner`, so those two are never left out.
+  if(name IN_LIST JOBCACHE_BACKENDS OR name MATCHES "^(file|returner)$")
     add_subdirectory(${name})
   endif()
   if(TARGET returner_${name})

@@ -20,8 +20,14 @@ std::vector<ProjectFile> project_files(const std::string& name, const std::strin
                                        const std::string& language) {
   if (kind != "sink" && kind != "store")
     throw Error(Error::kInvalid, "--kind must be sink or store");
+  if (language == "python") {
+    if (kind == "store") throw Error(Error::kInvalid, "a store's --language must be c or cpp");
+    return {{concat("_returners/", name, ".py"), "returner.py"},
+            {"test_returner.py", "returner_test.py"},
+            {"README.md", "returner.md"}};
+  }
   if (language != "c" && language != "cpp") {
-    throw Error(Error::kInvalid, "--language must be c or cpp");
+    throw Error(Error::kInvalid, "--language must be c, cpp or python");
   }
   return {{concat(name, ".", language), concat(kind, ".", language)},
           {"CMakeLists.txt", kind + ".cmake"},
@@ -77,12 +83,13 @@ Exit new_plugin(const Setup& /*setup*/, const Request& request, Output& output) 
 const Registered<Command> kNewPluginCommand(
     {"new-plugin",
      "Write a plugin's project, which builds and passes its check as it stands",
+     "jobcache new-plugin alert --language python\n"
      "jobcache new-plugin pager --kind sink --language c\n"
      "jobcache new-plugin mariadb --kind store --language cpp",
      {{"name", Parameter::kText, "NAME", "Of the new folder, and of the plugin's URL scheme",
        Parameter::kRequired},
       {"kind", Parameter::kText, "KIND", "sink (the default) or store"},
-      {"language", Parameter::kText, "LANGUAGE", "c (the default) or cpp"}},
+      {"language", Parameter::kText, "LANGUAGE", "c (the default), cpp, or for a sink python"}},
      new_plugin});
 
 }  // namespace

@@ -52,6 +52,14 @@ def test_a_new_store_keeps_every_promise_but_those_of_slots_that_it_lacks(
     assert lacking >= {"history", "tidy", "examine", "describe"}
 
 
+def test_a_new_returner_passes_its_own_tests(tmp_path):
+    assert jobcache("new-plugin", "my-own", "--language", "python", cwd=tmp_path).returncode == 0
+    project = tmp_path / "my-own"
+    assert not any("@NAME@" in file.read_text() for file in project.rglob("*.*"))
+    script = re.search("```sh\n(.*?)```", (project / "README.md").read_text(), re.S)[1]
+    assert "Ran 2 tests" in output_of("sh", "-c", f"2>&1 {script}", cwd=project)
+
+
 @pytest.mark.parametrize(
     "words, cause",
     [
@@ -60,6 +68,7 @@ def test_a_new_store_keeps_every_promise_but_those_of_slots_that_it_lacks(
         (["taken"], "it exists"),
         (["new", "--kind", "drain"], "sink or store"),
         (["new", "--language", "go"], "--language must be"),
+        (["new", "--language", "python", "--kind", "store"], "must be c or cpp"),
     ],
 )
 def test_wrong_use_is_named_and_writes_nothing(tmp_path, words, cause):

@@ -1,5 +1,5 @@
 """
-Ship queued writes to the job store, and note the runners that the master starts.
+Ship queued writes to the job store and the mirrors, and note the runners that the master starts.
 
 .. code-block:: yaml
 
@@ -22,6 +22,7 @@ from typing import Any, NoReturn
 sys.path.insert(0, _tree := os.path.realpath(__file__).rsplit(os.sep, 4)[0])  # See ../__init__.py.
 try:
     from jobcache import Error, UnavailableError
+    from jobcache.saltext import returner_mirrors
     from jobcache.saltext.bus import Listener
     from jobcache.saltext.host import Host
 finally:
@@ -82,8 +83,10 @@ def start(interval: float = _INTERVAL) -> NoReturn:
     if (listener := Listener(__opts__)).is_needed():
         _repeat_in_thread(listener.listen, "follow the master's events", 0.1)
     host = Host(__opts__)
+    if (destinations := _count_destinations(host, interval)) > 1:
+        returner_mirrors.serve(__opts__)
     # Each mirror has a thread and a cache of its own, so that a slow one holds up nothing else.
-    for mirror in range(1, _count_destinations(host, interval)):
+    for mirror in range(1, destinations):
         step = functools.partial(_ship, Host(__opts__, shared=False), mirror)
         _repeat_in_thread(step, "feed a mirror", interval)
     _repeat(lambda: _ship(host, 0), "drain its spool", interval)
