@@ -295,6 +295,21 @@ def test_a_return_that_a_healthy_redis_has_no_room_for_keeps_its_outcome_and_blo
     assert any("'huge' to job 'job' is set aside" in line for line in logged())
 
 
+def test_a_return_that_always_runs_into_the_statement_timeout_blocks_nothing(own_server, worker):
+    server = own_server("postgres")
+    url = server.fresh_url()
+    ping(worker(url), "job", expected=["a", "huge", "z"], answering=["a"])
+    slow = "CHECK (length(payload) < 1e6 OR pg_sleep(60) IS NOT NULL)"
+    server.sql(url, f"ALTER TABLE jobcache.stored_facts ADD CONSTRAINT slow {slow}")
+    cache = worker(f"{url}{'&' if '?' in url else '?'}options=-c%20statement_timeout%3D500")
+    cache.save_return(a_return("job", "huge", noise(2 << 20), retcode=2))
+    cache.save_return(a_return("job", "z"))
+    drain_fully(cache)
+    (status,) = jobcache.Cache(url, timeout=30).status("job")
+    assert (status["succeeded"], status["failed"]) == (["a", "z"], ["huge"])
+    assert backlog(cache)["rejected"] == 1
+
+
 def test_a_store_that_is_merely_slow_comes_back(redis, worker, logged):
     with Relay(redis.port, delay=0.3) as relay:
         url = redis.fresh_url()
