@@ -46,6 +46,7 @@ Exit drain(const Setup& setup, const Request& request, Output& output) {
   }
   options.must_exist = false;
   Cache cache(options);
+  if (request.flag("rejected")) cache.queue_rejected();
   if (request.flag("follow")) follow(options, cache.destinations());
 
   DrainReport total;
@@ -83,7 +84,8 @@ const Registered<Command> kDrainCommand(
      "Move what waits in the spool to the store and the mirrors",
      "jobcache drain\n"
      "jobcache -c /etc/salt drain --follow",
-     {{"follow", Parameter::kFlag, "", "Go on as the shipper, where no Salt engine is one"}},
+     {{"follow", Parameter::kFlag, "", "Go on as the shipper, where no Salt engine is one"},
+      {"rejected", Parameter::kFlag, "", "Also try again what was refused and set aside"}},
      drain});
 
 }  // namespace

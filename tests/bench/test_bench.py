@@ -156,7 +156,7 @@ def test_the_floor_is_given_highstates_of_83_kilobytes(tmp_path):
 
 def test_a_section_of_the_suite_prints_its_figures_beside_their_goals():
     words = (ROOT / "bench/run.py", "payloads", "--backend", "sqlite", "--scale", 0.001)
-    paths = {"PYTHONPATH": str(ROOT / "tests"), "JOBCACHE_BUILD": str(BUILD)}
+    paths = {"PYTHONPATH": f"{ROOT}/tests:{BUILD}/lib/jobcache/python", "JOBCACHE_BUILD": BUILD}
     text = output_of(sys.executable, *words, env=paths)
     assert "### A job of 10 highstates\n\n|  | sqlite | goal |\n" in text
     assert re.search(r"^\| `show`: memory \| .*\d MB.* \| ≤ 200 MB \|$", text, re.MULTILINE)

@@ -103,13 +103,38 @@ def test_each_return_arrives_once_at_a_server_that_limits_the_rate_and_goes_down
     assert {post.status for post in hook.posts} == {200, 429, 503}
 
 
-def test_a_message_that_will_never_pass_is_set_aside(master, hook):
+def test_a_message_that_is_refused_is_set_aside_and_can_be_sent_again(master, hook, tmp_path):
     hook.answer = lambda body: 400 if '"bad"' in body else 200
     one = master({"url": hook.url, "send": ["returns"]})
     one.run("job", {"a": True, "bad": True, "c": True})
     ship(one)
     assert [line["minion"] for line in hook.messages()] == ["a", "c"]
     assert one.cache.stats()["spools"][1]["rejected"] == 1
+
+    hook.answer = lambda body: 200
+    one.cache.close()  # Or `drain` would leave the mirror to this shipper.
+    config = {"cachedir": str(tmp_path / "one"), "jobcache.url": one.url}
+    (tmp_path / "master").write_text(json.dumps(config | {"jobcache.mirrors": [{"url": hook.url}]}))
+    assert command("-c", tmp_path, "drain", "--rejected").returncode == 0
+    assert [line["minion"] for line in hook.messages()] == ["a", "c", "bad"]
+    assert master({"url": hook.url}).cache.stats()["spools"][1]["rejected"] == 0
+
+
+def test_a_glob_of_states_takes_in_orchestrations(master, hook):
+    one = master({"url": hook.url, "when": {"function": "state.*"}, "send": ["jobs"]})
+    one.run_runner("job", "runner.state.orch", success=False)
+    ship(one)
+    assert [line["jid"] for line in hook.messages()] == ["job"]
+
+
+def test_workers_that_last_wrote_at_different_times_keep_one_order(master, hook):
+    workers = [master({"url": hook.url}) for _ in range(2)]
+    for number, worker in enumerate([0, 1, 0, 1, 0, 1]):
+        workers[worker].answer("job", f"minion{number}")
+        if number == 0:
+            ship(workers[0])
+    ship(workers[0])
+    assert [line["minion"] for line in hook.messages()] == [f"minion{n}" for n in range(6)]
 
 
 def test_three_masters_send_one_message_a_job_also_when_a_minion_never_answers(master, hook):

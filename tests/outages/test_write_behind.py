@@ -79,6 +79,19 @@ def test_writes_are_deferred_only_by_the_setting_and_for_a_live_shipper(
     assert (spool["shipper"], spool["age"] is not None) == (has_shipper, deferred)
 
 
+def test_a_publish_does_not_wait_for_a_store_so_slow_that_salt_would_repeat_it(far, worker):
+    cache, shipper = worker(far.url), worker(far.url)
+    shipper.ask("ship")
+    cache.new_jid()
+    far.delay = 0.7
+    cache.save_load("earlier", PING, ["a"])
+    before = far.round_trips
+    cache.save_load("job", PING, ["a"])
+    assert far.round_trips == before
+    far.delay = 0
+    assert cache.status("job")[0]["missing"] == ["a"]
+
+
 def test_what_a_dead_shipper_left_goes_with_later_writes(fresh_url, worker):
     url = fresh_url("file")
     cache, shipper = worker(url, write_behind="always"), worker(url)

@@ -112,8 +112,9 @@ def test_text_that_is_no_utf8_reaches_salt_as_bytes(returner):
 
 
 def test_clean_old_jobs_expires_by_keep_jobs_seconds(returner, opts):
-    jobcache.Cache.from_config(opts, clock=lambda: 1e9).save_return(a_return("old", "web01"))
     jid = publish(returner, ["web01"])
+    returner.clean_old_jobs()  # At its first round, a store this old would make it doubt its clock.
+    jobcache.Cache.from_config(opts, clock=lambda: 1e9).save_return(a_return("old", "web01"))
     returner.clean_old_jobs()
     assert list(returner.get_jids()) == [jid]
 

@@ -65,6 +65,10 @@ def test_a_sound_master_passes_every_check_and_its_store_is_unchanged(kind, fres
     (config / "master.d").mkdir()
     (config / "master.d" / "jobcache.conf").write_text(jobcache("salt-config", "-c", config).stdout)
     checkup = Checkup(jobcache("-c", config, "--out", "json", "doctor"))
+    assert checkup.status == 0 and "restart it" in checkup.said("spool", "warning")
+    engine = library.Cache(url, cachedir=str(config / "cache"))
+    engine.ask("ship")
+    checkup = Checkup(jobcache("-c", config, "--out", "json", "doctor"))
     assert checkup.status == 0 and not checkup.checks("warning")
     everything = {"config", "plugin", "store", "write", "backend", "clock", "spool", "disk"}
     assert checkup.checks("ok") == everything

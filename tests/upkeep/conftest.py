@@ -25,17 +25,13 @@ class Site(Master):
         return {row["jid"] for row in self.cache.jobs(limit=0, all=True)}
 
     def after(self, seconds):
-        """The jobs that are left by the upkeep of that much later. Upkeep also runs twice a day
-        until then, since a longer leap would be taken for a wrong clock."""
-        end = self.now + seconds
-        if seconds >= 12 * HOUR:
-            self.cache.upkeep()
-        while True:
-            self.now = min(self.now + 12 * HOUR, end)
+        """The jobs that are left by the upkeep of that much later. A long leap is taken for a
+        wrong clock, so then upkeep also runs before it, and 12 hours before its end."""
+        for step in [0, seconds - 12 * HOUR, 12 * HOUR] if seconds > 12 * HOUR else [seconds]:
+            self.now += step
             while not self.cache.upkeep()["finished"]:
                 assert self.cache.expire(dry_run=True), "raises what keeps upkeep from finishing"
-            if self.now == end:
-                return self.jids()
+        return self.jids()
 
 
 @pytest.fixture

@@ -91,6 +91,9 @@ class Cache {
   // nothing when none wait. Throws kUnavailable while the store is down.
   DrainReport drain(Duration budget);
 
+  // Puts what the store or a mirror refused back into its spool, for the next drain.
+  void queue_rejected();
+
   // One step of a shipper: drains the store's spool (destination 0) or one mirror's, and tells this
   // master's other processes that they may leave writes to this one. Call it several times a
   // second. Give each destination a thread and a Cache, and none can hold up another.

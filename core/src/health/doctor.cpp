@@ -339,11 +339,17 @@ class Doctor {
       if (backlog.rejected > 0) {
         say("spool", kWarning,
             concat(backlog.store, " refused ", backlog.rejected, " records; the master's log says ",
-                   "why. Once that is mended, run `jobcache import ", backlog.rejected_url, "`"));
+                   "why. They are in ", backlog.rejected_url,
+                   ". Once that is mended, run `jobcache drain --rejected`"));
       }
     }
     const bool shipped = backlogs[0].has_shipper;
-    if (!shipped && options_.write_behind == WriteBehind::kAlways) {
+    const bool has_engine = config_["engines"].bytes().find("jobcache") != std::string_view::npos;
+    if (!shipped && has_engine) {
+      say("spool", kWarning,
+          "the jobcache engine is configured but not running, so the master is stopped or has not "
+          "read this configuration; restart it");
+    } else if (!shipped && options_.write_behind == WriteBehind::kAlways) {
       say("spool", kWarning,
           "write_behind needs a shipper, and none is running; start the master's jobcache engine, "
           "or `jobcache drain --follow`");
@@ -361,9 +367,10 @@ class Doctor {
       Store& store = destination.store();
       const std::vector<std::string> findings = store.examine(JOBCACHE_EXAMINE_SETUP);
       for (const std::string& finding : findings)
-        say("mirror", kProblem, concat(store.name(), ": ", finding));
+        say("mirror", kProblem, concat(destination.name(), ": ", finding));
       if (findings.empty())
-        say("mirror", kOk, concat(store.name(), store.exists() ? " opens" : " is not made yet"));
+        say("mirror", kOk,
+            concat(destination.name(), store.exists() ? " opens" : " is not made yet"));
     } catch (const Error& error) {
       say("mirror", kProblem, error.what());
     }

@@ -130,7 +130,10 @@ Words command_of(const Job& job, const Load& load, const Words& minions) {
 Exit answer_retry(Cache& cache, const Request& request, const Reply& reply) {
   const std::string jid = *request.text("jid");
   const Status found = status(cache, {.jids = {jid}}).front();
-  if (found.partial) throw only_the_store_knows(jid);
+  if (found.partial) {
+    throw Error(Error::kUnavailable,
+                "the store is unreachable, so it is not known who has answered; try again later");
+  }
   const std::optional<Load> load = cache.load(jid);
   if (!found.known) throw unknown_job(jid);
   if (!load) throw cannot_retry(found.job, "its load is lost; run `jobcache verify`");

@@ -110,7 +110,8 @@ Queue* Destination::waiting() { return spool_.empty() || queue_.is_empty() ? nul
 void Destination::note_outage(const std::string& cause, bool silent) {
   if (!health_.note_down(cause, silent) || read_failure_) return;
   log_.emplace_back(LogLevel::kError,
-                    concat(role_ != Role::kPrimary ? "mirror outage: " : "outage: ", cause,
+                    concat(role_ != Role::kPrimary ? "mirror outage: " : "outage: ", settings_.name,
+                           settings_.name.empty() ? "" : ": ", cause,
                            queues() ? concat(". Writes wait in ", spool_) : ""));
 }
 
@@ -145,7 +146,11 @@ Written Destination::put(std::span<const Fact> facts, Duration timeout) {
       return put_in_queue(facts, {Error::kUnavailable, now.cause});
     }
   }
-  if ((role_ != Role::kPrimary || std::ranges::all_of(facts, may_lag)) && must_defer(state)) {
+  // Jids that are claimed by the hundred could well meet another master's, so those always wait.
+  const bool may_defer =
+      role_ != Role::kPrimary || std::ranges::all_of(facts, may_lag) ||
+      (debt_.endangers_publishes() && std::ranges::count_if(facts, is_reservation) <= 1);
+  if (may_defer && must_defer(state)) {
     try {
       debt_.spared(state.shipper_wait);
       return {queue_.add(facts), true};
@@ -300,6 +305,13 @@ std::optional<std::string> Destination::ask(const std::function<void(Store&)>& u
     log_.emplace_back(LogLevel::kWarning, concat("outage over: ", name_, " answers again"));
   }
   return read_failure_ = std::nullopt;
+}
+
+void Destination::queue_rejected() {
+  if (spool_.empty()) return;
+  const auto keep = [this](std::span<const Fact> facts) { queue_.add(facts, true); };
+  while (move_some_jobs(shipper_.rejected(), keep)) {
+  }
 }
 
 std::optional<Backlog> Destination::backlog() {

@@ -30,6 +30,7 @@ class Destination {
   bool is_loaded() const { return store_.has_value(); }
   bool is_sink() const;
   const Mirror& settings() const { return settings_; }
+  const std::string& name() const { return name_; }
   std::string id() const;  // The same on every master, and no secret.
   void close();
 
@@ -45,6 +46,7 @@ class Destination {
   // Ships until the deadline. Throws while the store is down.
   // The shipper is the process that workers may leave their writes to: it must soon call again.
   Shipped drain(Time deadline, bool as_shipper, DrainReport& report);
+  void queue_rejected();  // What was set aside, for another try.
   std::optional<Backlog> backlog();
 
   bool has_shipper() const { return health_.has_shipper(health_.state()); }

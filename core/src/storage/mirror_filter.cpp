@@ -23,7 +23,11 @@ bool has_filter(const Mirror& mirror) {
 }
 
 bool job_meets(const Rule& when, const Job& job) {
-  return selects(when, job.functions, job.user, job.origin);
+  std::vector<std::string> names = job.functions;
+  for (const std::string& function : job.functions) {
+    if (runs_on_master(function)) names.push_back(function.substr(function.find('.') + 1));
+  }
+  return selects(when, names, job.user, job.origin);
 }
 
 bool is_sent(const Mirror& mirror, const Fact& fact, const Fact* load, bool final) {

@@ -22,6 +22,26 @@ void for_each_fact_in(Store& store, const std::function<void(const Fact&)>& each
   }
 }
 
+bool move_some_jobs(Store& store, const std::function<void(std::span<const Fact>)>& keep) {
+  bool moved = false;
+  for (const Space space : kSpaces) {
+    std::vector<Erasure> erasures;
+    for (const std::string& job : jobs_of(store.scan({.space = space, .limit = kOldJobsAtOnce}))) {
+      Time newest = INT64_MAX;
+      for (const Fact& fact : store.read({space, {&job, 1}})) {  // One payload in memory at a time.
+        keep(store.read({space, {&job, 1}, kinds(fact.kind), kAllKinds, {&fact.key, 1}}));
+        newest = newest == INT64_MAX ? fact.time : std::max(newest, fact.time);
+      }
+      erasures.push_back({space, job, newest});
+    }
+    store.erase(erasures);
+    moved |= std::ranges::any_of(erasures, &Erasure::erased);
+  }
+  while (store.tidy()) {
+  }
+  return moved;
+}
+
 Options spool_store_options(const Options& options) {
   return {.power_safe = options.power_safe, .group = options.group, .read_only = options.read_only};
 }
@@ -47,19 +67,7 @@ bool OldSpool::hand_over(const std::function<void(std::span<const Fact>)>& keep)
       plugin::Folder(spool_, options_.group, false).open("lock", O_RDWR | O_CREAT);
   const auto gate = plugin::ByteLock::take(file.get(), kOldGateByte, plugin::ByteLock::kExclusive,
                                            std::chrono::seconds(1), spool_);
-  for (const Space space : kSpaces) {
-    std::vector<Erasure> erasures;
-    for (const std::string& job : jobs_of(old->scan({.space = space, .limit = kOldJobsAtOnce}))) {
-      for (const Fact& fact : old->read({space, {&job, 1}})) {  // One payload in memory at a time.
-        keep(old->read({space, {&job, 1}, kinds(fact.kind), kAllKinds, {&fact.key, 1}}));
-      }
-      erasures.push_back({space, job, INT64_MAX});
-    }
-    old->erase(erasures);
-  }
-  while (old->tidy()) {
-  }
-  return true;
+  return move_some_jobs(*old, keep);
 }
 
 }  // namespace jobcache

@@ -12,6 +12,9 @@ namespace jobcache {
 // Gives every fact of a store, without its payload.
 void for_each_fact_in(Store& store, const std::function<void(const Fact&)>& each);
 
+// Gives some jobs' facts to `keep`, and then erases them. False if there were none.
+bool move_some_jobs(Store& store, const std::function<void(std::span<const Fact>)>& keep);
+
 // Options for the file stores in a spool, which take only these from a master's.
 Options spool_store_options(const Options& options);
 
@@ -24,7 +27,7 @@ class OldSpool {
   Store* store();  // Null unless facts wait there.
   void for_each_fact(const std::function<void(const Fact&)>& each);
 
-  // Gives some jobs' facts to `keep`, and then erases them. False if there were none.
+  // As move_some_jobs, while release 1's writers are kept out.
   bool hand_over(const std::function<void(std::span<const Fact>)>& keep);
 
  private:

@@ -101,7 +101,9 @@ std::vector<jobcache_receipt> Queue::add(std::span<const Fact> facts, bool taken
     if (auto run = self_contained(facts[i])) packed[i] = std::move(*run);
   }
   for (std::string unusable;; unusable = newest_ ? newest_->name() : "") {
-    if (!newest_ || !unusable.empty()) open_newest(unusable);
+    // One that is gone says nothing of the numbers in use now.
+    if (!newest_ || !unusable.empty())
+      open_newest(newest_ && newest_->is_in_place() ? unusable : "");
     const auto lock = newest_ ? newest_->lock_for_writing() : std::nullopt;
     if (!lock || newest_->header().sealed != 0 || !newest_->is_in_place()) continue;
     if (newest_->bytes() >= kGenerationSize) {

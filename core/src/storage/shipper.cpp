@@ -104,7 +104,6 @@ void Shipper::ship_batch(Run& run, Generation& generation, std::span<Record> bat
   if (cause) {
     give_up(run, generation, batch[0], *cause);
   } else {
-    run.report.drained += std::ssize(batch);
     if (batch.size() == batch_size_) batch_size_ = std::min(2 * batch_size_, kLargestBatch);
   }
   generation.note_shipped(batch.back().end);
@@ -145,7 +144,7 @@ std::optional<std::string> Shipper::send(Run& run, Generation& generation,
     for (const Record& record : batch) {
       if (auto fact = read_intact(generation, record)) facts.push_back(std::move(*fact));
     }
-    deliver_batch(run.store, std::move(facts), batch[0].taken_over);
+    run.report.drained += deliver_batch(run.store, std::move(facts), batch[0].taken_over);
     return std::nullopt;
   } catch (const std::bad_alloc&) {
     return "there is not enough memory to send it";
@@ -163,7 +162,8 @@ std::optional<std::string> Shipper::send(Run& run, Generation& generation,
   }
 }
 
-void Shipper::deliver_batch(Store& store, std::vector<Fact> facts, bool taken_over) {
+// Gives the number of distinct facts.
+int64_t Shipper::deliver_batch(Store& store, std::vector<Fact> facts, bool taken_over) {
   const Time start = steady_time();
   if (!store.plugin().is_sink()) {
     // Each repeat, such as a job's many end times, would cost a round trip.
@@ -177,6 +177,7 @@ void Shipper::deliver_batch(Store& store, std::vector<Fact> facts, bool taken_ov
   const std::vector<jobcache_receipt> receipts = deliver(store, facts);
   last_wait = steady_time() - start;
   if (on_shipped && !taken_over) on_shipped(facts, receipts);
+  return std::ssize(facts);
 }
 
 // The store gets a stand-in. The fact itself is set aside, or else stays for the next pass.

@@ -40,7 +40,7 @@ class Shipper {
   bool feed_batch(Run& run, Generation& generation, std::span<Record> batch);
   std::vector<Record> next_batch(Generation& generation) const;
   std::optional<std::string> send(Run& run, Generation& generation, std::span<Record> batch);
-  void deliver_batch(Store& store, std::vector<Fact> facts, bool taken_over);
+  int64_t deliver_batch(Store& store, std::vector<Fact> facts, bool taken_over);
   void give_up(Run& run, Generation& generation, Record& record, const std::string& cause);
 
   std::string rejected_path_;

@@ -264,6 +264,14 @@ DrainReport Storage::drain(Duration budget) {
   return report;
 }
 
+void Storage::queue_rejected() {
+  parts_->refuse_if_read_only();
+  parts_->in_turn([&] {
+    parts_->primary.queue_rejected();
+    for (Destination& mirror : parts_->mirrors) mirror.queue_rejected();
+  });
+}
+
 size_t Storage::destinations() const { return 1 + parts_->mirrors.size(); }
 
 DrainReport Storage::ship(size_t destination, Duration budget) {

@@ -72,6 +72,7 @@ class Storage {
 
   DrainReport drain(Duration budget);
   DrainReport ship(size_t destination, Duration budget);  // As Cache::ship.
+  void queue_rejected();
   size_t destinations() const;
   // As WatchList::take and replace. `messages` join the mirror's queue first.
   WatchedJobs watched_jobs(size_t destination, bool as_shipper, Time now);

@@ -12,6 +12,9 @@ class WaitingDebt {
  public:
   bool is_high() { return current() > kAllowed; }
 
+  // Salt sends a publish again after five seconds, and a few waits like the last would use them up.
+  bool endangers_publishes() const { return last_wait_ > 500 * kMillisecond; }
+
   void waited(Duration wait) { add(last_wait_ = wait); }
 
   // A deferred write counts as the wait that it spared, so the debt stays high through a burst.
@@ -29,7 +32,10 @@ class WaitingDebt {
   }
 
   // The cap lets it fall soon after a burst, however long that was.
-  void add(Duration wait) { debt_ = std::min(current() + wait, 2 * (kAllowed + wait)); }
+  void add(Duration wait) {
+    const Duration debt = current();
+    debt_ = std::max(debt, std::min(debt + wait, 2 * (kAllowed + wait)));
+  }
 
   Duration debt_ = 0;
   Duration last_wait_ = 0;

@@ -131,6 +131,8 @@ DrainReport Cache::ship(size_t destination, Duration budget) {
   return core_->storage.ship(destination, budget);
 }
 
+void Cache::queue_rejected() { core_->storage.queue_rejected(); }
+
 size_t Cache::destinations() const { return core_->storage.destinations(); }
 
 }  // namespace jobcache

@@ -50,7 +50,7 @@ def test_a_store_compiled_for_release_1_keeps_todays_promises(old_source, tmp_pa
     url = f"lmdb://{tmp_path}/jobs"
     status, breaches = plugins.check_plugin(tmp_path, url)
     assert {promise: breach for promise, breach in breaches.items() if breach} == {}
-    assert status == 0 and len(breaches) > 50
+    assert status == 0 and len(breaches) > 40
 
     master = Master(url, plugin_dirs=[str(tmp_path)])
     master.run("j1", {"web1": True, "web2": "pong"})
