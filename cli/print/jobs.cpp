@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/json.hpp"
 #include "print/terminal.hpp"
@@ -88,6 +89,10 @@ std::string age_text(Time then) {
   if (age >= 2 * kHour) return concat(age / kHour, "h");
   if (age >= 2 * kMinute) return concat(age / kMinute, "m");
   return concat(age / kSecond, "s");
+}
+
+std::string milliseconds_text(Value number) {
+  return with_commas(std::llround(std::min(number.number().value_or(0), 1e15))) + " ms";
 }
 
 std::string call_text(const Job& job) {
@@ -202,14 +207,14 @@ void print_state(Output& output, Value state) {
   const std::string_view result = state["result"].text();
   Cell lead{concat("  ", result), colour_of(result)};
   lead.text.resize(kStateIndent, ' ');
-  output.line(
-      {lead,
-       {id},
-       {concat("  ", state["function"].text(), name != id ? " " + name : ""), Colour::kDim}});
+  std::string details = concat("  ", state["function"].text(), name != id ? " " + name : "");
+  if (const auto sls = state["sls"].text(); !sls.empty()) details += concat("  in ", sls);
+  if (state["duration"]) details += "  " + milliseconds_text(state["duration"]);
+  output.line({lead, {id}, {details, Colour::kDim}});
   for (const std::string_view line : split(result == "ok" ? "" : state["comment"].text(), '\n')) {
     output.line(line.empty() ? "" : concat(std::string(kStateIndent, ' '), line));
   }
-  const Value changes = state["fields"]["changes"];
+  const Value changes = (state["fields"] ? state["fields"] : state)["changes"];
   if (changes.size() > 0 || !changes.text().empty()) output.nested(changes, kStateIndent + 2);
 }
 

@@ -13,7 +13,8 @@ namespace jobcache::cli {
 Job job_in(Value row);  // Of a status, a listed job or an active job.
 bool has_states(Value answer);
 
-std::string age_text(Time then);          // In its largest unit: "2h".
+std::string age_text(Time then);  // In its largest unit: "2h".
+std::string milliseconds_text(Value number);
 std::string call_text(const Job& job);    // "cmd.run uptime shell=/bin/sh", cut if it is long.
 std::string target_text(const Job& job);  // A long list is cut.
 std::string author_text(const Job& job);  // Its user, or its schedule.

@@ -28,22 +28,26 @@ std::vector<Cell> job_cells(Value row) {
 Exit print_jobs(const Call& call) {
   std::vector<std::vector<Cell>> rows;
   std::string cursor;
+  const bool streams = call.request.text("grep").has_value();  // A search may take long.
   const Exit exit = call.each_row([&](Value job) {
     rows.push_back(job_cells(job));
+    if (streams) call.output.table(std::vector<Column>(rows.back().size()), {rows.back()});
     cursor = job["cursor"].text();
   });
   if (rows.empty()) {
     call.output.note("No jobs match.");
     return exit;
   }
-  call.output.table({{"JID"},
-                     {"AGE", Column::kNumber},
-                     {"FUNCTION", Column::kMain},
-                     {"TARGET", Column::kElastic},
-                     {"USER", Column::kElastic},
-                     {"RETURNED", Column::kNumber},
-                     {"FAILED", Column::kNumber}},
-                    rows);
+  if (!streams) {
+    call.output.table({{"JID"},
+                       {"AGE", Column::kNumber},
+                       {"FUNCTION", Column::kMain},
+                       {"TARGET", Column::kElastic},
+                       {"USER", Column::kElastic},
+                       {"RETURNED", Column::kNumber},
+                       {"FAILED", Column::kNumber}},
+                      rows);
+  }
   if (std::ssize(rows) == call.request.count("limit").value_or(JobsQuery().limit)) {
     call.output.note("For older jobs add --cursor " + cursor);
   }

@@ -121,12 +121,12 @@ Ledger::Halt Ledger::fold(Call& call, const Segment& segment, Position until, bo
     } else if (piece.kind == Piece::kDamage && past_damage) {
       report_once(call, piece.at, segment.damage_report(piece.at, piece.size));
       Window window(segment);
-      const std::string name(job_of_damaged(window.bytes(piece.at, std::min(piece.size, kLongRead)),
-                                            index_.tail().last_job())
-                                 .substr(0, JOBCACHE_MAX_NAME));
-      if (const auto job = index_.job(JOBCACHE_SPACE_JOBS, name)) {
-        index_.tail().blame(name, job->born, job->started, piece.size);
-      }
+      const std::string_view bytes = window.bytes(piece.at, std::min(piece.size, kLongRead));
+      const std::string name(
+          job_of_damaged(bytes, index_.tail().last_job()).substr(0, JOBCACHE_MAX_NAME));
+      const auto job = index_.job(JOBCACHE_SPACE_JOBS, name);
+      if (job) index_.tail().blame(name, job->born, job->started, piece.size);
+      blame_store(piece.size, job && was_one_frame(bytes, piece.size, segment.place(piece.at)));
       index_.tail().skip(piece.size, segment.name.base);
     }
   };
@@ -162,9 +162,16 @@ void Ledger::fold_sealed(Call& call, Position until) {
     const bool sealed_in_place = halt == kAtSeal && Log::end_of(segment) == stop;
     if (end() < stop && !sealed_in_place) {
       report_once(call, end(), segment.damage_report(end(), stop - end()));
+      blame_store(stop - end(), false);
     }
     index_.tail().skip(stop - end(), segment.name.base);
   }
+}
+
+// For the next `size` bytes. No scan lists these two jobs; docs/backend-file.md tells their use.
+void Ledger::blame_store(uint64_t size, bool job_is_known) {
+  index_.tail().blame("jobcache: damage outside the index", end(), 0, size);
+  if (!job_is_known) index_.tail().blame("jobcache: damage in an unknown job", end(), 0, size);
 }
 
 void Ledger::report_once(Call& call, Position at, const std::string& message) {

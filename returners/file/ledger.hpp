@@ -89,6 +89,7 @@ class Ledger {
   plugin::ByteLock follow(Call& call, plugin::ByteLock::Mode mode);
   Halt fold(Call& call, const Segment& segment, Position until, bool past_damage);
   void fold_sealed(Call& call, Position until);
+  void blame_store(uint64_t size, bool job_is_known);
   void report_once(Call& call, Position at, const std::string& message);
   void write(Call& call, std::span<const std::string_view> parts);
   void write_seal(Call& call);

@@ -120,6 +120,20 @@ Frame parse_whole_frame(std::string_view bytes, Place place) {
   return frame;
 }
 
+bool was_one_frame(std::string_view bytes, uint64_t size, Place place) {
+  if (bytes.size() < kFrameHeaderSize) return false;
+  const auto word = [bytes](size_t offset) { return load_fixed<uint32_t>(&bytes[offset]); };
+  const uint64_t body = size - kFrameHeaderSize;
+  const auto mends = [&](size_t wrong, size_t right) {
+    std::string header(bytes.substr(0, wrong));
+    put_fixed(header, static_cast<uint32_t>(body - word(right)));
+    header += bytes.substr(header.size(), kFrameHeaderSize - header.size());
+    return header_sum(header.data(), place) == word(kHeaderSum);
+  };
+  return uint64_t{word(kFieldsSize)} + word(kPayloadSize) == body ||
+         mends(kFieldsSize, kPayloadSize) || mends(kPayloadSize, kFieldsSize);
+}
+
 std::string_view job_of_damaged(std::string_view bytes, std::string_view neighbour) {
   if (bytes.size() <= kFrameHeaderSize) return {};
   std::string fields(bytes.substr(kFrameHeaderSize, load_fixed<uint32_t>(&bytes[kFieldsSize])));

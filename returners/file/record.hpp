@@ -78,4 +78,7 @@ Frame parse_whole_frame(std::string_view bytes, Place place);
 // fields' checksum, else whatever name the frame holds.
 std::string_view job_of_damaged(std::string_view bytes, std::string_view neighbour);
 
+// Whether `size` damaged bytes, of which `bytes` are the start, were no more than one frame.
+bool was_one_frame(std::string_view bytes, uint64_t size, Place place);
+
 }  // namespace jobcache::file

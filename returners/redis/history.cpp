@@ -5,6 +5,7 @@
 // looked up again, further down.
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "store.hpp"
 
@@ -220,16 +221,45 @@ class History {
       last = &entry;
     }
     const std::vector<Reply> heads = servers_.run(call_, commands, Servers::Mode::kLocalDamage);
+    std::set<std::string> headless;
     for (size_t i = 0; i < wanted.size(); ++i) {
       const auto& [trail, entry] = wanted[i];
       jobcache_fact fact{JOBCACHE_SPACE_JOBS, kind_, 0, plugin::bytes(entry.job),
                          plugin::bytes(entry.key)};
       fact.payload = plugin::bytes("");
       const std::string_view head = heads[places[i].first][places[i].second].text();
-      if (!parse_head(head, fact) || fact.time != entry.time) continue;
+      const bool parsed = parse_head(head, fact).has_value();
+      if (!parsed && !head.empty()) warn_of(entry.job);
+      if (!parsed && head.empty() && !entry.key.empty()) headless.emplace(entry.job);
+      if (!parsed || fact.time != entry.time) continue;
       call_.yield(fact);
       ++trail->yielded;
     }
+    look_for_lost_heads(headless);
+  }
+
+  // An erased job leaves entries too. But one whose record still names the kind has lost its hash.
+  void look_for_lost_heads(const std::set<std::string>& jobs) {
+    if (jobs.empty()) return;
+    std::vector<Command> commands;
+    for (const std::string& job : jobs) {
+      const size_t shard = shard_of(job);
+      commands.push_back({shard, {"TYPE", keys_[shard].heads(JOBCACHE_SPACE_JOBS, kind_, job)}});
+      commands.push_back({shard, {"HGET", keys_[shard].job(JOBCACHE_SPACE_JOBS, job)}});
+      commands.back().words.add(kRecordField);
+    }
+    const std::vector<Reply> replies = servers_.run(call_, commands, Servers::Mode::kLocalDamage);
+    size_t next = 0;
+    for (const std::string& job : jobs) {
+      const bool has_hash = replies[next++].text() == "hash";
+      const auto record = JobRecord::parse(replies[next++].text());
+      if (!has_hash && record && plugin::has_kind(record->keyed_kinds, kind_)) warn_of(job);
+    }
+  }
+
+  void warn_of(std::string_view job) {
+    call_.warn(plugin::concat("skipped damaged data in job ", printable(job),
+                              "; run `jobcache verify --repair`"));
   }
 
   Call& call_;

@@ -117,18 +117,18 @@ def test_show_prints_failed_minions_first_and_their_failed_states_first(master):
     assert done.returncode == 0
     assert done.stdout.split("\n", 2)[2] == (
         "b  failed  states: 1 failed, 1 changed, 1 unchanged\n"
-        "  failed   svc  file.managed /etc/svc\n"
+        "  failed   svc  file.managed /etc/svc  1 ms\n"
         "           no such unit\n"
         "           see the journal\n"
-        "  changed  conf  file.managed /etc/conf\n"
+        "  changed  conf  file.managed /etc/conf  1 ms\n"
         "           updated\n"
         "             diff:\n"
         "               -old\n"
         "               +new\n"
-        "  ok       dir  file.managed /etc/dir\n"
+        "  ok       dir  file.managed /etc/dir  1 ms\n"
         "\n"
         "a  succeeded  states: 0 failed, 0 changed, 1 unchanged\n"
-        "  ok       dir  file.managed /etc/dir\n"
+        "  ok       dir  file.managed /etc/dir  1 ms\n"
         "\n"
         "missing  c\n"
     )

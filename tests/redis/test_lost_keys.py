@@ -45,7 +45,8 @@ def test_a_damaged_job_harms_no_other_and_can_be_written_again(store, how, key):
     cache = store.master.cache
     store.harm(how, key)
     assert [row["state"] == "succeeded" for row in cache.status(*JIDS)] == [True] * 7 + [False]
-    assert [row["jid"] for row in cache.latest()] == ["job6", "job6"]
+    latest = cache.latest()
+    assert ([row["jid"] for row in latest], latest.exit_status) == (["job6", "job6"], 3)
     assert (store.verify(), store.verify("--repair"), store.verify()) == (1, 0, 0)
     store.master.run("job7", dict.fromkeys(MINIONS, True))
     assert [row["state"] for row in cache.jobs()] == ["succeeded"] * 8

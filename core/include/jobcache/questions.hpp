@@ -161,6 +161,7 @@ struct LatestQuery {
 struct Latest {
   std::vector<Return> returns;  // By minion, without payloads.
   bool partial = false;
+  bool damaged = false;  // A record could not be read, so a minion may have a later run.
 };
 
 // Of the jobs that each minion answered, the one that started last. One that is dated in the

@@ -10,6 +10,7 @@
 #include "base/units.hpp"
 #include "facts/codec.hpp"
 #include "facts/outcome.hpp"
+#include "facts/state_marks.hpp"
 #include "facts/state_run.hpp"
 
 namespace jobcache {
@@ -35,6 +36,7 @@ constexpr Duration kTrimmedDelay = 7 * kDay;
 
 constexpr std::string_view kKilledKey = "killed ";
 constexpr std::string_view kLostKey = "lost ";
+constexpr std::string_view kUnreadableKey = "lost beside ";
 
 constexpr int kEndTimeField = kFirstOwnField;
 
@@ -71,6 +73,13 @@ struct LoadFields {
 
 std::string trace_key(const Fact& lost) {
   return concat(kLostKey, static_cast<int>(lost.kind), " ", lost.key).substr(0, JOBCACHE_MAX_NAME);
+}
+
+// It counts the job's facts up to a time. An import raises that count; a late return does not.
+std::string unreadable_key(std::span<const Fact> of_job, Time until) {
+  return concat(kUnreadableKey, hex(std::ranges::count_if(of_job, [until](const Fact& fact) {
+                  return fact.time <= until && fact.kind != Kind::kClaim;
+                })));
 }
 
 Fact marker_fact(Kind kind, std::string_view jid, std::string_view key, Stamp stamp) {
@@ -202,6 +211,10 @@ Fact return_fact(const Return& summary, std::string_view payload, uint64_t diges
   }
   const StateCounts& states = summary.states;
   const int64_t count = states.ok + states.changed + states.pending + states.failed;
+  if (count > states.ok) {
+    const std::string marks = packed_marks(Value::trusted(payload), states);
+    if (!marks.empty()) fields.numbered(kMarksField).raw(marks);
+  }
   seal(fact, std::move(fields), payload, is_worth_coding(count, payload.size()));
   return fact;
 }
@@ -286,14 +299,24 @@ std::optional<std::string> killed_minion_of(const Fact& fact) {
   return fact.key.substr(kKilledKey.size());
 }
 
-std::optional<Fact> trace_of_lost(const Fact& damaged, Stamp stamp) {
-  if (damaged.kind != Kind::kRoster && damaged.kind != Kind::kConflict) return std::nullopt;
+std::optional<Fact> trace_of_lost(const Fact& damaged, std::span<const std::string> expected,
+                                  Stamp stamp) {
+  const bool stray =
+      damaged.kind == Kind::kReturn && !std::ranges::binary_search(expected, damaged.key);
+  if (!stray && damaged.kind != Kind::kRoster && damaged.kind != Kind::kConflict) {
+    return std::nullopt;
+  }
   return marker_fact(Kind::kClaim, damaged.job, trace_key(damaged), stamp);
 }
 
+Fact trace_of_unreadable(std::string_view jid, std::span<const Fact> left, Stamp stamp) {
+  return marker_fact(Kind::kClaim, jid, unreadable_key(left, stamp.time), stamp);
+}
+
 bool is_still_lost(const Fact& trace, std::span<const Fact> of_job) {
-  return trace.kind == Kind::kClaim && trace.key.starts_with(kLostKey) &&
-         std::ranges::none_of(of_job,
+  if (trace.kind != Kind::kClaim || !trace.key.starts_with(kLostKey)) return false;
+  if (trace.key.starts_with(kUnreadableKey)) return unreadable_key(of_job, trace.time) <= trace.key;
+  return std::ranges::none_of(of_job,
                               [&](const Fact& fact) { return trace_key(fact) == trace.key; });
 }
 

@@ -78,6 +78,7 @@ enum ReturnField {
   kWithheldField,
   kRunKindField,  // Absent only from what release 1 stored.
   kStatesPendingField,
+  kMarksField,  // See state_marks.hpp.
 };
 
 // End times: the latest wins. Throws kInvalid if `text` is not a time.
@@ -94,7 +95,11 @@ Fact killed_fact(std::string_view jid, std::string_view minion, Stamp stamp);
 std::optional<std::string> killed_minion_of(const Fact& fact);
 
 // What a repair leaves in place of a damaged fact, if the job's verdict would gain by its loss.
-std::optional<Fact> trace_of_lost(const Fact& damaged, Stamp stamp);
+// `expected` is sorted: the loss of one of their returns shows as a missing minion.
+std::optional<Fact> trace_of_lost(const Fact& damaged, std::span<const std::string> expected,
+                                  Stamp stamp);
+// Likewise for a record of which only the job is known, beside the facts that are `left`.
+Fact trace_of_unreadable(std::string_view jid, std::span<const Fact> left, Stamp stamp);
 bool is_still_lost(const Fact& trace, std::span<const Fact> of_job);  // An import may restore it.
 
 // The conflict that `offered` shows by meeting an incumbent of this rank and digest, if any.

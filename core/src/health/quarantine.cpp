@@ -7,6 +7,7 @@
 #include "base/units.hpp"
 #include "facts/codec.hpp"
 #include "health/local_files.hpp"
+#include "health/losses.hpp"
 #include "transfer/line_format.hpp"
 #include "transfer/walk.hpp"
 
@@ -59,6 +60,7 @@ void Quarantine::rewrite(Space space, const std::string& job, std::vector<std::s
   if (facts.empty()) return;
   std::sort(facts.begin(), facts.end(), by_identity);
   save(facts);
+  const std::vector<std::string> expected = expected_in(facts);
 
   // A job that is still being written is left for another time.
   Erasure erasure{space, job, std::ranges::max(facts, {}, &Fact::time).time};
@@ -72,7 +74,8 @@ void Quarantine::rewrite(Space space, const std::string& job, std::vector<std::s
         writer.add(std::move(fact));
       } else {
         repairs.push_back(concat("moved ", record_name(fact), ", which is damaged, to ", path_));
-        if (auto trace = trace_of_lost(fact, {erasure.newest, {}})) writer.add(std::move(*trace));
+        auto trace = trace_of_lost(fact, expected, {erasure.newest, {}});
+        if (trace) writer.add(std::move(*trace));
       }
     }
     writer.flush();

@@ -5,6 +5,7 @@
 #include "base/text.hpp"
 #include "facts/codec.hpp"
 #include "facts/intake.hpp"
+#include "health/losses.hpp"
 #include "health/quarantine.hpp"
 #include "question.hpp"
 #include "transfer/walk.hpp"
@@ -150,8 +151,10 @@ VerifyReport verify_store(const Options& options, bool repair,
     warnings.clear();
     found = verify_pass(store, warnings, progress);
   };
+  const auto traces = found.backend_complains ? traces_of_skipped(store) : std::vector<Fact>();
   // Always asked: a backend may tidy up what is no problem, such as the remains of a torn write.
   repairs = examination(store, JOBCACHE_EXAMINE_REPAIR);
+  leave_traces(store, traces, repairs);
   const std::set<std::string> known(found.report.problems.begin(), found.report.problems.end());
   if (found.backend_complains) look_again();
   if (!found.damaged_bases.empty()) {

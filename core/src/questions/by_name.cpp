@@ -3,8 +3,11 @@
 
 #include "base/text.hpp"
 #include "question.hpp"
+#include "questions/damage.hpp"
 #include "questions/filter.hpp"
+#include "questions/grep.hpp"
 #include "questions/rows.hpp"
+#include "questions/selection.hpp"
 #include "questions/status.hpp"
 
 namespace jobcache {
@@ -123,7 +126,14 @@ const Registered<Question> kActiveQuestion(
 Exit answer_jobs(Cache& cache, const Request& request, const Reply& reply) {
   JobsQuery query{.filter = filter_from(request), .cursor = request.text("cursor").value_or("")};
   query.limit = request.count("limit").value_or(query.limit);
-  return exit_of_listing(jobs(cache, query, [&](const ListedJob& job) { reply.row(row_of(job)); }));
+  Storage& storage = cache.core().storage;
+  JobTest test;
+  std::optional<Grep> grep;
+  if (const auto text = request.text("grep")) test = std::ref(grep.emplace(storage, *text, reply));
+  const bool partial =
+      jobs_passing(cache, query, test, [&](const ListedJob& job) { reply.row(row_of(job)); }) ||
+      (grep && grep->partial());
+  return exit_of_reading(partial, !partial && has_damage_in_unknown_job(storage), reply);
 }
 
 const Registered<Question> kJobsQuestion(
@@ -134,7 +144,8 @@ const Registered<Question> kJobsQuestion(
                  "jobcache jobs --metadata ticket=CHG-1042 --out json",
      .parameters = filter_parameters(
          {{"limit", Parameter::kCount, "COUNT", "At most this many (default: 50; 0 for no limit)"},
-          {"cursor", Parameter::kText, "CURSOR", "Go on after the page that gave this cursor"}}),
+          {"cursor", Parameter::kText, "CURSOR", "Go on after the page that gave this cursor"},
+          {"grep", Parameter::kText, "TEXT", "Jobs with this text in an argument or a return"}}),
      .answer = answer_jobs,
      .command = "jobs",
      .runner_key = "jobs"});
@@ -147,7 +158,7 @@ Exit answer_latest(Cache& cache, const Request& request, const Reply& reply) {
                                       .highstate = request.flag("highstate")});
   const Time now = cache.core().now();
   for (const Return& answer : found.returns) reply.row(latest_row(answer, now));
-  return exit_of_listing(found.partial);
+  return exit_of_reading(found.partial, found.damaged, reply);
 }
 
 const Registered<Question> kLatestQuestion(

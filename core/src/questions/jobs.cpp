@@ -70,9 +70,16 @@ ListedJob listed(JobRecord& record) {
 }  // namespace
 
 bool jobs(Cache& cache, const JobsQuery& query, const std::function<void(const ListedJob&)>& each) {
+  return jobs_passing(cache, query, {}, each);
+}
+
+bool jobs_passing(Cache& cache, const JobsQuery& query, const JobTest& test,
+                  const std::function<void(const ListedJob&)>& each) {
   if (query.limit < 0) throw Error(Error::kInvalid, "limit: give a count, or 0 for no limit");
   const Window window{query.cursor.empty() ? Position::newest() : position_of(query.cursor),
-                      static_cast<size_t>(query.limit)};
+                      static_cast<size_t>(query.limit),
+                      {},
+                      test};
   return for_each_job(cache.core().storage, query.filter, window,
                       [&](JobRecord& record) { each(listed(record)); });
 }

@@ -5,6 +5,7 @@
 #include "core.hpp"
 #include "facts/kinds.hpp"
 #include "facts/run_kind.hpp"
+#include "questions/damage.hpp"
 #include "questions/filter.hpp"
 #include "questions/records.hpp"
 #include "questions/selection.hpp"
@@ -71,6 +72,7 @@ class LatestSearch {
     const Window window{.after = walked_to_, .enough = enough};
     found_.partial |= for_each_job(storage_, filter, window, [&](JobRecord& record) {
       walked_to_ = {record.job.started, record.job.jid};
+      found_.damaged |= record.damaged;
       walk_cost_ += kCostOfJob + record.returns.size();
       if (query_.highstate) {
         found_.partial |= judge_again(storage_, record.returns, [&](const Return& answer) {
@@ -89,7 +91,7 @@ class LatestSearch {
 
   // Settles each minion that its newest `limit` returns suffice for, and gives the others.
   std::vector<std::string> look_at(std::span<const std::string> minions, size_t limit) {
-    const Facts history = storage_.history({.keys = minions, .limit = limit});
+    const Facts history = read_history(storage_, {.keys = minions, .limit = limit}, found_.damaged);
     found_.partial |= history.partial;
     std::map<std::string_view, MinionReturns> by_minion;
     for (std::span<const Fact> rest = history.facts; !rest.empty();) {
@@ -129,12 +131,14 @@ class LatestSearch {
     for (auto next = candidates.begin(); next != candidates.end();) {
       std::vector<std::string> jids;
       while (next != candidates.end() && jids.size() < kJobsAtOnce) jids.push_back(next++->first);
-      const Kinds needed = kinds(Kind::kLoad, Kind::kNocache);
-      for (const JobRecord& record : read_jobs(storage_, jids, needed)) {
+      for (const JobRecord& record : read_loads(storage_, jids)) {
         found_.partial |= record.partial;
-        if (record.nocache) continue;
+        // A load goes with every return, so one that is not there has been lost.
+        found_.damaged |= record.damaged || !(record.has_load || record.nocache);
+        if (record.nocache || !record.has_load) continue;
         std::vector<Return>& returns = candidates[record.job.jid];
         if (query_.highstate) found_.partial |= judge_again(storage_, returns);
+        found_.damaged |= query_.highstate && std::ranges::any_of(returns, needs_judging);
         for (Return& answer : returns) offer(by_minion[answer.minion], answer, record.job);
       }
     }
@@ -185,6 +189,7 @@ Latest latest(Cache& cache, const LatestQuery& query) {
   const Time now = cache.core().now();
   Latest found = LatestSearch(storage, query, now).run();
   found.partial |= judge_again(storage, found.returns);
+  found.damaged |= std::ranges::any_of(found.returns, needs_judging);
   std::erase_if(found.returns, [&](const Return& answer) {
     return (query.failed && answer.succeeded) ||
            (query.older_than && now - answer.time <= *query.older_than);

@@ -9,6 +9,7 @@
 #include "facts/outcome.hpp"
 #include "facts/run_kind.hpp"
 #include "questions/batch.hpp"
+#include "questions/damage.hpp"
 #include "storage/job_walker.hpp"
 
 namespace jobcache {
@@ -88,14 +89,30 @@ void check_payloads(Storage& storage, JobRecord& record) {
   record.damaged |= !read.damaged.empty();
 }
 
+// Of a job that `read` may not hold. Its list of the damaged must be sorted.
+JobRecord record_in(const Facts& read, const std::string& jid) {
+  const auto own = facts_of(read.facts, {Space::kJobs, {0, jid}});
+  JobRecord record = own.empty() ? JobRecord{.job = {.jid = jid}, .partial = read.partial}
+                                 : std::move(assemble(own, read.partial).front());
+  record.damaged |= std::ranges::binary_search(read.damaged, jid);
+  return record;
+}
+
 }  // namespace
+
+std::vector<JobRecord> read_loads(Storage& storage, std::span<const std::string> jids) {
+  Facts read = storage.read({.jobs = jids, .kinds = kinds(Kind::kLoad, Kind::kNocache)});
+  sort_distinct(read.damaged);
+  std::vector<JobRecord> records;
+  for (const std::string& jid : jids) records.push_back(record_in(read, jid));
+  return records;
+}
 
 bool judge_again(Storage& storage, std::span<Return> returns,
                  const std::function<bool(const Return&)>& wanted) {
   std::map<std::string, std::vector<Return>> old;  // By jid.
   for (const Return& answer : returns) {
-    if (answer.kind != RunKind::kUnknown || answer.withheld != Withheld::kNo) continue;
-    if (!wanted || wanted(answer)) old[answer.jid].push_back(answer);
+    if (needs_judging(answer) && (!wanted || wanted(answer))) old[answer.jid].push_back(answer);
   }
   bool partial = false;
   for (const auto& job : old) {
@@ -119,8 +136,11 @@ void complete(Storage& storage, JobRecord& record) {
     complete_schedule(storage, record);
   // Only salt-ssh publishes without a list of minions.
   if (origin == Origin::kPublished && record.listed.empty()) {
-    record.partial |=
-        judge_again(storage, record.returns, [](const Return& answer) { return answer.succeeded; });
+    record.partial |= judge_again(storage, record.returns, &Return::succeeded);
+    // Its summaries may call a failure a success, so a payload that cannot be read leaves doubt.
+    record.damaged |= !record.partial && std::ranges::any_of(record.returns, [](const auto& each) {
+      return each.succeeded && needs_judging(each);
+    });
   }
 }
 
@@ -129,15 +149,13 @@ std::vector<JobRecord> read_for_verdict(Storage& storage, std::span<const std::s
   sort_distinct(read.damaged);
   std::vector<JobRecord> records;
   records.reserve(jids.size());
+  const bool any_may_be_damaged = !read.partial && has_damage_in_unknown_job(storage);
   for (const std::string& jid : jids) {
-    const auto own = facts_of(read.facts, {Space::kJobs, {0, jid}});
-    JobRecord& record =
-        records.emplace_back(own.empty() ? JobRecord{.job = {.jid = jid}, .partial = read.partial}
-                                         : std::move(assemble(own, read.partial).front()));
-    record.damaged |= std::ranges::binary_search(read.damaged, jid);
+    JobRecord& record = records.emplace_back(record_in(read, jid));
     record.known |= record.damaged;
     if (!record.known) continue;
 
+    record.damaged |= any_may_be_damaged;
     complete(storage, record);
     record.partial |= judge_again(storage, record.returns,
                                   [](const Return& answer) { return answer.states.changed > 0; });

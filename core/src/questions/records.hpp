@@ -11,6 +11,14 @@
 
 namespace jobcache {
 
+// Whether release 1 stored it, and its payload has not been read.
+inline bool needs_judging(const Return& answer) {
+  return answer.kind == RunKind::kUnknown && answer.withheld == Withheld::kNo;
+}
+
+// One for each of the distinct `jids`, in that order, made of its load and its nocache mark alone.
+std::vector<JobRecord> read_loads(Storage& storage, std::span<const std::string> jids);
+
 // Judges again, from their payloads, those `wanted` of the returns that release 1 stored.
 // They must be sorted by minion, one for each. Returns whether a read was partial.
 bool judge_again(Storage& storage, std::span<Return> returns,

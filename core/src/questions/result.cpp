@@ -1,6 +1,8 @@
 #include "questions/result.hpp"
 
 #include <algorithm>
+#include <charconv>
+#include <cmath>
 
 #include "base/json.hpp"
 #include "base/packer.hpp"
@@ -70,6 +72,14 @@ std::string StateReport::function() const {
 std::string StateReport::comment() const {
   const Value comment = fields["comment"];
   return comment.is(Value::Type::kArray) ? join(comment.texts(), "\n") : text_or_json(comment);
+}
+
+std::optional<double> StateReport::milliseconds() const {
+  const Value duration = fields["duration"];
+  double number = duration.number().value_or(-1);
+  const std::string_view text = duration.text();  // Old minions send "12.3 ms".
+  std::from_chars(text.data(), text.data() + text.size(), number);
+  return number >= 0 && std::isfinite(number) ? std::optional(number) : std::nullopt;
 }
 
 ResultParts::ResultParts(std::string_view payload) {

@@ -1,6 +1,7 @@
 // A return's value, taken apart for people.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -19,6 +20,8 @@ struct StateReport {
   std::string name() const;
   std::string function() const;  // "file.managed"
   std::string comment() const;
+  std::string_view sls() const { return fields["__sls__"].text(); }
+  std::optional<double> milliseconds() const;
 };
 
 // Refers to the payload, which must outlive it.

@@ -11,10 +11,6 @@
 namespace jobcache {
 namespace {
 
-void pack_time(Packer& packer, std::optional<Time> time) {
-  time ? packer.string(iso_time(*time)) : packer.nil();
-}
-
 void pack_count(Packer& packer, std::optional<int64_t> count) {
   count ? packer.integer(*count) : packer.nil();
 }
@@ -78,18 +74,32 @@ void pack_states(Packer& packer, const std::vector<NotableState>& states) {
 }
 
 std::string packed_report(const StateReport& state) {
-  constexpr std::string_view kResults[] = {"ok", "pending", "changed", "failed"};
   MapPacker entry;
-  entry["id"].text(state.id());
-  entry["function"].text(state.function());
-  entry["name"].text(state.name());
-  entry["result"].string(kResults[static_cast<size_t>(state.result)]);
+  pack_state(entry, state);
+  entry["result"].string(name_of(state.result));
   entry["comment"].text(state.comment());
   entry["fields"].value(state.fields);
+  if (const auto duration = state.milliseconds()) entry["duration"].number(*duration);
   return entry.take();
 }
 
 }  // namespace
+
+void pack_time(Packer& packer, std::optional<Time> time) {
+  time ? packer.string(iso_time(*time)) : packer.nil();
+}
+
+void pack_state(MapPacker& row, const StateReport& state) {
+  row["id"].text(state.id());
+  row["function"].text(state.function());
+  row["name"].text(state.name());
+  row["sls"].text(state.sls());
+}
+
+std::string_view name_of(StateResult result) {
+  constexpr std::string_view kResults[] = {"ok", "pending", "changed", "failed"};
+  return kResults[static_cast<size_t>(result)];
+}
 
 std::string row_of(const Status& status, bool detailed) {
   MapPacker row;

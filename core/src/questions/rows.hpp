@@ -6,7 +6,13 @@
 #include <string>
 #include <string_view>
 
+#include "base/packer.hpp"
+#include "questions/result.hpp"
+
 namespace jobcache {
+
+void pack_time(Packer& packer, std::optional<Time> time);
+void pack_state(MapPacker& row, const StateReport& state);  // Its id, function, name and sls.
 
 std::string row_of(const Status& status, bool detailed = false);
 std::string row_of(const Progress& progress);
@@ -16,6 +22,7 @@ std::string row_of(const ResultGroup& group, bool detailed);
 std::string return_row(const Return& answer, bool detailed);  // Needs the payload.
 std::string latest_row(const Return& answer, Time now);
 
+std::string_view name_of(StateResult result);
 std::string_view name_of(Outstanding::State state);
 std::string_view name_of(ResultGroup::Outcome outcome);
 

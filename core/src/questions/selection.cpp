@@ -40,7 +40,8 @@ class JobMatcher {
       const auto load = facts_of(loads, place);
       return !load_passes(filter_, load.empty() ? Job{} : job_of(load[0]));
     });
-    const bool most_pass = !filter_.failed && !filter_.incomplete && filter_.minions.empty();
+    const bool most_pass =
+        !filter_.failed && !filter_.incomplete && filter_.minions.empty() && !window_.test;
     for (std::span<const Place> rest = jobs; !rest.empty() && wanted_ > 0;) {
       const auto some = rest.first(std::min(rest.size(), most_pass ? wanted_ : SIZE_MAX));
       rest = rest.subspan(some.size());
@@ -55,7 +56,7 @@ class JobMatcher {
       record.job.started = place.position.started;  // Cursors must follow the order of the scan.
       record.damaged |= walker_.met_damage_in(record.job.jid);
       complete(storage_, record);
-      if (!record_passes(filter_, record)) continue;
+      if (!record_passes(filter_, record) || (window_.test && !window_.test(record))) continue;
       --wanted_;
       each_(record);
       if (window_.enough && window_.enough()) wanted_ = 0;

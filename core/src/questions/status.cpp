@@ -192,7 +192,8 @@ std::vector<std::string> notes_on(const Status& status) {
   }
   if (status.damaged) {
     notes.emplace_back(
-        "a record is damaged or lost, so the outcome is not known; see `jobcache verify`");
+        "the store has a damaged or lost record that may be this job's, so the outcome is not "
+        "known; see `jobcache verify`");
   }
   if (status.drifted) notes.emplace_back("states changed or are pending, which counts as failure");
   if (status.partial) {

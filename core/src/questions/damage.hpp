@@ -1,0 +1,19 @@
+// Damage that no read of a job shows, and how an answer tells of it.
+#pragma once
+
+#include <jobcache/ask.hpp>
+
+#include "storage/storage.hpp"
+
+namespace jobcache {
+
+// Whether the store has damaged bytes that may have belonged to any job.
+bool has_damage_in_unknown_job(Storage& storage);
+
+// Storage::history, which also sets `damaged` if a fact may have been passed over.
+Facts read_history(Storage& storage, const HistoryQuery& query, bool& damaged);
+
+// The exit status of a listing, with a note if it met damage.
+Exit exit_of_reading(bool partial, bool damaged, const Reply& reply);
+
+}  // namespace jobcache
