@@ -8,7 +8,7 @@ import sys
 import time
 from collections.abc import Callable
 
-from suite import distant, history, housekeeping, machine, native, room, shapes, soak
+from suite import distant, fleet, history, housekeeping, machine, native, room, shapes, soak
 from suite import through_salt
 from suite.session import Session, say
 from suite.stores import BACKENDS
@@ -23,6 +23,7 @@ SECTIONS: dict[str, Callable[[Session], None]] = {
     "mirror": distant.slow_mirror,
     "payloads": history.streaming_payloads,
     "room": room.highstates,
+    "fleet": fleet.highstate_questions,
     "shapes": shapes.awkward_jobs,
     "expiry": housekeeping.expiry,
     "import": housekeeping.importing,

@@ -1,0 +1,76 @@
+#include <algorithm>
+
+#include "print/jobs.hpp"
+#include "print/prometheus.hpp"
+
+namespace jobcache::cli {
+namespace {
+
+std::string age_if_any(Value time) { return time.is_text() ? age_text(time_of(time)) : ""; }
+std::string count_if_any(Value count) { return count.integer_or(0) > 0 ? count_of(count) : ""; }
+
+Exit print_minions(const Call& call) {
+  std::vector<std::vector<Cell>> rows;
+  const Exit exit = call.each_row([&](Value row) {
+    const Value highstate = row["highstate"];
+    const std::string result = is_true(highstate["succeeded"]) ? "ok" : "failed";
+    rows.push_back({{text_of(row["minion"])},
+                    {row["last_seen"].is_text() ? age_if_any(row["last_seen"]) : "never",
+                     is_true(row["silent"]) ? Colour::kRed : Colour::kNone},
+                    {age_if_any(highstate["time"])},
+                    {highstate["jid"] ? result : "", colour_of(result)},
+                    {age_if_any(row["failing_since"]), Colour::kRed},
+                    {count_if_any(row["pending"]), Colour::kYellow},
+                    {count_if_any(row["missed"]), Colour::kRed}});
+  });
+  if (rows.empty()) {
+    call.output.note("No minions match.");
+    return exit;
+  }
+  call.output.table({{"MINION", Column::kMain},
+                     {"SEEN", Column::kNumber},
+                     {"HIGHSTATE", Column::kNumber},
+                     {"RESULT"},
+                     {"FAILING FOR", Column::kNumber},
+                     {"PENDING", Column::kNumber},
+                     {"MISSED", Column::kNumber}},
+                    rows);
+  return exit;
+}
+
+Exit print_fleet_gauges(const Call& call) {
+  int64_t all = 0;
+  int64_t failing = 0;
+  int64_t silent = 0;
+  int64_t pending = 0;
+  std::vector<std::pair<std::string, int64_t>> ages;
+  const Exit exit = call.each_row([&](Value row) {
+    ++all;
+    failing += row["failing_since"].is_text();
+    silent += is_true(row["silent"]);
+    pending += row["pending"].integer_or(0) > 0;
+    if (const auto age = row["highstate"]["age"].integer()) {
+      ages.emplace_back(row["minion"].text(), std::max<int64_t>(*age, 0));
+    }
+  });
+  Gauges gauges(call.output);
+  gauges.add("minions", "Minions that answered or were expected to.", all);
+  gauges.add("minions_failing", "Minions whose last highstate failed.", failing);
+  gauges.add("minions_silent", "Minions that have stopped answering.", silent);
+  gauges.add("minions_pending", "Minions with changes pending from a dry run.", pending);
+  gauges.add("minions_without_highstate", "Minions with no stored highstate.",
+             all - std::ssize(ages));
+  gauges.add("minions_in_doubt", "1 if the store is damaged or only the spool answered.",
+             exit == Exit::kFine ? 0 : 1);
+  for (const auto& [minion, age] : ages) {
+    gauges.add("minion_highstate_age_seconds", "Time since the minion's last highstate.", age,
+               "minion", minion);
+  }
+  return exit;
+}
+
+const Registered<Printer> kMinionsTable({{"minions"}, "table", print_minions});
+const Registered<Printer> kMinionsGauges({{"minions"}, "prometheus", print_fleet_gauges});
+
+}  // namespace
+}  // namespace jobcache::cli
