@@ -69,6 +69,14 @@ def test_expiry_holds_off_after_a_jump_of_the_clock(site, knows, caplog):
     assert "job" not in restarted.after(2 * HOUR)
 
 
+def test_a_program_that_runs_upkeep_once_a_day_still_expires(site):
+    first = site()
+    first.run("job", {"a": True})
+    for day in range(3):
+        site(first.url, now=NOON + day * (DAY + MINUTE)).cache.upkeep()
+    assert first.jids() == set()
+
+
 def test_expire_by_hand_acts_after_a_jump(site):
     master = site()
     master.run("job", {"a": True})

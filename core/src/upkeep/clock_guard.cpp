@@ -10,6 +10,12 @@ namespace {
 constexpr Duration kJump = kDay;
 constexpr Duration kHoldFor = 12 * kHour;
 
+// A program may run upkeep only every few days. Then every other round waits, and not all of them.
+bool is_jump(Time before, Time now, Time held_until) {
+  const bool has_waited = held_until > before && now > before && now - before < 32 * kDay;
+  return std::abs(now - before) >= kJump && !has_waited;
+}
+
 // The start of the newest job, but for those that a wrong clock may have just dated.
 std::optional<Time> last_activity(Core& core, Time now) {
   std::optional<Time> newest;
@@ -32,7 +38,7 @@ void ClockGuard::hold(Time now, std::string cause) {
 
 void ClockGuard::note_round(Time now) {
   const Time before = std::exchange(last_round_, now);
-  if (before == 0 || std::abs(now - before) < kJump) return;
+  if (before == 0 || !is_jump(before, now, hold_until_)) return;
   hold(now, concat("this master's clock jumped from ", iso_time(before), " to ", iso_time(now)));
 }
 
@@ -43,7 +49,7 @@ std::optional<std::string> ClockGuard::check(Core& core, const std::vector<Maste
     const bool noted = own != notes.end() && !own->policy.empty();
     if (noted) hold_until_ = std::max(hold_until_, own->hold_until);
     const Time before = noted ? own->time : last_activity(core, now).value_or(now);
-    if (std::abs(now - before) >= kJump) {
+    if (is_jump(before, now, noted ? own->hold_until : 0)) {
       hold(now, concat("this master's clock says ", iso_time(now), ", but ",
                        noted ? "its last upkeep was at " : "the store was last used at ",
                        iso_time(before)));
