@@ -44,7 +44,7 @@ def _timings(tree, model, run):
 def highstate(tree, number, run, jid="req"):
     """Run `run` of minion `number`. The first run is a first run, and the others take turns.
 
-    Each timing is that of a recorded run, changed by a tenth or so.
+    Each timing is that of a recorded run, changed by up to 5%.
     """
     models = recorded(tree)
     model = number % len(models)
@@ -73,7 +73,7 @@ def highstate(tree, number, run, jid="req"):
             key = "_|-".join([module, state_id, state["name"], function])
         if "pid" in state["changes"]:
             state["changes"]["pid"] += number + 7 * run
-        duration, pause = (round(each * rng.uniform(0.85, 1.15)) for each in timings[index])
+        duration, pause = (round(each * rng.uniform(0.95, 1.05)) for each in timings[index])
         clock += pause
         start = datetime.datetime.min + datetime.timedelta(microseconds=clock)
         state["start_time"], state["duration"] = start.time().isoformat(), duration / 1000

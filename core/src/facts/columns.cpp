@@ -2,14 +2,13 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cstring>
-#include <jobcache/job.hpp>
+#include <utility>
 #include <vector>
 
 #include "base/hash.hpp"
-#include "base/sorting.hpp"
 #include "facts/timings.hpp"
+#include "facts/tokens.hpp"
 
 namespace jobcache {
 namespace {
@@ -88,67 +87,30 @@ struct KeyParts {
   }
 };
 
-// The bytes of one msgpack value or header, as Salt packs it.
-struct Token {
-  std::array<char, 16> bytes{};
-  size_t size = 0;
-
-  Token() = default;
-  Token(uint64_t lead, uint64_t number, size_t width) : size(1 + width) {
-    bytes[0] = static_cast<char>(lead);
-    const uint64_t big_endian = width == 0 ? 0 : __builtin_bswap64(number << (64 - 8 * width));
-    std::memcpy(&bytes[1], &big_endian, sizeof big_endian);
+// Nearly all pieces are so short that a call of memcmp or memcpy would take longer than its work.
+// This gives `each` the offset and width of chunks that cover them, perhaps with overlap.
+template <class Each>
+[[gnu::always_inline]] inline void in_chunks(size_t size, const Each& each) {
+  if (size >= sizeof(uint64_t)) {
+    for (size_t at = 0; at + sizeof(uint64_t) < size; at += sizeof(uint64_t)) each(at, uint64_t{});
+    each(size - sizeof(uint64_t), uint64_t{});
+  } else if (size >= sizeof(uint32_t)) {
+    each(0, uint32_t{});
+    each(size - sizeof(uint32_t), uint32_t{});
+  } else {
+    for (size_t at = 0; at < size; ++at) each(at, uint8_t{});
   }
-  std::string_view view() const { return {bytes.data(), size}; }
-};
-
-// The shortest of a type's forms: `tiny` plus the number, or from `lead` on with 1, 2 or 4 bytes.
-Token shortest_token(uint64_t number, uint64_t tiny, uint64_t tiny_limit, uint64_t lead) {
-  if (number < tiny_limit) return {tiny + number, 0, 0};
-  const unsigned step = number <= UINT8_MAX ? 0 : number <= UINT16_MAX ? 1 : 2;
-  return {lead + step, number, size_t{1} << step};
 }
 
-Token text_header(size_t size) { return shortest_token(size, 0xa0, 32, 0xd9); }
-Token run_number_token(size_t keys) { return shortest_token(keys - 1, 0, 128, 0xcc); }
-
-Token duration_token(int64_t time) {
-  return {0xcb, std::bit_cast<uint64_t>(static_cast<double>(time) / 1000), sizeof(double)};
-}
-
-Token start_token(int64_t time) {
-  Token token;
-  token.size =
-      "\xaf"
-      "00:00:00.000000"sv.copy(token.bytes.data(), token.bytes.size());
-  const auto pair = [&token](size_t at, uint32_t number) {
-    token.bytes[at] = static_cast<char>('0' + number / 10 % 10);
-    token.bytes[at + 1] = static_cast<char>('0' + number % 10);
-  };
-  const auto seconds = static_cast<uint32_t>(time / kSecond);
-  const auto fraction = static_cast<uint32_t>(time % kSecond);
-  pair(1, seconds / 3600);
-  pair(4, seconds / 60 % 60);
-  pair(7, seconds % 60);
-  pair(10, fraction / 10'000);
-  pair(12, fraction / 100 % 100);
-  pair(14, fraction % 100);
-  return token;
-}
-
-// These two only guess: a timing is cut out if its guess packs into the same bytes.
-int64_t start_in(std::string_view text) {
-  if (text.size() != "00:00:00.000000"sv.size()) return 0;
-  const auto pair = [text](size_t at) { return (text[at] & 15) * 10 + (text[at + 1] & 15); };
-  return pair(0) * kHour + pair(3) * kMinute + pair(6) * kSecond + pair(9) * int64_t{10'000} +
-         pair(11) * int64_t{100} + pair(13);
-}
-
-int64_t duration_in(Value milliseconds) {
-  const double time = milliseconds.number().value_or(0) * 1000;
-  return time >= 0 && time < static_cast<double>(kLongestTiming)
-             ? static_cast<int64_t>(time + 0.5)  // NOLINT: a guess
-             : 0;
+// Whether `rest` begins with `bytes`. If so, it loses them.
+[[gnu::always_inline]] inline bool skip_bytes(std::string_view& rest, std::string_view bytes) {
+  if (bytes.size() > rest.size()) return false;
+  bool same = true;
+  in_chunks(bytes.size(), [&](size_t at, auto chunk) {
+    same &= std::memcmp(rest.data() + at, bytes.data() + at, sizeof chunk) == 0;
+  });
+  rest.remove_prefix(bytes.size());
+  return same;
 }
 
 // What marks stand for at some point of a run.
@@ -216,7 +178,7 @@ class ColumnWriter {
  private:
   bool begin_text(Value token, std::string_view text) {
     const std::string_view header(token.bytes().data(), text.data());
-    if (header != text_header(text.size()).view()) return false;
+    if (!text_header(text.size()).begins(token.bytes())) return false;
     replace(header, Mark::kText);
     return true;
   }
@@ -235,21 +197,18 @@ class ColumnWriter {
 
 // A value that is cut out of a body.
 struct Cut {
-  Mark mark = Mark::kEnd;  // Stays so for a value that the mark cannot stand for.
-  Value value;
+  Mark mark = Mark::kEnd;
+  std::string_view bytes;  // None if the mark cannot stand for the value that `rest` begins with.
   int64_t time = 0;
 
-  Cut(Mark wanted, Value token, const Words& words) : value(token) {
-    if (wanted == Mark::kStart) time = start_in(token.text());
-    if (wanted == Mark::kDuration) time = duration_in(token);
-    const bool fits =
-        wanted == Mark::kSls
-            ? token.is_text()
-            : token.bytes() == (wanted == Mark::kStart      ? start_token(time)
-                                : wanted == Mark::kDuration ? duration_token(time)
-                                                            : run_number_token(words.keys))
-                                   .view();
-    if (fits) mark = wanted;
+  [[gnu::always_inline]] Cut(Mark wanted, std::string_view rest, const Words& words)
+      : mark(wanted) {
+    const size_t text = mark == Mark::kSls ? text_size_at(rest) : 0;
+    const Token token = mark == Mark::kStart      ? start_token(time = start_at(rest))
+                        : mark == Mark::kDuration ? duration_token(time = duration_at(rest))
+                        : mark == Mark::kSls      ? text_header(text)
+                                                  : integer_token(words.keys - 1);
+    if (token.begins(rest)) bytes = {rest.data(), token.size + text};
   }
 };
 
@@ -266,7 +225,7 @@ std::string body_at(std::string_view rest, const Words& words) {
                         : field == "__run_num__" ? Mark::kRunNumber
                         : field == "__sls__"     ? Mark::kSls
                                                  : Mark::kEnd;
-    if (wanted != Mark::kEnd && Cut(wanted, token, words).mark == wanted) {
+    if (wanted != Mark::kEnd && !Cut(wanted, token.bytes(), words).bytes.empty()) {
       body.replace(token.bytes(), wanted);
     } else if (token.is_text()) {
       body.words(token, true);
@@ -299,11 +258,7 @@ class Splitter {
 
     const auto size = static_cast<uint32_t>(keys_.steps.size());
     std::memcpy(keys_.steps.data(), &size, sizeof size);
-    sort_distinct(sls_names_);
-    uint64_t tree = 0;
-    for (const std::string_view name : sls_names_) {
-      if (ColumnWriter::find(name, words_.host) == kNowhere) tree = hash(name, tree);
-    }
+    const uint64_t tree = hash({reinterpret_cast<const char*>(&sls_files_), sizeof sls_files_});
     return {std::move(keys_.steps.append(bodies_)), timings_.take(), tree};
   }
 
@@ -323,7 +278,7 @@ class Splitter {
     for (const Cut& cut : cuts_) {
       if (cut.mark == Mark::kStart) timings_.start(cut.time);
       if (cut.mark == Mark::kDuration) timings_.duration(cut.time);
-      if (cut.mark == Mark::kSls) take_sls(cut.value);
+      if (cut.mark == Mark::kSls) take_sls(cut.bytes);
     }
     keys_.skip_to(rest_.data());
   }
@@ -333,39 +288,41 @@ class Splitter {
   bool take_body(std::string_view body) {
     std::string_view rest = rest_;
     const char* end_of_text = nullptr;
-    const auto take = [&rest](std::string_view bytes) {
-      if (!bytes.empty() && !rest.starts_with(bytes)) return false;
-      rest.remove_prefix(bytes.size());
-      return true;
-    };
     cuts_.clear();
-    for (bool same = true; same;) {
+    for (;;) {
       const auto [bytes, mark] = take_step(body);
-      if (!take(bytes)) break;
-      if (mark == Mark::kEnd) {
-        rest_ = rest;
-        return true;
-      }
+      if (!skip_bytes(rest, bytes)) return false;
+      if (mark == Mark::kEnd) break;
       if (mark == Mark::kText) {
-        std::string_view after = rest;
-        same = take(text_header(Value::take_token(after).text().size()).view());
-        end_of_text = after.data();
+        const size_t size = text_size_at(rest);
+        const Token header = text_header(size);
+        if (!header.begins(rest)) return false;
+        rest.remove_prefix(header.size);
+        end_of_text = rest.data() + size;
       } else if (mark == Mark::kEndOfText) {
-        same = rest.data() == end_of_text;
+        if (rest.data() != end_of_text) return false;
       } else if (mark <= Mark::kName) {
-        same = take(words_[mark]);
+        if (!skip_bytes(rest, words_[mark])) return false;
       } else {
-        same = cuts_.emplace_back(mark, Value::take_token(rest), words_).mark == mark;
+        const Cut cut(mark, rest, words_);
+        if (cut.bytes.empty()) return false;
+        rest.remove_prefix(cut.bytes.size());
+        cuts_.push_back(cut);
       }
     }
-    return false;
+    rest_ = rest;
+    return true;
   }
 
-  void take_sls(Value sls) {
-    keys_.skip_to(sls.bytes().data());
-    keys_.words(sls, false);
-    keys_.end_at(sls.bytes().substr(sls.bytes().size()));
-    if (sls_names_.empty() || sls_names_.back() != sls.text()) sls_names_.push_back(sls.text());
+  void take_sls(std::string_view sls) {
+    keys_.skip_to(sls.data());
+    if (ColumnWriter::find(sls, words_.host) != kNowhere) {
+      keys_.words(Value::trusted(sls), false);
+    } else {
+      const uint64_t bit = hash(sls);
+      sls_files_[bit / 64 % sls_files_.size()] |= uint64_t{1} << bit % 64;
+    }
+    keys_.end_at(sls.substr(sls.size()));
   }
 
   std::string_view rest_;
@@ -375,13 +332,16 @@ class Splitter {
   TimingWriter timings_;
   std::array<std::string, kStateContexts> last_bodies_;
   std::vector<Cut> cuts_;
-  std::vector<std::string_view> sls_names_;
+  std::array<uint64_t, 64> sls_files_{};  // A bit for each, so that their order plays no part.
 };
 
 class Joiner {
  public:
   Joiner(std::string_view timings, std::string_view minion, size_t size)
-      : timings_(timings), words_(minion), out_(size + kHeaderRoom, '\0') {}
+      : timings_(timings),
+        words_(minion),
+        room_(size + kHeaderRoom),
+        out_(room_ + sizeof(Token::Bits), '\0') {}
 
   std::optional<std::string> join(std::string_view text) {
     uint32_t size = 0;
@@ -389,7 +349,7 @@ class Joiner {
     if (size < sizeof size || size > text.size()) return std::nullopt;
     keys_ = text.substr(0, size).substr(sizeof size);
     bodies_ = text.substr(size);
-    if (!follow(keys_, Part::kRun) || end_ + kHeaderRoom != out_.size()) return std::nullopt;
+    if (!follow(keys_, Part::kRun) || end_ + kHeaderRoom != room_) return std::nullopt;
     out_.resize(end_);
     return std::move(out_);
   }
@@ -423,13 +383,13 @@ class Joiner {
           sound = part == Part::kBody && follow(keys_, Part::kSls);
           break;
         case Mark::kRunNumber:
-          sound = add(run_number_token(words_.keys).view());
+          sound = add(integer_token(words_.keys - 1));
           break;
         case Mark::kStart:
-          sound = add(start_token(timings_.start()).view());
+          sound = add(start_token(timings_.start()));
           break;
         case Mark::kDuration:
-          sound = add(duration_token(timings_.duration()).view());
+          sound = add(duration_token(timings_.duration()));
           break;
         default:
           sound = false;
@@ -456,16 +416,25 @@ class Joiner {
     return true;
   }
 
-  bool add(std::string_view bytes) {
-    if (bytes.size() > out_.size() - end_) return false;
-    if (!bytes.empty()) std::memcpy(&out_[end_], bytes.data(), bytes.size());
-    end_ += bytes.size();
+  [[gnu::always_inline]] bool add(std::string_view bytes) {
+    if (bytes.size() > room_ - end_) return false;
+    char* const to = out_.data() + std::exchange(end_, end_ + bytes.size());
+    in_chunks(bytes.size(), [&](size_t at, auto chunk) {
+      std::memcpy(to + at, bytes.data() + at, sizeof chunk);
+    });
+    return true;
+  }
+
+  [[gnu::always_inline]] bool add(const Token& token) {
+    if (token.size > room_ - end_) return false;
+    std::memcpy(&out_[end_], &token.bits, sizeof token.bits);
+    end_ += token.size;
     return true;
   }
 
   bool begin_text() {
     text_ = end_ += kHeaderRoom;
-    return end_ <= out_.size();
+    return end_ <= room_;
   }
 
   std::optional<std::string_view> end_text() {
@@ -473,11 +442,13 @@ class Joiner {
     const size_t size = end_ - text_;
     const Token header = text_header(size);
     end_ = text_ - kHeaderRoom;
-    if (header.size + size > out_.size() - end_) return std::nullopt;
+    if (header.size + size > room_ - end_) return std::nullopt;
     char* const text = &out_[end_ + header.size];
     if (header.size != kHeaderRoom) std::memmove(text, &out_[text_], size);
-    add(header.view());
-    end_ += size;
+    in_chunks(header.size, [&](size_t at, auto chunk) {
+      std::memcpy(&out_[end_ + at], reinterpret_cast<const char*>(&header.bits) + at, sizeof chunk);
+    });
+    end_ += header.size + size;
     text_ = 0;
     return std::string_view(text, size);
   }
@@ -488,7 +459,8 @@ class Joiner {
   TimingReader timings_;
   Words words_;
   std::array<std::string_view, kStateContexts> last_bodies_;
-  std::string out_;
+  size_t room_;
+  std::string out_;  // With room beyond for a whole Token.
   size_t end_ = 0;
   size_t text_ = 0;  // Where the open string begins, or 0.
 };

@@ -12,8 +12,11 @@
 namespace jobcache {
 namespace {
 
-// Higher levels save a few bytes, and spend three times as long on copying their tables.
-constexpr int kBaseLevel = 1;
+// The higher level takes four times as long, and saves a quarter where many states differ a little.
+constexpr int kQuickLevel = 1;
+constexpr int kThoroughLevel = 6;
+constexpr size_t kWorthMoreEffort = 512;
+constexpr size_t kTooLargeForMoreEffort = 3072;
 
 constexpr std::string_view kSharedOfReturn[] = {"cmd", "id", "fun", "out", "retcode", "success"};
 constexpr std::string_view kSharedOfState[] = {"name",     "result",        "start_time",
@@ -52,16 +55,24 @@ std::string base_text_of(Value run, std::string_view minion) {
 
 // One zstd frame, then the timings.
 std::string Base::encode(const Columns& run) {
+  std::string coded = frame_of(run.text, quick_index_, kQuickLevel);
+  if (coded.size() > kWorthMoreEffort && coded.size() < kTooLargeForMoreEffort) {
+    coded = frame_of(run.text, thorough_index_, kThoroughLevel);
+  }
+  return coded += run.timings;
+}
+
+std::string Base::frame_of(std::string_view text, Index& index, int level) const {
   thread_local const std::unique_ptr<ZSTD_CCtx, size_t (*)(ZSTD_CCtx*)> context(ZSTD_createCCtx(),
                                                                                 ZSTD_freeCCtx);
-  if (!index_) index_ = {ZSTD_createCDict(text_.data(), text_.size(), kBaseLevel), ZSTD_freeCDict};
-  if (!index_ || !context) throw std::bad_alloc();
-  const size_t room = ZSTD_compressBound(run.text.size());
+  if (!index) index = {ZSTD_createCDict(text_.data(), text_.size(), level), ZSTD_freeCDict};
+  if (!index || !context) throw std::bad_alloc();
+  const size_t room = ZSTD_compressBound(text.size());
   const auto buffer = std::make_unique_for_overwrite<char[]>(room);
-  const size_t size = ZSTD_compress_usingCDict(context.get(), buffer.get(), room, run.text.data(),
-                                               run.text.size(), index_.get());
+  const size_t size = ZSTD_compress_usingCDict(context.get(), buffer.get(), room, text.data(),
+                                               text.size(), index.get());
   if (ZSTD_isError(size)) throw std::bad_alloc();
-  return std::string(buffer.get(), size) + run.timings;
+  return {buffer.get(), size};
 }
 
 std::optional<std::string> Base::decode(std::string_view coded, std::string_view minion,

@@ -38,8 +38,12 @@ class Base {
                                     size_t size) const;
 
  private:
+  using Index = std::shared_ptr<ZSTD_CDict_s>;  // Made when first used.
+
+  std::string frame_of(std::string_view text, Index& index, int level) const;
+
   std::string text_;
-  std::shared_ptr<ZSTD_CDict_s> index_;  // Made on the first encode().
+  Index quick_index_, thorough_index_;
 };
 
 }  // namespace jobcache

@@ -49,13 +49,15 @@ void TimingWriter::write(Series& series, int64_t value) {
 
 void TimingWriter::write_bits(uint64_t bits, int count) {
   waiting_ |= bits << waiting_count_;
-  for (waiting_count_ += count; waiting_count_ >= 8; waiting_count_ -= 8, waiting_ >>= 8) {
-    bytes_ += static_cast<char>(waiting_);
-  }
+  waiting_count_ += count;
+  if (waiting_count_ < 64) return;
+  bytes_.append(reinterpret_cast<const char*>(&waiting_), sizeof waiting_);
+  waiting_count_ -= 64;
+  waiting_ = bits >> (count - waiting_count_);
 }
 
 std::string TimingWriter::take() {
-  write_bits(0, 7);
+  bytes_.append(reinterpret_cast<const char*>(&waiting_), (waiting_count_ + 7) / 8);
   return std::move(bytes_);
 }
 

@@ -20,7 +20,7 @@ constexpr Duration kAskFormatEvery = 10 * kSecond;
 
 constexpr size_t kBasesTried = 4;
 constexpr size_t kBytesOfKnownBases = size_t{16} << 20;
-constexpr size_t kBytesOfBaseIndex = size_t{128} << 10;
+constexpr size_t kBytesOfBaseIndex = size_t{256} << 10;
 
 // A new base is made about when this many times its room has been lost to a poor fit.
 constexpr size_t kLossBeforeNewBase = 4;
@@ -144,9 +144,13 @@ bool RunCoder::may_code() {
 }
 
 std::optional<Fact> RunCoder::coded(const Fact& run) {
-  if (!intact(run, true)) return std::nullopt;
   std::string room;
-  const Value payload = Value::trusted(payload_of(run, room));
+  Value payload;
+  try {
+    payload = Value::trusted(payload_of(run, room));
+  } catch (const Error&) {
+    return std::nullopt;  // It is damaged, and stays as it is.
+  }
   const Columns columns = columns_of(payload, run.key);
 
   // Chance stands in for adding up losses, which a process that stores one return cannot do.
