@@ -10,6 +10,7 @@ import threading
 import pytest
 from support.command import jobcache as command
 from support.inside import inside, searchable
+from support.redis import Redis
 
 HOUR = 3600
 DAY = 24 * HOUR
@@ -269,3 +270,17 @@ def test_what_a_run_changed_goes_with_its_job_and_not_its_base(fresh_url, fleet,
     held = searchable(inside(url, shared_server))
     assert A_STATE in held
     assert b"pillar-secret" not in held and b"New file" not in held
+
+
+def test_a_spool_holds_whole_compressed_returns_which_draining_codes(fleet, tmp_path):
+    with Redis() as server:
+        server.command("CONFIG", "SET", "maxmemory", 1)
+        master = fleet(server.url, cachedir=str(tmp_path / "cache"))
+        master.send("job-{}", range(4))
+        (spool,) = master.cache.stats()["spools"]
+        assert 4 * 10_000 < spool["bytes"] < 4 * 15_000
+        server.command("CONFIG", "SET", "maxmemory", 0)
+        while not master.cache.drain()["finished"]:
+            pass
+        master.assert_holds()
+        assert room_of_a_return(master) < 2000
