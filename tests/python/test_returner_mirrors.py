@@ -14,6 +14,7 @@ from support.replay import load_module
 from support.stories import Master, a_return
 
 import jobcache
+from jobcache.saltext import returner_mirrors
 
 SALT = {
     "config.py": "def minion_config(path): return {'folder': path}",
@@ -46,7 +47,7 @@ def returner(ret):
             open(mark, "w").close()
             return exec(fault)
     if ret["id"] == "odd" and not os.path.exists(__opts__["folder"] + "/mended"):
-        raise KeyError("odd")
+        raise eval(ret["return"])
     note("returner", ret)
 """
 SWALLOWS = "try: raise OSError('down')\nexcept OSError: logging.getLogger('mine').critical('lost')"
@@ -136,9 +137,14 @@ def test_while_a_returner_hangs_the_store_gets_its_writes(mirrored, tmp_path):
     assert one.answered() == []
 
 
-def test_a_return_that_the_returner_cannot_take_is_kept_and_holds_up_no_other(mirrored, tmp_path):
+@pytest.mark.parametrize("error", ["KeyError", "OSError"])
+def test_a_return_that_the_returner_cannot_take_is_kept_and_holds_up_no_other(
+    mirrored, tmp_path, monkeypatch, error
+):
+    if error == "OSError":
+        monkeypatch.setattr(returner_mirrors, "_SECONDS_BEFORE_PASSING_OVER", 0.1)
     one = mirrored("returner://mine")
-    one.answer("job", "odd")
+    one.answer("job", "odd", error)
     one.answer("job", "plain")
     assert wait_until(one.answered, "the next return") == ["plain"]
     (tmp_path / "mended").touch()

@@ -10,7 +10,6 @@ import subprocess
 import sys
 import threading
 import time
-from collections import Counter
 from collections.abc import Mapping
 from ctypes import c_char_p, c_int, c_size_t, c_void_p
 from multiprocessing.connection import Connection
@@ -21,6 +20,7 @@ from .returner_process import Fault
 
 _TAKEN, _WAIT, _PASS_OVER = 1, 2, 3  # As in returner.c. A callback that raises gives 0.
 _TRIES_BEFORE_PASSING_OVER = 3
+_SECONDS_BEFORE_PASSING_OVER = 600  # Even what looks like an outage may be one message's fault.
 _SECONDS_TO_LOAD = 120
 _SECONDS_BEFORE_RELOAD = 60  # A returner that fails is loaded anew, for it may have been mended.
 _MAIN = """
@@ -46,7 +46,7 @@ class _Returner:
         self._command = [sys.executable, "-c", _MAIN, *map(str, words)]
         self._running: tuple[subprocess.Popen[bytes], Connection] | None = None
         self._started = 0.0
-        self._failures: Counter[int] = Counter()  # By the hash of each line that is to blame.
+        self._failures: dict[int, tuple[int, float]] = {}  # By a line's hash: count and start.
 
     def deliver(self, line: bytes) -> tuple[int, str]:
         try:
@@ -58,10 +58,10 @@ class _Returner:
             return _TAKEN, ""
         if fault.is_fatal or time.monotonic() > self._started + _SECONDS_BEFORE_RELOAD:
             self._stop()
-        if not fault.may_be_the_facts:
-            return _WAIT, fault.cause
-        self._failures[hash(line)] += 1
-        gives_way = self._failures[hash(line)] >= _TRIES_BEFORE_PASSING_OVER
+        count, since = self._failures.get(hash(line), (0, time.monotonic()))
+        self._failures[hash(line)] = (count + 1, since)
+        gives_way = fault.may_be_the_facts and count + 1 >= _TRIES_BEFORE_PASSING_OVER
+        gives_way |= time.monotonic() > since + _SECONDS_BEFORE_PASSING_OVER
         return _PASS_OVER if gives_way else _WAIT, fault.cause
 
     def _call(self, line: bytes) -> Fault | None:

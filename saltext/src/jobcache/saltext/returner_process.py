@@ -19,8 +19,9 @@ from collections.abc import Iterator, Mapping
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
-# What code raises for input that it does not expect; DataError is the database drivers' word.
-_FAULTS_OF_THE_FACT = {"AttributeError", "DataError", "LookupError", "TypeError", "ValueError"}
+# What Python, and then what database drivers, raise for input that they do not expect.
+_FAULTS_OF_THE_FACT = {"AttributeError", "LookupError", "TypeError", "ValueError"}
+_FAULTS_OF_THE_FACT |= {"DataError", "IntegrityError", "ProgrammingError"}
 
 
 class Fault(NamedTuple):
@@ -75,8 +76,11 @@ def _calls(line: Mapping[str, Any]) -> Iterator[tuple[Any, ...]]:
     elif kind == "return":
         if "tgt" in data:  # Nobody published it: a schedule, salt-call or a runner.
             yield "save_load", line["jid"], {k: v for k, v in data.items() if k != "return"}
-        absent = {"fun": line["function"], "fun_args": [], "success": line["succeeded"]}
-        yield "returner", absent | {"retcode": int(not line["succeeded"])} | data
+        ret = {"fun": line["function"], "fun_args": [], "retcode": int(not line["succeeded"])}
+        ret |= data
+        if not isinstance(ret.get("success"), bool):  # Absent, or a map that fits no SQL column.
+            ret["success"] = line["succeeded"]
+        yield "returner", ret
     elif kind == "job":
         job = {"jid": line["jid"], "id": line["master"], "fun": line["function"]}
         job |= {"fun_args": [], "retcode": data["exit_status"], "success": line["succeeded"]}
