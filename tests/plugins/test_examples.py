@@ -9,11 +9,15 @@ import tempfile
 import threading
 from pathlib import Path
 
+import jobcache
 import pytest
+import yaml
 from support import plugins, salt_site
 from support.command import output_of
+from support.daemon import wait_until
 from support.paths import ROOT
-from support.stories import Master, objects
+from support.stories import Master, a_return, objects
+from support.webhook import Webhook
 
 GUIDE = (ROOT / "docs/plugins.md").read_text()
 
@@ -75,6 +79,27 @@ def test_the_guide_leads_from_an_empty_folder_to_a_master_that_uses_the_plugin(i
     assert the_block("text", "Promises of a sink") in said
     source = (tmp_path / "pager/pager.c").read_text()
     assert "".join(the_block("c", "deliver").split()) in "".join(source.split())
+
+    config = yaml.safe_load(the_block("yaml", "pager:").replace("/var/log/salt", str(tmp_path)))
+    config |= {"cachedir": str(tmp_path), "jobcache.plugin_dirs": [f"{prefix}/lib/jobcache"]}
+    cache = jobcache.Cache.from_config(config)
+    cache.save_return(a_return("j1", "from-a-master", retcode=1))
+    assert cache.drain(60)["finished"]
+    assert "salt: test.ping on from-a-master: failed" in (tmp_path / "failures.txt").read_text()
+
+
+def test_the_guides_webhook_is_told_of_a_failed_job_alone(fresh_url, tmp_path):
+    (mirror,) = yaml.safe_load(the_block("yaml", "format: text"))["jobcache.mirrors"]
+    with Webhook() as hook:
+        mirrors = [mirror | {"url": hook.url}]
+        master = Master(fresh_url("file"), mirrors=mirrors, cachedir=str(tmp_path), timeout=60)
+        master.run("fine", {"web1": True})
+        master.publish("j1", ["web1"])
+        master.answer("j1", "web1", "no room", retcode=1)
+        master.now += 60
+        wait_until(lambda: master.cache.drain(60) and hook.posts, "the alert", seconds=20)
+    text = "test.ping on *: failed (job j1, by root)\n  web1: no room"
+    assert hook.messages() == [{"text": f"```\n{text}\n```"}]
 
 
 def test_the_syslog_sink_keeps_the_promises_of_a_sink(syslog_master, syslog, tmp_path):
