@@ -32,7 +32,7 @@ void try_as_password(std::string_view text) {
   for (const uint8_t byte : text) {
     escaped += {'%', "0123456789abcdef"[byte >> 4], "0123456789ABCDEF"[byte & 15]};
   }
-  require(redis::Location("redis://salt:" + escaped + "@cache/1").password == text,
+  require(redis::Location("redis://salt:" + escaped + "@cache/1").login.password == text,
           "an escaped password arrives unchanged");
 
   // No parser can tell this from a parameter.

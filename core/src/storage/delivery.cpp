@@ -62,10 +62,10 @@ std::vector<Fact> foreseen_conflicts(Store& store, std::span<const Fact> facts) 
   std::ranges::sort(stored, by_identity);
   std::vector<Fact> conflicts;
   for (const Fact& fact : facts) {
-    for (const Fact& incumbent : std::ranges::equal_range(stored, fact, by_identity)) {
-      if (auto conflict = conflict_between(fact, incumbent.rank, incumbent.digest)) {
-        conflicts.push_back(std::move(*conflict));
-      }
+    const auto incumbent = std::ranges::lower_bound(stored, fact, by_identity);
+    if (incumbent == stored.end() || incumbent->identity() != fact.identity()) continue;
+    if (auto conflict = conflict_between(fact, incumbent->rank, incumbent->digest)) {
+      conflicts.push_back(std::move(*conflict));
     }
   }
   return conflicts;

@@ -85,8 +85,10 @@ std::vector<Fact> JobWalker::read(std::span<const Place> places, Kinds wanted) {
 }
 
 std::span<const Fact> facts_of(std::span<const Fact> sorted, const Place& place) {
-  return std::ranges::equal_range(sorted, std::tie(place.space, place.position.job), {},
-                                  [](const Fact& fact) { return std::tie(fact.space, fact.job); });
+  const auto job = std::tie(place.space, place.position.job);
+  const auto job_of = [](const Fact& fact) { return std::tie(fact.space, fact.job); };
+  return {std::ranges::lower_bound(sorted, job, {}, job_of),
+          std::ranges::upper_bound(sorted, job, {}, job_of)};
 }
 
 }  // namespace jobcache

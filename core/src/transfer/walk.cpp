@@ -101,7 +101,8 @@ class PayloadReader {
     std::ranges::sort(facts, by_identity);
     std::vector<std::span<Fact>> parts;  // Found first: `each` may move from a fact.
     for (const std::string& job : small_jobs_) {
-      parts.emplace_back(std::ranges::equal_range(facts, job, {}, &Fact::job));
+      parts.emplace_back(std::ranges::lower_bound(facts, job, {}, &Fact::job),
+                         std::ranges::upper_bound(facts, job, {}, &Fact::job));
     }
     for (const std::span<Fact> part : parts) give(part, has_nocache(part));
     small_jobs_.clear();
