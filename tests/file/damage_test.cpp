@@ -84,7 +84,7 @@ class SmallStore : public testing::Test {
   }
 
   void cut_at_every_byte(const Files& sound) {
-    const std::string newest = std::prev(without_index(sound).end(), 2)->first;
+    const std::string newest = std::prev(without_index(sound).lower_bound("format-"))->first;
     for (const auto& [name, bytes] : sound) {
       size_t lost_before = bytes.empty() ? 0 : kept_.size();
       for (size_t size = 0; size < bytes.size() && !HasFailure(); ++size) {

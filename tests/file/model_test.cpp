@@ -27,7 +27,7 @@ void compare_a_query(Workload& work, const Model& model, Client& client) {
 
 void expect_nothing_left(const Scratch& scratch) {
   const auto files = scratch.files();
-  EXPECT_EQ(files.size(), 2U);
+  EXPECT_EQ(files.size(), 3U);  // A segment, and a marker for each format.
   for (const auto& [name, bytes] : files) EXPECT_EQ(bytes, "") << name;
 }
 

@@ -80,7 +80,7 @@ TEST_F(UnfinishedMerge, GoesWhenItsJobsDo) {
   Client client(scratch_.path(), {.least_segment = 700});
   for (const std::string& line : model_.scan(false)) client.erase(line.substr(line.find(' ') + 1));
   client.tidy();
-  EXPECT_EQ(scratch_.files().size(), 2U);
+  EXPECT_EQ(scratch_.files().size(), 3U);  // A segment, and a marker for each format.
 }
 
 TEST(FileStore, CopiesLittleWhenJobsExpireInTheirOrder) {

@@ -10,7 +10,8 @@ from support import replay
 
 
 def serve(url):
-    returner = replay.load_returner(url, id="old", **{"jobcache.timeout": 60})
+    settings = {"jobcache.timeout": 60, "keep_jobs_seconds": 86400}
+    returner = replay.load_returner(url, id="old", **settings)
     while sys.stdin.buffer.peek(1):
         name, args, kwargs = pickle.load(sys.stdin.buffer)
         try:

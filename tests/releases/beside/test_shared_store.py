@@ -130,7 +130,7 @@ def test_upgrade_waits_for_the_last_old_master_which_then_refuses_the_store(
     assert refusal.returncode == 1 and "master 'old'" in refusal.stderr
 
     assert run(old_build / "bin/jobcache", "--url", url, "jobs").returncode == 0
-    replay.load_returner(url, id="old").clean_old_jobs()
+    replay.load_returner(url, id="old", keep_jobs_seconds=86400).clean_old_jobs()
     assert run(COMMAND, "--url", url, "upgrade").returncode == 0
     new.returner(runs[1])
     assert len(new.get_jid(runs[0]["jid"])) == 2
