@@ -127,7 +127,7 @@ def test_upgrade_waits_for_the_last_old_master_which_then_refuses_the_store(
     assert old.get_jid(runs[0]["jid"])[runs[0]["id"]]["return"] == runs[0]["return"]
     old.clean_old_jobs()
     refusal = run(COMMAND, "--url", url, "upgrade")
-    assert refusal.returncode == 1 and "master 'old'" in refusal.stderr
+    assert refusal.returncode == 5 and "master 'old'" in refusal.stderr
 
     assert run(old_build / "bin/jobcache", "--url", url, "jobs").returncode == 0
     replay.load_returner(url, id="old", keep_jobs_seconds=86400).clean_old_jobs()
