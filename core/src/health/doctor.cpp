@@ -197,7 +197,7 @@ class Doctor {
                about.bytes > 0 ? ", " + size_text(about.bytes) : ""));
     if (store.may_hold_bases() && about.format < kFormatWithBases) {
       say("format", kWarning,
-          "in format 2 highstates take a tenth of the room; once no master of this store runs "
+          "in format 2 highstates take far less room; once no master of this store runs "
           "release 1, run `jobcache upgrade`");
     }
     if (attempt("write", [&] { write_note(store); })) {

@@ -93,6 +93,13 @@ bool BaseExpiry::search(Round& round) {
 // False if it closed a base, for another pass to erase.
 bool BaseExpiry::settle(Round& round) {
   bool done = true;
+  // Redis can lose a key of its index without a word, which hides jobs from the search until a
+  // repair. Only a check of the whole shows that.
+  round.core.storage.with_store([&](Store& store) {
+    const bool erases = std::ranges::any_of(pass_->unmet, [](auto base) { return base.second; });
+    if (!erases || store.plugin().name != "redis") return;
+    if (!store.examine(JOBCACHE_EXAMINE_VERIFY).empty()) pass_->unmet.clear();
+  });
   for (const auto& [id, was_closed] : pass_->unmet) {
     round.core.storage.with_store([&, id = id, was_closed = was_closed](Store& store) {
       // Read again, since the store may have been restored meanwhile.
