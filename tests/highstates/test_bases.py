@@ -284,3 +284,15 @@ def test_a_spool_holds_whole_compressed_returns_which_draining_codes(fleet, tmp_
             pass
         master.assert_holds()
         assert room_of_a_return(master) < 2000
+
+
+def test_a_base_outlives_a_lost_index_that_hides_its_returns(shared_server, fleet, tmp_path):
+    server = shared_server("redis")
+    master = fleet(server.fresh_url(), keep_jobs_seconds=0)
+    master.send("job-{}", range(3))
+    for key in server.command("KEYS", f"{master.url.partition('=')[2]}:*:starts:0"):
+        server.command("DEL", key)
+    assert master.stored() == {}
+    master.after(2 * DAY)
+    command("--url", master.url, "verify", "--repair", cwd=tmp_path)
+    master.assert_holds()
