@@ -7,8 +7,8 @@ list(FILTER sources EXCLUDE REGEX "/cli/parser\\.cpp$")
 # The core's objects are named because nothing refers to a file that only registers a question.
 add_executable(jobcache ${sources} $<TARGET_OBJECTS:jobcache_objects>)
 target_include_directories(jobcache PRIVATE .)
-file(GLOB templates CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/plugins/templates/*)
-jobcache_embed(jobcache plugin_templates.hpp ${templates})
+file(GLOB embedded CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/plugins/templates/* print/assets/*)
+jobcache_embed(jobcache embedded_files.hpp ${embedded})
 target_include_directories(jobcache SYSTEM PRIVATE ${LIBYAML_INCLUDE_DIR} ${RE2_INCLUDE})
 target_link_libraries(jobcache PRIVATE jobcache_conformance jobcache_bench jobcache_internal)
 

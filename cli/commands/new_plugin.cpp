@@ -1,7 +1,7 @@
+#include <embedded_files.hpp>
 #include <filesystem>
 #include <fstream>
 #include <jobcache/error.hpp>
-#include <plugin_templates.hpp>
 
 #include "base/store_url.hpp"
 #include "base/text.hpp"
