@@ -192,7 +192,7 @@ void Store::repair(Call& call, Position last_damage) {
     }
     ledger_.lock(call);
     for (ledger_.refresh(call); ledger_.log().floor() <= last_damage; ledger_.refresh(call)) {
-      retire_oldest_segment(call);
+      retire_oldest_segment(call, true);
     }
     while (ledger_.tidy_index(call)) continue;
   });

@@ -168,10 +168,10 @@ void Ledger::fold_sealed(Call& call, Position until) {
   }
 }
 
-// For the next `size` bytes. No scan lists these two jobs; docs/backend-file.md tells their use.
+// For the next `size` bytes.
 void Ledger::blame_store(uint64_t size, bool job_is_known) {
-  index_.tail().blame("jobcache: damage outside the index", end(), 0, size);
-  if (!job_is_known) index_.tail().blame("jobcache: damage in an unknown job", end(), 0, size);
+  index_.tail().blame(kUnindexedDamage, end(), 0, size);
+  if (!job_is_known) index_.tail().blame(kUnknownJobDamage, end(), 0, size);
 }
 
 void Ledger::report_once(Call& call, Position at, const std::string& message) {

@@ -11,6 +11,10 @@
 
 namespace jobcache::file {
 
+// The host reads these two jobs to learn whether an answer is in doubt; see docs/file-format.md.
+inline constexpr std::string_view kUnindexedDamage = "jobcache: damage outside the index";
+inline constexpr std::string_view kUnknownJobDamage = "jobcache: damage in an unknown job";
+
 // Tests choose small values, to meet sealing and merging early. No process relies on another's.
 struct Thresholds {
   // A segment is sealed at a fixed share of the log, within these bounds.

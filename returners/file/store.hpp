@@ -34,7 +34,8 @@ class Store {
   bool oldest_segment_is_due();
   // One step of moving the oldest segment's facts to the end of the log, and at last removing it.
   // Needs the claim on that segment, and a view that was just refreshed.
-  void retire_oldest_segment(Call& call);
+  // Only a repair may drop damage without a trace.
+  void retire_oldest_segment(Call& call, bool repairing);
   void repair(Call& call, Position last_damage);
 
   Ledger ledger_;

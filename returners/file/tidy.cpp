@@ -1,7 +1,9 @@
 // Giving room back. Segments go strictly oldest first, after what is still needed in them has been
 // copied to the end of the log. So an erasure always outlives the records that it erased.
 
+#include <chrono>
 #include <deque>
+#include <set>
 
 #include "store.hpp"
 
@@ -20,7 +22,8 @@ struct Survivor {
 };
 
 // Collects the survivors from where `scanner` is, for about `bytes`.
-std::deque<Survivor> find_survivors(Call& call, Index& index, Scanner& scanner, uint64_t bytes) {
+std::deque<Survivor> find_survivors(Call& call, Index& index, Scanner& scanner, uint64_t bytes,
+                                    bool& damaged) {
   std::deque<Survivor> survivors;
   const Segment& segment = scanner.window().segment();
   for (const Position stop = scanner.position() + bytes; scanner.position() < stop;) {
@@ -36,6 +39,7 @@ std::deque<Survivor> find_survivors(Call& call, Index& index, Scanner& scanner, 
       if (frame.state == Frame::kSound) continue;
       survivors.pop_back();
     }
+    damaged = true;
     call.warn(concat("dropped ", piece.size, " damaged bytes at offset ",
                      piece.at - segment.name.base, " of ", segment.file.path()));
   }
@@ -57,6 +61,47 @@ void copy_to_end(Call& call, Ledger& ledger, const std::deque<Survivor>& survivo
   ledger.append(call, copies, Ledger::kToShrink);
 }
 
+// The jobs that still have a fact in this stretch of the log.
+std::set<std::string> jobs_within(Index& index, Position from, Position to) {
+  std::set<std::string> jobs;
+  const std::string section(1, static_cast<char>(kJobSections + JOBCACHE_SPACE_JOBS));
+  Merged entries = index.entries(section_of(section));
+  for (entries.seek(section); entries.within(section); entries.next()) {
+    const Position at = entries.entry().at;
+    if (at < from || at >= to || !Keys::is_fact(entries.key())) continue;
+    const std::string name(Decoder(entries.key().substr(1)).text());
+    const std::optional<Job> job = index.job(JOBCACHE_SPACE_JOBS, name);
+    if (job && job->born <= at) jobs.insert(name);
+  }
+  return jobs;
+}
+
+// What is left in a stretch after its survivors were copied is damaged, and about to go. Each job
+// that it belongs to gets a roster that fails the host's checksum, and so stays damaged.
+void hand_damage_on(Call& call, Ledger& ledger, Position from, Position to) {
+  std::set<std::string> jobs = jobs_within(ledger.index(), from, to);
+  if (jobs.empty()) return;
+  jobs.emplace(kUnindexedDamage);
+  const int64_t now =
+      std::chrono::system_clock::now().time_since_epoch() / std::chrono::microseconds(1);
+  const plugin::ByteLock lock = ledger.lock(call);
+  std::vector<Record> marks;
+  for (const std::string& name : jobs) {
+    const std::optional<Job> job = ledger.index().job(JOBCACHE_SPACE_JOBS, name);
+    if (!job && name != kUnindexedDamage) continue;
+    const bool is_of_store = name == kUnindexedDamage || name == kUnknownJobDamage;
+    marks.push_back({.space = JOBCACHE_SPACE_JOBS,
+                     .job = name,
+                     .born = job ? job->born : ledger.end(),
+                     .started = job ? job->started : now,
+                     .kind = JOBCACHE_KIND_ROSTER,
+                     .key = "damaged",
+                     .time = is_of_store ? now : job->started,
+                     .summary = "damaged"});
+  }
+  ledger.append(call, marks, Ledger::kToShrink);
+}
+
 }  // namespace
 
 bool Store::tidy(Call& call) {
@@ -67,7 +112,7 @@ bool Store::tidy(Call& call) {
     ledger_.refresh(call);
     more = alone && oldest_segment_is_due();
     if (more) {
-      retire_oldest_segment(call);
+      retire_oldest_segment(call, false);
     } else {
       more = ledger_.tidy_index(call);
     }
@@ -87,7 +132,7 @@ bool Store::oldest_segment_is_due() {
   return nearly_empty || total * kLogPerGarbage > ledger_.end() - floor;
 }
 
-void Store::retire_oldest_segment(Call& call) {
+void Store::retire_oldest_segment(Call& call, bool repairing) {
   Log& log = ledger_.log();
   if (log.names().size() == 1) return ledger_.seal(call);
   const SegmentName name = log.names().front();
@@ -97,9 +142,13 @@ void Store::retire_oldest_segment(Call& call) {
   retiring_ = name;
   retiring_view_ = ledger_.views();
   Scanner scanner(segment, retired_to_, end);
+  bool damaged = false;
   const auto survivors =
-      find_survivors(call, ledger_.index(), scanner, ledger_.thresholds().tidy_step);
+      find_survivors(call, ledger_.index(), scanner, ledger_.thresholds().tidy_step, damaged);
+  const Position stop = scanner.position() < end ? scanner.position() : *log.next_base(name.base);
   copy_to_end(call, ledger_, survivors);
+  // A segment that ends before the next begins was cut short.
+  if (!repairing && (damaged || stop > end)) hand_damage_on(call, ledger_, retired_to_, stop);
   retired_to_ = scanner.position();
   if (retired_to_ >= end) {
     // Whatever the durability: a loss of power must not cost facts that were stored long ago.

@@ -1,11 +1,13 @@
 """Neither damage nor its repair makes a failure look like a success."""
 
 import contextlib
+import os
 import sqlite3
+import time
 
 import pytest
 
-from support.stories import Master, state
+from support.stories import NOON, Master, state
 
 QUESTIONS = [["latest"], ["latest", "--highstate"], ["minions"], ["states", "--failing"]]
 
@@ -117,7 +119,7 @@ def test_a_stray_failure_that_is_set_aside_leaves_a_trace(tmp_path):
 
 
 @pytest.mark.parametrize("extent", ["the jid", "two records"])
-def test_damage_in_an_unknown_job_puts_all_in_doubt_until_the_repair(tmp_path, extent):
+def test_damage_in_an_unknown_job_puts_all_older_jobs_in_doubt(tmp_path, extent):
     log = Log(tmp_path)
     log.record(lambda master: [LOSSES[loss](master) for loss in ("roster", "conflict")])
     if extent == "the jid":
@@ -127,4 +129,51 @@ def test_damage_in_an_unknown_job_puts_all_in_doubt_until_the_repair(tmp_path, e
     questions = [["status", "job1"], ["wait", "other"], ["jobs"], *QUESTIONS]
     assert exits(log.url, questions) == {3}
     assert log.master.command("verify", "--repair").returncode == 0
-    assert exits(log.url, questions[1:]) == {0}
+    assert exits(log.url, questions[:3]) == {3}
+    later = Master(log.url, now=time.time() + 1)
+    later.run("later", {"a": state("x"), "z": state("x")}, "state.apply")
+    assert exits(log.url, [["status", "later"], ["jobs", "--limit", "1"], *QUESTIONS]) == {0}
+
+
+@pytest.mark.parametrize("where", ["head", "end"])
+def test_an_older_run_is_not_the_latest_because_a_repair_took_the_newer(tmp_path, where):
+    log = Log(tmp_path)
+    log.master.publish("job2", ["a"], "state.apply")
+    log.record(lambda master: master.answer("job2", "a", state("x", False)))
+    log.spoil(log.begin + 35 if where == "head" else log.end - 1)
+    assert log.master.command("verify", "--repair").returncode == 0
+    assert exits(log.url, QUESTIONS) == {3}
+    log.master.command("import", log.backup)
+    assert exits(log.url, QUESTIONS) == {0}
+
+
+def test_restoring_one_of_two_lost_records_leaves_the_job_in_doubt(tmp_path):
+    log = Log(tmp_path)
+    log.record(lambda master: master.answer("job1", "b", state("x")))
+    half, first = log.backup.read_text(), log.begin
+    log.master = Master(log.url)
+    log.record(LOSSES["stray"])
+    log.spoil(first + 30)
+    log.spoil(log.begin + 30)
+    log.master.command("verify", "--repair")
+    log.backup.write_text(half)
+    log.master.command("import", log.backup)
+    assert log.state("job1") == "incomplete"
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("where", ["head", "end"])
+def test_upkeep_does_not_tidy_damage_away(tmp_path, loss, where):
+    log = Log(tmp_path)
+    log.record(LOSSES[loss])
+    log.spoil(log.begin + 30 if where == "head" else log.end - 1)
+    past = Master(log.url, now=NOON - 10**8)
+    past.run("old", {"z": os.urandom(1 << 20)})
+    past.cache.close()
+    assert log.master.command("expire", "--keep", f"{int(time.time()) - NOON + 10**6}s").returncode == 0
+    assert not log.path.exists()
+    assert (log.state("job1"), log.state("other")) == ("incomplete", "succeeded")
+    assert exits(log.url, QUESTIONS) == {3}
+    assert log.master.command("verify").returncode == 1
+    assert log.master.command("verify", "--repair").returncode == 0
+    assert log.state("job1") == "incomplete"

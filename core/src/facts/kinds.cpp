@@ -76,10 +76,10 @@ std::string trace_key(const Fact& lost) {
 }
 
 // It counts the job's facts up to a time. An import raises that count; a late return does not.
-std::string unreadable_key(std::span<const Fact> of_job, Time until) {
-  return concat(kUnreadableKey, hex(std::ranges::count_if(of_job, [until](const Fact& fact) {
-                  return fact.time <= until && fact.kind != Kind::kClaim;
-                })));
+std::string unreadable_key(std::span<const Fact> of_job, Time until, int64_t more = 0) {
+  return concat(kUnreadableKey, hex(more + std::ranges::count_if(of_job, [until](const Fact& fact) {
+                                      return fact.time <= until && fact.kind != Kind::kClaim;
+                                    })));
 }
 
 Fact marker_fact(Kind kind, std::string_view jid, std::string_view key, Stamp stamp) {
@@ -309,8 +309,9 @@ std::optional<Fact> trace_of_lost(const Fact& damaged, std::span<const std::stri
   return marker_fact(Kind::kClaim, damaged.job, trace_key(damaged), stamp);
 }
 
-Fact trace_of_unreadable(std::string_view jid, std::span<const Fact> left, Stamp stamp) {
-  return marker_fact(Kind::kClaim, jid, unreadable_key(left, stamp.time), stamp);
+Fact trace_of_unreadable(std::string_view jid, std::span<const Fact> left, int64_t lost,
+                         Stamp stamp) {
+  return marker_fact(Kind::kClaim, jid, unreadable_key(left, stamp.time, lost - 1), stamp);
 }
 
 bool is_still_lost(const Fact& trace, std::span<const Fact> of_job) {

@@ -98,8 +98,9 @@ std::optional<std::string> killed_minion_of(const Fact& fact);
 // `expected` is sorted: the loss of one of their returns shows as a missing minion.
 std::optional<Fact> trace_of_lost(const Fact& damaged, std::span<const std::string> expected,
                                   Stamp stamp);
-// Likewise for a record of which only the job is known, beside the facts that are `left`.
-Fact trace_of_unreadable(std::string_view jid, std::span<const Fact> left, Stamp stamp);
+// Likewise for `lost` records of which only the job is known, beside the facts that are `left`.
+Fact trace_of_unreadable(std::string_view jid, std::span<const Fact> left, int64_t lost,
+                         Stamp stamp);
 bool is_still_lost(const Fact& trace, std::span<const Fact> of_job);  // An import may restore it.
 
 // The conflict that `offered` shows by meeting an incumbent of this rank and digest, if any.

@@ -29,7 +29,7 @@ struct VerifyReport {
 struct VerifyPass {
   VerifyReport report;
   bool backend_complains = false;
-  std::set<std::pair<Space, std::string>> damaged_jobs;
+  DamagedJobs damaged_jobs;
   std::set<std::string> jobs_without_load;
   std::vector<uint64_t> damaged_bases;
 
@@ -151,10 +151,13 @@ VerifyReport verify_store(const Options& options, bool repair,
     warnings.clear();
     found = verify_pass(store, warnings, progress);
   };
-  const auto traces = found.backend_complains ? traces_of_skipped(store) : std::vector<Fact>();
+  std::vector<Fact> traces;
+  if (found.backend_complains || !found.damaged_jobs.empty()) {
+    traces = leave_traces(store, found.backend_complains, found.damaged_jobs);
+  }
   // Always asked: a backend may tidy up what is no problem, such as the remains of a torn write.
   repairs = examination(store, JOBCACHE_EXAMINE_REPAIR);
-  leave_traces(store, traces, repairs);
+  confirm_traces(store, traces, repairs);
   const std::set<std::string> known(found.report.problems.begin(), found.report.problems.end());
   if (found.backend_complains) look_again();
   if (!found.damaged_bases.empty()) {

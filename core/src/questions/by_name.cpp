@@ -130,10 +130,15 @@ Exit answer_jobs(Cache& cache, const Request& request, const Reply& reply) {
   JobTest test;
   std::optional<Grep> grep;
   if (const auto text = request.text("grep")) test = std::ref(grep.emplace(storage, *text, reply));
-  const bool partial =
-      jobs_passing(cache, query, test, [&](const ListedJob& job) { reply.row(row_of(job)); }) ||
-      (grep && grep->partial());
-  return exit_of_reading(partial, !partial && has_damage_in_unknown_job(storage), reply);
+  Time oldest = INT64_MAX;
+  const auto each = [&](const ListedJob& listed) {
+    oldest = std::min(oldest, listed.job.started);
+    reply.row(row_of(listed));
+  };
+  const bool partial = jobs_passing(cache, query, test, each) || (grep && grep->partial());
+  // A job that a filter left out may have passed it with the lost record.
+  if (query.filter.failed || query.filter.incomplete) oldest = query.filter.since.value_or(0);
+  return exit_of_reading(partial, !partial && read_doubts(storage).cover_job(oldest), reply);
 }
 
 const Registered<Question> kJobsQuestion(

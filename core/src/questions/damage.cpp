@@ -3,13 +3,12 @@
 namespace jobcache {
 namespace {
 
-// A backend tells of such damage by warning whenever a job of that name is read.
-bool warns_of(Storage& storage, const std::string& job) {
+Facts read_if_reachable(Storage& storage, const std::string& job) {
   try {
-    return !storage.read({.jobs = {&job, 1}}).damaged.empty();
+    return storage.read({.jobs = {&job, 1}});
   } catch (const Error& error) {
     if (error.code() != Error::kUnavailable) throw;
-    return false;  // The reads before it tell of an outage that concerns the answer.
+    return {};  // The reads beside it tell of an outage that concerns the answer.
   }
 }
 
@@ -21,8 +20,9 @@ int64_t warnings_of(Storage& storage) {
 
 }  // namespace
 
-bool has_damage_in_unknown_job(Storage& storage) {
-  return warns_of(storage, "jobcache: damage in an unknown job");
+Doubts read_doubts(Storage& storage) {
+  const Facts read = read_if_reachable(storage, kUnknownJobDamage);
+  return {read.facts, !read.damaged.empty()};
 }
 
 Facts read_history(Storage& storage, const HistoryQuery& query, bool& damaged) {
@@ -35,14 +35,16 @@ Facts read_history(Storage& storage, const HistoryQuery& query, bool& damaged) {
     warned = !found.partial && warnings_of(storage) > before;
   }
   damaged = damaged || warned || !found.damaged.empty() ||
-            (!found.partial && warns_of(storage, "jobcache: damage outside the index"));
+            (!found.partial && !read_if_reachable(storage, kUnindexedDamage).damaged.empty());
   return found;
 }
 
 Exit exit_of_reading(bool partial, bool damaged, const Reply& reply) {
   if (partial) return Exit::kUnreachable;
   if (!damaged) return Exit::kFine;
-  reply.note("the store has damage, so this answer may leave out a failure; see `jobcache verify`");
+  reply.note(
+      "the store has damage, or lost records to it, so this answer may leave out a failure; see "
+      "`jobcache verify`");
   return Exit::kIncomplete;
 }
 

@@ -3,12 +3,12 @@
 
 #include <jobcache/ask.hpp>
 
+#include "facts/doubts.hpp"
 #include "storage/storage.hpp"
 
 namespace jobcache {
 
-// Whether the store has damaged bytes that may have belonged to any job.
-bool has_damage_in_unknown_job(Storage& storage);
+Doubts read_doubts(Storage& storage);
 
 // Storage::history, which also sets `damaged` if a fact may have been passed over.
 Facts read_history(Storage& storage, const HistoryQuery& query, bool& damaged);

@@ -190,6 +190,10 @@ Latest latest(Cache& cache, const LatestQuery& query) {
   Latest found = LatestSearch(storage, query, now).run();
   found.partial |= judge_again(storage, found.returns);
   found.damaged |= std::ranges::any_of(found.returns, needs_judging);
+  const Doubts doubts = found.partial ? Doubts() : read_doubts(storage);
+  found.damaged |= std::ranges::any_of(found.returns, [&](const Return& answer) {
+    return doubts.cover_newest(answer.minion, answer.time);
+  });
   std::erase_if(found.returns, [&](const Return& answer) {
     return (query.failed && answer.succeeded) ||
            (query.older_than && now - answer.time <= *query.older_than);

@@ -61,6 +61,7 @@ void PastReader::read(const PastQuery& query, const std::function<void(Past&)>& 
     std::erase_if(open, [](const auto& id) { return id.empty() || id.size() > JOBCACHE_MAX_NAME; });
     if (open.empty() && !query.minions.empty()) return;
   }
+  const Doubts doubts = read_doubts(core_.storage);
   std::map<std::string, Search> searches;
   int64_t finished = 0;
   for (size_t depth = 1; depth == 1 || !open.empty(); depth *= kDeepening) {
@@ -76,7 +77,11 @@ void PastReader::read(const PastQuery& query, const std::function<void(Past&)>& 
           ++next;
           continue;
         }
-        if (next->second.past.last_answer) each(next->second.past);
+        if (Past& past = next->second.past; past.last_answer) {
+          const Return& newest = past.runs.empty() ? *past.last_answer : past.runs[0].outcome;
+          damaged_ |= doubts.cover_newest(past.minion, newest.time);
+          each(past);
+        }
         next = searches.erase(next);
         ++finished;
         reply_.progress("Minions", finished, finished + std::ssize(searches));

@@ -149,13 +149,13 @@ std::vector<JobRecord> read_for_verdict(Storage& storage, std::span<const std::s
   sort_distinct(read.damaged);
   std::vector<JobRecord> records;
   records.reserve(jids.size());
-  const bool any_may_be_damaged = !read.partial && has_damage_in_unknown_job(storage);
+  const Doubts doubts = read.partial ? Doubts() : read_doubts(storage);
   for (const std::string& jid : jids) {
     JobRecord& record = records.emplace_back(record_in(read, jid));
     record.known |= record.damaged;
     if (!record.known) continue;
 
-    record.damaged |= any_may_be_damaged;
+    record.damaged |= doubts.cover_job(record.job.started);
     complete(storage, record);
     record.partial |= judge_again(storage, record.returns,
                                   [](const Return& answer) { return answer.states.changed > 0; });

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "facts/doubts.hpp"
 #include "facts/rules.hpp"
 
 namespace jobcache {
@@ -90,6 +91,13 @@ Time Retention::finished(const StoredJob& stored) const {
 Decision Retention::decide(const StoredJob& stored) const {
   if (!stored.understood) return {};
   const JobRecord& record = stored.record;
+  if (record.job.jid == kUnknownJobDamage || record.job.jid == kUnindexedDamage) {
+    // A doubt outlasts every job that it may concern.
+    Duration most = jobs_;
+    for (const Rule& rule : options_.rules)
+      most = std::max(most, rule.keep ? comparable(*rule.keep) : 0);
+    return {.due = later(stored.newest, most), .keep = most, .wait = most};
+  }
   const Duration least = awaits_a_spool(stored) ? longest(record) : 0;
   const auto after = [&](Duration wait, Duration keep, size_t rule) {
     wait = std::max(wait, least);
