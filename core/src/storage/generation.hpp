@@ -1,5 +1,11 @@
-// One file of a queue: a log of facts that grows until it is sealed. docs/outages.md has the
-// layout.
+// One file of a queue: a log of facts that grows until it is sealed. It is little-endian.
+//
+// At 0 is a checksummed header: where the acknowledged records end, how far they are shipped, and
+// whether it is sealed. At 4,096 is a Bloom filter of its jids, so that a read skips most
+// generations. From 69,632 on are the records: a fact's numbers, its names and summary under a
+// checksum that is seeded with the record's offset, and its sealed payload. A writer moves the
+// header's end last, so a kill leaves no half write; after damage a reader looks for the next sound
+// record.
 #pragma once
 
 #include <functional>
