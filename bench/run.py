@@ -1,4 +1,4 @@
-"""Measures every backend, and prints the tables of docs/performance.md. Run it as ./dev bench."""
+"""Measures every backend, and prints each figure beside its goal. Run it as ./dev bench."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ import sys
 import time
 from collections.abc import Callable
 
-from suite import distant, fleet, history, housekeeping, machine, native, room, shapes, soak
-from suite import through_salt
+from suite import fleet, history, housekeeping, machine, native, room, shapes, soak, spooling
+from suite import through_master, through_salt
 from suite.session import Session, say
 from suite.stores import BACKENDS
 
@@ -19,8 +19,10 @@ SECTIONS: dict[str, Callable[[Session], None]] = {
     "writers": native.many_writers,
     "salt": through_salt.beside_stock_caches,
     "searches": through_salt.searches,
-    "distant": distant.distant_stores,
-    "mirror": distant.slow_mirror,
+    "master": through_master.near_stores,
+    "distant": through_master.distant_stores,
+    "mirror": through_master.slow_mirror,
+    "spool": spooling.spooled_writes,
     "payloads": history.streaming_payloads,
     "room": room.highstates,
     "fleet": fleet.highstate_questions,

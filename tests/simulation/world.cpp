@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <jobcache/plugin.hpp>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "facts/fact.hpp"
