@@ -125,8 +125,10 @@ Ledger::Halt Ledger::fold(Call& call, const Segment& segment, Position until, bo
       const std::string name(
           job_of_damaged(bytes, index_.tail().last_job()).substr(0, JOBCACHE_MAX_NAME));
       const auto job = index_.job(JOBCACHE_SPACE_JOBS, name);
+      // A job has one place for blame, which cannot stand for two records.
+      const bool first = job && !index_.fact(*job, JOBCACHE_KIND_ROSTER, "damaged");
       if (job) index_.tail().blame(name, job->born, job->started, piece.size);
-      blame_store(piece.size, job && was_one_frame(bytes, piece.size, segment.place(piece.at)));
+      blame_store(piece.size, first && was_one_frame(bytes, piece.size, segment.place(piece.at)));
       index_.tail().skip(piece.size, segment.name.base);
     }
   };

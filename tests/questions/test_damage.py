@@ -170,7 +170,8 @@ def test_upkeep_does_not_tidy_damage_away(tmp_path, loss, where):
     past = Master(log.url, now=NOON - 10**8)
     past.run("old", {"z": os.urandom(1 << 20)})
     past.cache.close()
-    assert log.master.command("expire", "--keep", f"{int(time.time()) - NOON + 10**6}s").returncode == 0
+    keep = f"{int(time.time()) - NOON + 10**6}s"
+    assert log.master.command("expire", "--keep", keep).returncode == 0
     assert not log.path.exists()
     assert (log.state("job1"), log.state("other")) == ("incomplete", "succeeded")
     assert exits(log.url, QUESTIONS) == {3}

@@ -27,11 +27,15 @@ Fact doubt_of_return(std::string_view minion, Time started) {
   return key.size() > JOBCACHE_MAX_NAME ? doubt_of_return({}, started) : doubt(key, started);
 }
 
+bool is_doubt_of_return(const Fact& fact) {
+  return fact.job == kUnknownJobDamage && fact.key.starts_with(kDoubtedReturn);
+}
+
 Doubts::Doubts(std::span<const Fact> facts, bool unrepaired) {
   for (const Fact& fact : facts) {
     if (fact.key == kDoubtedJobs) {
       jobs_until_ = fact.time;
-    } else if (fact.key.starts_with(kDoubtedReturn)) {
+    } else if (is_doubt_of_return(fact)) {
       returns_[fact.key.substr(kDoubtedReturn.size())] = fact.time;
     }
   }

@@ -1,5 +1,5 @@
 // What a store remembers of lost records beyond their own jobs. It keeps them as claims of one job
-// that no listing shows, so they move and expire as any facts do.
+// that no listing shows, so they expire as any facts do.
 #pragma once
 
 #include <map>
@@ -19,6 +19,7 @@ inline const std::string kUnindexedDamage = "jobcache: damage outside the index"
 Fact doubt_of_jobs(Time until);
 // The minion's return to a job that began then may be gone. An empty name stands for any minion.
 Fact doubt_of_return(std::string_view minion, Time started);
+bool is_doubt_of_return(const Fact& fact);
 
 class Doubts {
  public:

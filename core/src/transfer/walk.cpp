@@ -5,6 +5,7 @@
 
 #include "base/text.hpp"
 #include "facts/codec.hpp"
+#include "facts/doubts.hpp"
 #include "storage/job_walker.hpp"
 
 namespace jobcache {
@@ -149,6 +150,7 @@ bool has_nocache(std::span<const Fact> job) {
 
 bool is_worth_moving(const Fact& fact, bool job_has_nocache) {
   if (fact.kind == Kind::kReturn) return !job_has_nocache;
+  if (is_doubt_of_return(fact)) return false;  // Its job shows that minion as missing.
   return fact.kind != Kind::kPulse && fact.kind != Kind::kPolicy && !is_reservation(fact);
 }
 
