@@ -1,6 +1,6 @@
 add_library(jobcache_bench STATIC
-  bench.cpp fleet.cpp latency.cpp mixed.cpp plan.cpp pool.cpp read_back.cpp reads.cpp result.cpp
-  scratch.cpp writing.cpp)
+  bench.cpp comparison.cpp fleet.cpp forecast.cpp latency.cpp mixed.cpp plan.cpp playback.cpp pool.cpp
+  read_back.cpp reads.cpp replay.cpp result.cpp scratch.cpp temporary_store.cpp traffic.cpp writing.cpp)
 target_include_directories(jobcache_bench PUBLIC ..)
 target_link_libraries(jobcache_bench PUBLIC jobcache_internal)
 

@@ -18,11 +18,6 @@ namespace {
 
 constexpr std::string_view kNames[] = {"ping", "highstate", "scheduled", "reads", "mixed"};
 
-void check_range(std::string_view option, int64_t value, int64_t most) {
-  if (value >= 1 && value <= most) return;
-  throw Error(Error::kInvalid, concat(option, " takes a number from 1 to ", most, ", not ", value));
-}
-
 Result measure_writes(const Scratch& scratch, const Settings& settings, Workload workload) {
   const Plan plan(workload, settings, system_time());
   const Footprint before = scratch.footprint();
@@ -58,16 +53,24 @@ std::vector<Workload> all_workloads() {
   return all;
 }
 
+void check_range(std::string_view option, int64_t value, int64_t most) {
+  if (value >= 1 && value <= most) return;
+  throw Error(Error::kInvalid, concat(option, " takes a number from 1 to ", most, ", not ", value));
+}
+
+void check_duration(Duration duration) {
+  if (duration > 0 && duration <= 30 * kDay) return;
+  throw Error(Error::kInvalid, "--duration must be over 0, and 30d at most");
+}
+
 void Settings::check() const {
-  check_range("--writers", writers, 1000);
-  check_range("--minions", minions, 1'000'000);
+  check_range("--writers", writers, kMostWriters);
+  check_range("--minions", minions, kMostMinions);
   check_range("--batch", batch, 10'000);
   if (minions < writers) {
     throw Error(Error::kInvalid, "each writer needs a minion; raise --minions or lower --writers");
   }
-  if (duration <= 0 || duration > 30 * kDay) {
-    throw Error(Error::kInvalid, "--duration must be over 0, and 30d at most");
-  }
+  check_duration(duration);
 }
 
 void require_empty_store(const Options& options) { Scratch(options, {}).require_empty(); }
@@ -77,10 +80,7 @@ void run(const Options& options, const Settings& settings, std::vector<Workload>
   settings.check();
   sort_distinct(workloads);
   const Scratch scratch(options, settings.progress);
-  scratch.require_empty();
-
-  const DeferredSignals signals;
-  try {
+  scratch.borrow([&] {
     for (const Workload workload : workloads) {
       for (Result& result : measure(scratch, settings, workload)) {
         if (interrupted()) break;
@@ -90,11 +90,7 @@ void run(const Options& options, const Settings& settings, std::vector<Workload>
       }
       if (interrupted()) break;
     }
-  } catch (...) {
-    scratch.clear_or_warn();
-    throw;
-  }
-  scratch.clear();
+  });
 }
 
 }  // namespace jobcache::bench

@@ -1,4 +1,4 @@
-// Measures a store with seeded workloads. docs/commands.md describes them.
+// Measures a store with seeded workloads. docs/bench.md describes them.
 #pragma once
 
 #include <functional>
@@ -20,6 +20,13 @@ std::vector<Workload> all_workloads();
 
 // `total` is 0 where it is not known.
 using Progress = std::function<void(std::string_view label, int64_t done, int64_t total)>;
+
+inline constexpr int64_t kMostWriters = 1000;
+inline constexpr int64_t kMostMinions = 1'000'000;
+
+// These throw kInvalid.
+void check_range(std::string_view option, int64_t value, int64_t most);
+void check_duration(Duration duration);
 
 struct Settings {
   int64_t writers = 2;

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <ctime>
+#include <utility>
 
 namespace jobcache::bench {
 
@@ -27,8 +29,8 @@ void Latencies::add(const Latencies& others) {
   longest_ = std::max(longest_, others.longest_);
 }
 
-Nanoseconds Latencies::percentile(int percent) const {
-  int64_t wanted = (count_ * percent + 99) / 100;
+Nanoseconds Latencies::percentile(double percent) const {
+  auto wanted = static_cast<int64_t>(std::ceil(count_ * percent / 100));
   for (int bucket = 0; bucket < std::ssize(buckets_); ++bucket) {
     wanted -= buckets_[bucket];
     if (wanted > 0) continue;
@@ -37,6 +39,35 @@ Nanoseconds Latencies::percentile(int percent) const {
     return std::min(lowest + (Nanoseconds{1} << dropped) / 2, longest_);
   }
   return longest_;
+}
+
+void Pace::widen() {
+  const auto narrow = std::exchange(parts_, {});
+  for (size_t i = 0; i < narrow.size(); ++i) parts_[i / 2] += narrow[i];
+  ++width_bits_;
+}
+
+void Pace::add(Nanoseconds elapsed, int64_t count) {
+  while (elapsed >> width_bits_ >= std::ssize(parts_)) widen();
+  parts_[elapsed >> width_bits_] += count;
+}
+
+void Pace::add(Pace other) {
+  while (width_bits_ < other.width_bits_) widen();
+  while (other.width_bits_ < width_bits_) other.widen();
+  for (size_t i = 0; i < parts_.size(); ++i) parts_[i] += other.parts_[i];
+}
+
+double Pace::noise() const {
+  size_t whole = parts_.size() - 1;  // The last part that was begun is cut short.
+  while (whole > 0 && parts_[whole] == 0) --whole;
+  double sum = 0;
+  double squares = 0;
+  for (size_t i = 0; i < whole; ++i) {
+    sum += parts_[i];
+    squares += std::pow(parts_[i], 2);
+  }
+  return sum == 0 ? 1 : std::sqrt(std::max(whole * squares / (sum * sum) - 1, 0.0));
 }
 
 }  // namespace jobcache::bench

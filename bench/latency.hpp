@@ -1,4 +1,4 @@
-// How long calls took.
+// How long calls took, and how evenly they came.
 #pragma once
 
 #include <array>
@@ -17,7 +17,7 @@ class Latencies {
   void add(Nanoseconds time);
   void add(const Latencies& others);
 
-  Nanoseconds percentile(int percent) const;  // 0 if there are none.
+  Nanoseconds percentile(double percent) const;  // 0 if there are none.
   Nanoseconds longest() const { return longest_; }
 
  private:
@@ -26,6 +26,23 @@ class Latencies {
   std::array<int64_t, 64 << kStepBits> buckets_{};
   int64_t count_ = 0;
   Nanoseconds longest_ = 0;
+};
+
+// What was done in each part of a run. Its size is fixed too: the parts widen as the run goes on.
+class Pace {
+ public:
+  void add(Nanoseconds elapsed, int64_t count);
+  void add(Pace other);
+
+  // The standard deviation of the parts' rates over their mean: about three standard errors of the
+  // whole run's rate.
+  double noise() const;
+
+ private:
+  void widen();
+
+  std::array<int64_t, 16> parts_{};
+  int width_bits_ = 16;
 };
 
 }  // namespace jobcache::bench

@@ -70,6 +70,8 @@ void Worker::start() {
   while (signals.started == 0 && !signals.stop) pause_for(kMillisecond);
 }
 
+Nanoseconds Worker::elapsed() const { return pool_.elapsed_nanoseconds(); }
+
 bool Worker::goes_on(Nanoseconds now) const {
   const WorkerPool::Signals& signals = pool_.signals_[0];
   return !signals.stop && (signals.started == 0 || now - signals.started < pool_.duration_);
@@ -90,6 +92,7 @@ void Worker::persist(const std::function<void()>& call) {
 
 void Worker::record(int64_t count, Nanoseconds latency) {
   stats_.latencies.add(latency);
+  stats_.pace.add(elapsed(), count);
   stats_.count += count;
 }
 
@@ -166,9 +169,9 @@ void WorkerPool::run(const std::function<void()>& meanwhile) {
   if (failed != nullptr) throw Error(static_cast<Error::Code>(failed->error_code), failed->error);
 }
 
-Duration WorkerPool::elapsed() const {
+Nanoseconds WorkerPool::elapsed_nanoseconds() const {
   const Nanoseconds started = signals_[0].started;
-  return started == 0 ? 0 : (steady_nanoseconds() - started) / 1000;
+  return started == 0 ? 0 : steady_nanoseconds() - started;
 }
 
 int64_t WorkerPool::count() const {
@@ -184,6 +187,7 @@ Result WorkerPool::result(std::string operation, size_t first_task, size_t task_
     result.seconds =
         std::max(result.seconds, static_cast<double>(stats.ended - signals_[0].started) / 1e9);
     result.latencies.add(stats.latencies);
+    result.pace.add(stats.pace);
     result.idle_memory = std::max(result.idle_memory, stats.idle_memory);
     result.peak_memory = std::max(result.peak_memory, stats.peak_memory);
     result.retries += stats.retries;

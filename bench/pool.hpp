@@ -51,6 +51,7 @@ bool interrupted();
 struct WorkerStats {
   std::atomic<int64_t> count{0};
   Latencies latencies;
+  Pace pace;
   Nanoseconds ended = 0;
   int64_t idle_memory = 0;
   int64_t peak_memory = 0;
@@ -69,6 +70,7 @@ class Worker {
 
   // Waits until all have called it, and starts the clock. Either all of a pool call it, or none.
   void start();
+  Nanoseconds elapsed() const;  // Since then.
 
   // False once the time is up, another process has failed, or the user has interrupted.
   bool goes_on(Nanoseconds now = steady_nanoseconds()) const;
@@ -98,8 +100,8 @@ class WorkerPool {
   // Runs each task in a process of its own, calling `meanwhile` often. Throws the first failure.
   void run(const std::function<void()>& meanwhile);
 
-  Duration elapsed() const;  // Since the start.
-  int64_t count() const;     // Of all tasks, so far.
+  Duration elapsed() const { return elapsed_nanoseconds() / 1000; }  // Since the start.
+  int64_t count() const;                                             // Of all tasks, so far.
   Result result(std::string operation, size_t first_task, size_t task_count) const;
 
  private:
@@ -111,6 +113,7 @@ class WorkerPool {
     std::atomic<bool> stop{false};
   };
 
+  Nanoseconds elapsed_nanoseconds() const;
   pid_t spawn(size_t task);
   bool reap(size_t task, pid_t& pid);
 

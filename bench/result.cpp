@@ -4,9 +4,39 @@
 #include <cmath>
 #include <numeric>
 
-#include "base/packer.hpp"
-
 namespace jobcache::bench {
+namespace {
+
+void pack_if_known(Packer& out, std::optional<int64_t> number) {
+  number ? out.integer(*number) : out.nil();
+}
+
+double to_thousandths(double number) { return std::round(number * 1000) / 1000; }
+
+void add_forecast(const Forecast& forecast, MapPacker& row) {
+  row["holds"].boolean(forecast.objection.empty());
+  row["headroom"].number(to_thousandths(forecast.headroom));
+  Packer& visible = row["visible_seconds"];
+  const auto after = forecast.highstate.value_or(Visibility()).after;
+  after ? visible.seconds(*after) : visible.nil();
+  pack_if_known(row["room_bytes"], forecast.room);
+  pack_if_known(row["bytes_per_day"], forecast.bytes_per_day);
+}
+
+std::string packed_comparison(const Comparison& old) {
+  MapPacker map;
+  map["store"].text(old.store);
+  map["per_second"].number(old.per_second);
+  map["p99_ms"].number(old.p99_ms);
+  if (old.change) {
+    map["change"].number(to_thousandths(*old.change));
+    map["noise"].number(to_thousandths(old.noise));
+    map["beyond_noise"].boolean(old.beyond_noise);
+  }
+  return map.take();
+}
+
+}  // namespace
 
 int64_t Result::count() const { return std::accumulate(counts.begin(), counts.end(), int64_t{0}); }
 
@@ -21,13 +51,10 @@ void Result::set_growth(const Footprint& before, const Footprint& after) {
   if (after.inodes) inodes = *after.inodes - before.inodes.value_or(0);
 }
 
-std::string row_of(const Result& result) {
+MapPacker row_of(const Result& result) {
   MapPacker row;
   const auto milliseconds = [&row](std::string_view key, Nanoseconds time) {
     row[key].number(static_cast<double>(time) / 1e6);
-  };
-  const auto if_known = [&row](std::string_view key, std::optional<int64_t> number) {
-    number ? row[key].integer(*number) : row[key].nil();
   };
   row["store"].text(result.store);
   row["workload"].text(result.workload);
@@ -40,14 +67,17 @@ std::string row_of(const Result& result) {
   milliseconds("p50_ms", result.latencies.percentile(50));
   milliseconds("p99_ms", result.latencies.percentile(99));
   milliseconds("max_ms", result.latencies.longest());
-  if_known("bytes_per_return", result.bytes_per_return);
-  if_known("inodes", result.inodes);
+  pack_if_known(row["bytes_per_return"], result.bytes_per_return);
+  pack_if_known(row["inodes"], result.inodes);
   row["idle_memory"].integer(result.idle_memory);
   row["peak_memory"].integer(result.peak_memory);
   row["retries"].integer(result.retries);
   row["restarts"].integer(result.restarts);
   row["lost"].integer(result.lost);
-  return row.take();
+  row["noise"].number(to_thousandths(result.pace.noise()));
+  if (result.forecast) add_forecast(*result.forecast, row);
+  if (result.compared) row["compared"].raw(packed_comparison(*result.compared));
+  return row;
 }
 
 }  // namespace jobcache::bench

@@ -2,10 +2,13 @@
 #pragma once
 
 #include <cstdint>
+#include <jobcache/job.hpp>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
+#include "base/packer.hpp"
 #include "bench/latency.hpp"
 
 namespace jobcache::bench {
@@ -16,6 +19,35 @@ struct Footprint {
   std::optional<int64_t> inodes;
 };
 
+// How soon another process saw all of a job's returns.
+struct Visibility {
+  int64_t returns = 0;
+  Duration burst = 0;             // From the first one's arrival to the last one's,
+  std::optional<Duration> after;  // and until all were seen, if they were.
+};
+
+// What a store would make of a site's traffic.
+struct Forecast {
+  int64_t minions = 0;
+  Duration history = 0;   // On which it rests, for a replay.
+  std::string objection;  // Why it does not hold. Empty if it does.
+  double headroom = 0;    // How many times that load it could take.
+  std::optional<Visibility> highstate;
+  std::set<Duration> keeps;              // The retentions that apply.
+  std::optional<int64_t> bytes_per_day;  // Unless the store does not tell its size,
+  std::optional<int64_t> room;           // nor this if some jobs are kept for ever.
+};
+
+// With an earlier run, whose figures these are.
+struct Comparison {
+  std::string store;
+  double per_second = 0;
+  double p99_ms = 0;
+  std::optional<double> change;  // Of the rate: 0.5 is half as fast again.
+  double noise = 0;
+  bool beyond_noise = false;
+};
+
 // One kind of operation, in one workload, on one store.
 struct Result {
   std::string store;  // Its URL without the password.
@@ -24,6 +56,7 @@ struct Result {
   std::vector<int64_t> counts;  // Of returns, or else of calls, for each process.
   double seconds = 0;
   Latencies latencies;  // Of calls.
+  Pace pace;
   std::optional<int64_t> bytes_per_return;
   std::optional<int64_t> inodes;  // That were added.
   int64_t idle_memory = 0;        // Bytes, of the largest process: before its first call,
@@ -31,12 +64,15 @@ struct Result {
   int64_t retries = 0;            // Calls made again because the store was unreachable.
   int64_t restarts = 0;           // Processes that were killed, and replaced.
   int64_t lost = 0;               // Acknowledged returns that did not come back as written.
+  std::optional<Forecast> forecast;
+  std::optional<Comparison> compared;
 
   int64_t count() const;
   double per_second() const;
+  bool is_sound() const { return lost == 0 && (!forecast || forecast->objection.empty()); }
   void set_growth(const Footprint& before, const Footprint& after);
 };
 
-std::string row_of(const Result& result);  // msgpack
+MapPacker row_of(const Result& result);
 
 }  // namespace jobcache::bench

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <jobcache/setup.hpp>
+#include <jobcache/upkeep.hpp>
 #include <jobcache/url.hpp>
 
 #include "base/log.hpp"
@@ -16,6 +17,15 @@ namespace {
 // Only children touch the store, so that an interrupt can end whatever hangs in it.
 WorkerPool one_child(const std::function<void(Worker&)>& work) {
   return WorkerPool({{"housekeeping", work}});
+}
+
+// The bases of highstates hold the names of their states. Only expiry can tell that no job of a
+// master needs one, and it spares those that are younger than the shortest retention.
+void expire_unused_bases(Options options) {
+  options.keep = kForever;
+  options.rules = {{.users = {kBenchName}, .keep = 1}};
+  Cache cache(std::move(options));
+  expire(cache);
 }
 
 // Of a store whose URL is a path: a folder, or a file beside which SQLite or its like keeps others.
@@ -56,6 +66,10 @@ void Scratch::require_empty() const {
   }).run([] {});
 }
 
+void Scratch::create() const {
+  one_child([&](Worker& worker) { worker.persist([&] { Cache(options_).new_jid(); }); }).run([] {});
+}
+
 Footprint Scratch::footprint() const {
   const Shared<int64_t> bytes;
   one_child([&](Worker&) { bytes[0] = store_info(options_).bytes; }).run([] {});
@@ -65,8 +79,21 @@ Footprint Scratch::footprint() const {
 void Scratch::clear() const {
   WorkerPool pool = one_child([&](Worker& worker) {
     erase_own_jobs(options_, [&](int64_t jobs) { worker.record(jobs, 0); });
+    expire_unused_bases(options_);
   });
   pool.run([&] { progress_("cleaning up, jobs", pool.count(), 0); });
+}
+
+void Scratch::borrow(const std::function<void()>& work) const {
+  require_empty();
+  const DeferredSignals signals;
+  try {
+    work();
+  } catch (...) {
+    clear_or_warn();
+    throw;
+  }
+  clear();
 }
 
 void Scratch::clear_or_warn() const {

@@ -16,13 +16,19 @@ class Scratch {
   std::string name() const;  // The URL without its password.
 
   void require_empty() const;  // Throws kInvalid.
+  void create() const;
   Footprint footprint() const;
 
   // Erases what benchmarks wrote. What a master may have written meanwhile stays.
   void clear() const;
-  void clear_or_warn() const;
+
+  // Requires an empty store, and clears it however `work` ends. SIGINT and SIGTERM only set
+  // interrupted() meanwhile, and take their usual course afterwards.
+  void borrow(const std::function<void()>& work) const;
 
  private:
+  void clear_or_warn() const;
+
   Options options_;
   Progress progress_;
 };

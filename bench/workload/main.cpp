@@ -59,7 +59,7 @@ int main(int argc, char** argv) {
   using namespace jobcache;
   const bench::DeferredSignals signals;
   try {
-    const std::string row = row_of(bench::run_workload({argv + 1, argv + argc}));
+    const std::string row = row_of(bench::run_workload({argv + 1, argv + argc})).take();
     std::puts(to_json(Value::trusted(row)).c_str());
     return std::fflush(stdout);
   } catch (const std::exception& error) {

@@ -1,101 +1,47 @@
 #include "bench/bench.hpp"
 
 #include <algorithm>
-#include <cmath>
-#include <cstdio>
+#include <climits>
+#include <fstream>
+#include <jobcache/files.hpp>
 
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "bench/comparison.hpp"
+#include "bench/forecast.hpp"
+#include "bench/replay.hpp"
 #include "command.hpp"
+#include "commands/bench_output.hpp"
+#include "commands/bench_site.hpp"
 
 namespace jobcache::cli {
 namespace {
 
 using bench::Result;
+using EachResult = std::function<void(const Result&)>;
 
-constexpr int kRateBarWidth = 16;
+// What is done to each store, and the options that say so.
+struct Measurement {
+  MapPacker options;
+  std::function<void(const Options& store, const bench::Progress&, const EachResult&)> run;
+};
 
-std::string latency_text(bench::Nanoseconds time) {
-  const double milliseconds = static_cast<double>(time) / 1e6;
-  const int decimals = milliseconds < 1 ? 3 : milliseconds < 100 ? 1 : 0;
-  char text[32];
-  std::snprintf(text, sizeof text, "%.*f", decimals, milliseconds);
-  return text;
-}
-
-std::string rate_bar(double rate, double best) {
-  std::string bar;
-  for (int i = 0; i < kRateBarWidth && i * best < rate * kRateBarWidth; ++i) bar += "█";
-  return bar;
-}
-
-std::string title_of(const Result& result) {
-  if (result.workload != "reads" && result.workload != "mixed") return result.workload;
-  return concat(result.workload, ": ", result.operation);
-}
-
-// A store goes by its scheme, unless another has the same.
-std::string label_of(const std::string& store, const std::vector<Result>& results) {
-  const std::string scheme = store.substr(0, store.find("://"));
-  const bool shared = std::ranges::any_of(results, [&](const Result& other) {
-    return other.store != store && other.store.starts_with(scheme + "://");
-  });
-  return shared ? store : scheme;
-}
-
-void print_side_by_side(const std::vector<Result>& results, Output& output) {
-  std::vector<std::string> titles;
-  for (const Result& result : results) {
-    if (std::ranges::count(titles, title_of(result)) == 0) titles.push_back(title_of(result));
-  }
-  const auto if_known = [](std::optional<int64_t> number) {
-    return number ? with_commas(*number) : "";
+void refuse_options_of_other_modes(const Request& request) {
+  const bool replays = request.text("replay").has_value();
+  const bool paced = replays || request.flag("fleet");
+  const auto refuse = [&](std::initializer_list<const char*> names, std::string_view why) {
+    for (const char* name : names) {
+      if (request[name]) throw Error(Error::kInvalid, concat(command_spelling({name}), why));
+    }
   };
-  std::vector<std::vector<Cell>> rows;
-  for (const std::string& title : titles) {
-    double best = 0;
-    for (const Result& result : results) {
-      if (title_of(result) == title) best = std::max(best, result.per_second());
-    }
-    std::string heading = title;
-    for (const Result& result : results) {
-      if (title_of(result) != title) continue;
-      rows.push_back(
-          {{std::exchange(heading, ""), Colour::kBold},
-           {label_of(result.store, results)},
-           {with_commas(std::llround(result.per_second()))},
-           {rate_bar(result.per_second(), best), result.lost > 0 ? Colour::kRed : Colour::kGreen},
-           {latency_text(result.latencies.percentile(50))},
-           {latency_text(result.latencies.percentile(99))},
-           {latency_text(result.latencies.longest())},
-           {if_known(result.bytes_per_return)},
-           {if_known(result.inodes)},
-           {size_text(result.peak_memory)}});
-    }
-  }
-  std::vector<Column> columns = {
-      {"WORKLOAD"}, {"STORE", Column::kElastic}, {"PER SECOND", Column::kNumber}, {""}};
-  for (const char* title : {"P50 MS", "P99 MS", "MAX MS", "BYTES", "INODES", "MEMORY"}) {
-    columns.push_back({title, Column::kNumber});
-  }
-  output.table(columns, rows);
+  if (paced) refuse({"workload", "batch"}, " does not go with --fleet or --replay");
+  if (!paced) refuse({"keep"}, " needs --fleet or --replay");
+  if (!paced || replays)
+    refuse({"highstate_every", "ping_every"}, " needs --fleet, and no --replay");
+  if (!replays) refuse({"from"}, " needs --replay");
 }
 
-// Returns whether all is well.
-bool report_troubles(const Result& result, Output& output) {
-  const std::string where = concat(result.store, ", ", title_of(result), ": ");
-  if (result.retries > 0) {
-    output.note(concat("jobcache: warning: ", where, with_commas(result.retries),
-                       " calls found the store unreachable or too slow, and were made again"));
-  }
-  if (result.lost > 0) {
-    output.note(concat("jobcache: ", where, with_commas(result.lost),
-                       " acknowledged returns were lost or came back changed"));
-  }
-  return result.lost == 0;
-}
-
-Exit run_bench(const Setup& setup, const Request& request, Output& output) {
+Measurement of_workloads(const Request& request) {
   bench::Settings settings;
   settings.writers = request.count("writers").value_or(settings.writers);
   settings.minions = request.count("minions").value_or(settings.minions);
@@ -108,45 +54,180 @@ Exit run_bench(const Setup& setup, const Request& request, Output& output) {
   }
   if (workloads.empty()) workloads = bench::all_workloads();
 
+  MapPacker options;
+  options["minions"].integer(settings.minions);
+  options["writers"].integer(settings.writers);
+  options["batch"].integer(settings.batch);
+  options["duration"].seconds(settings.duration);
+  return {options, [=](const Options& store, const auto& progress, const EachResult& each) mutable {
+            settings.progress = progress;
+            bench::run(store, settings, workloads, each);
+          }};
+}
+
+// The options leave out a replay's source, which may say something of the site.
+Measurement of_traffic(const Setup& setup, const Request& request, Output& output) {
+  bench::Site site = site_of(setup, request);
+  site.progress = std::bind_front(&Output::progress, &output);
+  const auto source = request.text("replay");
+  const std::shared_ptr<bench::Traffic> traffic =
+      source ? bench::replayed_traffic(
+                   site, {*source, request.text("from"), request.count("minions").has_value()})
+             : bench::fleet_traffic(site);
+
+  MapPacker options;
+  options["minions"].integer(traffic->minions);
+  options["writers"].integer(site.workers);
+  if (!source) {
+    options["highstate_every"].seconds(site.highstate_every);
+    options["ping_every"].seconds(site.ping_every);
+  }
+  options["keep"].seconds(*site.master.keep);
+  options["salt_timeout"].seconds(site.patience);
+  if (site.duration) options["duration"].seconds(*site.duration);
+  return {options, [=](const Options& store, const auto& progress, const EachResult& each) mutable {
+            site.progress = progress;
+            std::ranges::for_each(bench::assess(store, site, *traffic), each);
+          }};
+}
+
+std::string bench_row(const BenchRun& run, const Result& result) {
+  MapPacker row = row_of(result);
+  if (result.forecast) row["answer"].text(answer_of(*result.forecast, result.store));
+  row["version"].text(version());
+  row["host"].text(run.host);
+  row["time"].text(iso_time(run.time));
+  row["options"].raw(run.options);
+  return row.take();
+}
+
+void print_bench_run(const BenchRun& run, Output& output) {
+  const BenchTable figures = figures_of(run, true);
+  output.table(figures.columns, figures.rows);
+  if (const BenchTable changes = changes_of(run); !changes.rows.empty()) {
+    output.line("");
+    output.table(changes.columns, changes.rows);
+  }
+  for (const Result& result : run.results) {
+    if (!result.forecast) continue;
+    output.line("");
+    output.line({{answer_of(*result.forecast, run.label_of(result)),
+                  result.is_sound() ? Colour::kGreen : Colour::kRed}});
+  }
+  output.flush();
+  output.note(run.conditions());
+}
+
+void warn_of_troubles(const Result& result, Output& output) {
+  const std::string where = concat(result.store, ", ", title_of(result), ": ");
+  if (result.retries > 0) {
+    output.note(concat("jobcache: warning: ", where, with_commas(result.retries),
+                       " calls found the store unreachable or too slow, and were made again"));
+  }
+  if (result.lost > 0) {
+    output.note(concat("jobcache: ", where, with_commas(result.lost),
+                       " acknowledged returns were lost or came back changed"));
+  }
+}
+
+void warn_if_unlike(const bench::Baseline& baseline, const BenchRun& run, Output& output) {
+  if (changes_of(run).rows.empty()) {
+    return output.note("jobcache: warning: the earlier run has no such store and workload");
+  }
+  const Value old = baseline.first_row();
+  std::vector<std::string> others;
+  const auto is_of_other_store = [](const Result& result) {
+    return result.compared && result.compared->store != result.store;
+  };
+  if (std::ranges::any_of(run.results, is_of_other_store)) others.emplace_back("store");
+  if (old["host"] && old["host"].text() != run.host) others.emplace_back("host");
+  for (const auto& [name, value] : Value::trusted(run.options).entries()) {
+    const Value before = old["options"][name.text()];
+    if (before && before.texts() != value.texts()) others.emplace_back(name.text());
+  }
+  if (others.empty()) return;
+  output.note("jobcache: warning: the earlier run differs in " + join(others, ", "));
+}
+
+Error cannot_write_report(const std::string& path) {
+  return {Error::kInvalid, plugin::system_failure("write", printable(path)).what()};
+}
+
+// A benchmark takes too long to learn only afterwards that its report has no place.
+void check_report_path(const std::string& path) {
+  const bool is_new = access(path.c_str(), F_OK) != 0;
+  if (!std::ofstream(path, std::ios::app)) throw cannot_write_report(path);
+  if (is_new) unlink(path.c_str());
+}
+
+Exit run_bench(const Setup& setup, const Request& request, Output& output) {
+  refuse_options_of_other_modes(request);
+  std::optional<bench::Baseline> baseline;
+  if (const auto path = request.text("compare")) baseline.emplace(*path);
+  const auto report = request.text("report");
+  if (report) check_report_path(*report);
   std::vector<Options> stores;
   for (const std::string& url : request.texts("stores")) {
     bench::require_empty_store(stores.emplace_back(setup.options_for(url)));
   }
+  Measurement measurement = request.flag("fleet") || request.text("replay")
+                                ? of_traffic(setup, request, output)
+                                : of_workloads(request);
+  measurement.options["durability"].text(stores.at(0).power_safe ? "power" : "process");
 #ifndef NDEBUG
   output.note("jobcache: warning: this is a debug build, so its figures are far too low");
 #endif
 
-  std::vector<Result> results;
+  char host[HOST_NAME_MAX + 1] = {};
+  gethostname(host, HOST_NAME_MAX);
+  BenchRun run{host, system_time(), measurement.options.take()};
   for (const Options& store : stores) {
-    settings.progress = [&](std::string_view label, int64_t done, int64_t total) {
+    const auto progress = [&](std::string_view label, int64_t done, int64_t total) {
       output.progress(concat(store.url.substr(0, store.url.find(':')), ": ", label), done, total);
     };
-    bench::run(store, settings, workloads, [&](const Result& result) {
-      results.push_back(result);
+    measurement.run(store, progress, [&](const Result& measured) {
+      Result& result = run.results.emplace_back(measured);
+      if (baseline) result.compared = baseline->compare(result);
       if (output.for_people()) return;
-      output.row(row_of(result));
+      output.row(bench_row(run, result));
       output.flush();
     });
   }
-  if (output.for_people()) print_side_by_side(results, output);
-  bool sound = true;
-  for (const Result& result : results) sound &= report_troubles(result, output);
-  return sound ? kFine : kFailure;
+  if (output.for_people()) print_bench_run(run, output);
+  if (baseline) warn_if_unlike(*baseline, run, output);
+  for (const Result& result : run.results) warn_of_troubles(result, output);
+  if (report && !(std::ofstream(*report) << bench_page(run) << std::flush)) {
+    throw cannot_write_report(*report);
+  }
+  return std::ranges::all_of(run.results, &Result::is_sound) ? kFine : kFailure;
 }
 
 const Registered<Command> kBenchCommand(
     {"bench",
-     "Measure how fast empty stores take and give back a made-up fleet's returns",
-     "jobcache bench file:///var/tmp/bench sqlite:///var/tmp/bench.db\n"
-     "jobcache bench postgresql://salt@db.example.com/scratch --writers 8 --minions 5000\n"
-     "jobcache bench file:///var/tmp/bench --workload mixed --duration 5m",
+     "Measure empty stores: how fast they are, or whether they would hold your fleet",
+     "jobcache bench file:///var/tmp/bench sqlite:///var/tmp/bench.db --report bench.html\n"
+     "jobcache bench postgresql://salt@db.example.com/scratch --fleet --minions 5000 --keep 7d\n"
+     "jobcache bench file:///var/tmp/bench --replay /var/cache/salt/master --minions 20000\n"
+     "jobcache bench file:///var/tmp/bench --workload mixed --duration 5m --compare old.json",
      {{"stores", Parameter::kTexts, "URL", "A new or empty store", Parameter::kRequired},
       {"workload", Parameter::kTexts, "NAME",
        "ping, highstate, scheduled, reads or mixed (default: all)"},
-      {"writers", Parameter::kCount, "N", "Processes that write, like worker_threads (default: 2)"},
-      {"minions", Parameter::kCount, "N", "Minions in the fleet (default: 1000)"},
+      {"writers", Parameter::kCount, "N",
+       "Processes that write (default: 2; for a fleet, worker_threads)"},
+      {"minions", Parameter::kCount, "N", "Minions (default: 1000; for a fleet, its own)"},
       {"batch", Parameter::kCount, "N", "Returns in one write (default: 1, as in a master)"},
-      {"duration", Parameter::kDuration, "DURATION", "Of each workload (default: 3s)"}},
+      {"duration", Parameter::kDuration, "DURATION",
+       "Of each workload (default: 3s), or of the stretch that a fleet plays"},
+      {"fleet", Parameter::kFlag, "",
+       "Offer a fleet's load at its pace, and say if the store holds"},
+      {"highstate_every", Parameter::kDuration, "DURATION",
+       "For --fleet; 0 is never (default: 1h)"},
+      {"ping_every", Parameter::kDuration, "DURATION", "For --fleet; 0 is never (default: 5m)"},
+      {"keep", Parameter::kRetention, "DURATION", "The retention (default: keep_jobs_seconds)"},
+      {"replay", Parameter::kText, "SOURCE", "As --fleet, with a history that import can read"},
+      {"from", Parameter::kText, "KIND", "pgjsonb: the source is a pgjsonb database"},
+      {"compare", Parameter::kText, "FILE", "Show the change from an earlier --out json"},
+      {"report", Parameter::kText, "FILE", "Also draw the results as an HTML page"}},
      run_bench});
 
 }  // namespace

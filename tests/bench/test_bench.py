@@ -83,15 +83,6 @@ def test_a_lost_write_fails_the_benchmark(workload, lossy_plugin, tmp_path):
     assert jids_in(f"file://{tmp_path}/jobs") == []
 
 
-@pytest.fixture(scope="module")
-def lossy_plugin(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("lossy")
-    honest = next((BUILD / "lib" / "jobcache").rglob("file.so"))
-    flags = ("-shared", "-fPIC", f"-I{ROOT}/plugins/sdk/include", f'-DFILE_PLUGIN="{honest}"')
-    output_of("cc", *flags, Path(__file__).with_name("lossy.c"), "-o", folder / "lossy.so")
-    return folder
-
-
 def test_a_store_that_holds_data_is_refused_before_any_is_written_to(url, tmp_path):
     with Cache(url) as cache:
         cache.save_return(REAL_RETURN)
@@ -136,6 +127,15 @@ def test_a_crash_is_an_error_and_is_cleaned_up(fresh_url):
         ("--batch 0", "--batch takes a number from 1"),
         ("--writers 3 --minions 2", "each writer needs a minion"),
         ("--duration 0", "--duration must be over 0"),
+        ("--keep 1d", "--keep needs --fleet"),
+        ("--fleet --batch 5", "--batch does not go with --fleet"),
+        ("--fleet --minions 0", "--minions takes a number from 1"),
+        ("--fleet --ping-every 0 --highstate-every 0", "that fleet does nothing"),
+        ("--replay /dev/null --ping-every 1m", "--ping-every needs --fleet, and no --replay"),
+        ("--replay /dev/null", "holds no returns"),
+        ("--compare /dev/null", "is empty"),
+        ("--compare /no/such.json", "cannot read /no/such.json"),
+        ("--report /no/such.html", "cannot write /no/such.html"),
     ],
 )
 def test_a_wrong_option_is_named(words, message, tmp_path):
