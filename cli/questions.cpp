@@ -51,7 +51,8 @@ Exit Call::each_row(const EachRow& each) const {
 }
 
 Exit Call::ask(std::string_view name, std::string_view arguments, const EachRow& each) const {
-  Reply reply{.detailed = output.format() != "json" && output.format() != "yaml"};
+  const std::string& format = output.format();
+  Reply reply{.detailed = format != "json" && format != "yaml" && format != "csv"};
   reply.note = [&](const std::string& note) { output.note("jobcache: " + note); };
   reply.progress = [&](std::string_view label, int64_t done, int64_t total) {
     output.flush();

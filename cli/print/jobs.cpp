@@ -83,6 +83,17 @@ bool has_states(Value answer) {
   return false;
 }
 
+std::vector<Value> jobs_with_returns(Value status) {
+  std::vector<Value> jobs;
+  // A batch with slices bears the jid of the ping that opened it.
+  const bool sliced = status["run"].text() == "batch" && status["jobs"].size() > 0;
+  if (!sliced && status["started"].is_text()) jobs.push_back(status);
+  for (const Value job : status["jobs"].items()) {
+    std::ranges::move(jobs_with_returns(job), std::back_inserter(jobs));
+  }
+  return jobs;
+}
+
 std::string age_text(Time then) {
   const Duration age = std::max<Duration>(system_time() - then, 0);
   if (age >= 2 * kDay) return concat(age / kDay, "d");

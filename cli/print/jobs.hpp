@@ -12,6 +12,9 @@ namespace jobcache::cli {
 
 Job job_in(Value row);  // Of a status, a listed job or an active job.
 bool has_states(Value answer);
+// The jobs of a status whose returns it judges: itself, its steps and its slices, if they are
+// known.
+std::vector<Value> jobs_with_returns(Value status);
 
 std::string age_text(Time then);  // In its largest unit: "2h".
 std::string milliseconds_text(Value number);

@@ -58,6 +58,13 @@ std::string cut_to(std::string_view text, size_t width) {
   return concat(text.substr(0, end), "…");
 }
 
+std::string cut_to_bytes(std::string_view text, size_t size) {
+  if (text.size() <= size) return std::string(text);
+  size_t end = 0;
+  for (size_t next = 0; next <= size; next += first_character(text.substr(next)).size()) end = next;
+  return concat(text.substr(0, end), "…");
+}
+
 char32_t code_point(std::string_view character) {
   if (character.size() == 1) return static_cast<unsigned char>(character[0]);
   char32_t code = character[0] & (0x7f >> character.size());

@@ -169,4 +169,10 @@ void write_outline(Value value, size_t indent, const EachPiece& each) {
   writer.flush();
 }
 
+std::string outline_of(Value value) {
+  std::string text;
+  write_outline(value, 0, [&text](std::string_view piece) { text += piece; });
+  return text;
+}
+
 }  // namespace jobcache::cli

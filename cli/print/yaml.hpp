@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <string>
 #include <string_view>
 
 #include "base/value.hpp"
@@ -15,5 +16,6 @@ void write_yaml(Value value, const EachPiece& each);
 
 // The same shape, for people: nothing is quoted, and text keeps its lines.
 void write_outline(Value value, size_t indent, const EachPiece& each);
+std::string outline_of(Value value);
 
 }  // namespace jobcache::cli
