@@ -43,7 +43,7 @@ Exit run(const std::vector<std::string>& words, Output& output) {
     output.note(help(nullptr));
     return kWrongUse;
   }
-  const std::string format = globals.text("out").value_or("table");
+  const std::string format = globals.text("out").value_or(line.command->formats.front());
   if (std::ranges::count(line.command->formats, format) == 0) {
     throw Error(Error::kInvalid,
                 concat("--out takes ", formats_text(line.command), ", not ", in_quotes(format)));

@@ -134,15 +134,17 @@ std::string packed_values(const std::vector<Parameter>& parameters, const Values
 
 std::string formats_text(const Command* command) {
   const Words formats = command != nullptr ? command->formats : Command().formats;
+  if (formats.size() == 1) return formats.front();
   return concat(join({formats.begin(), formats.end() - 1}, ", "), " or ", formats.back());
 }
 
 std::vector<Parameter> global_options(const Command* command) {
+  const std::string usual = command != nullptr ? command->formats.front() : "table";
   return {
       {"url", Parameter::kText, "URL", "The store to use, in place of a master's configuration"},
       {"config_dir", Parameter::kText, "DIR",
        "The folder of Salt's master configuration (default: /etc/salt)"},
-      {"out", Parameter::kText, "FORMAT", formats_text(command) + " (default: table)"},
+      {"out", Parameter::kText, "FORMAT", concat(formats_text(command), " (default: ", usual, ")")},
       {"plugin_dir", Parameter::kTexts, "DIR", "Look for plugins here first"},
       {"help", Parameter::kFlag, "", "Show the help"},
       {"version", Parameter::kFlag, "", "Show the version"},

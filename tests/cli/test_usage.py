@@ -30,7 +30,7 @@ def test_every_command_has_help_with_examples_and_is_in_the_manual(commands):
         assert f"Usage: jobcache {name} " in text
         assert re.search(rf"jobcache .*\b{name}\b", text.partition("\nExamples:\n")[2]), name
         assert output_of(COMMAND, "help", name) == text
-        assert name in (ROOT / "docs/commands.md").read_text()
+        assert any(name in (ROOT / f"docs/{it}.md").read_text() for it in ("commands", "reports"))
 
 
 def test_every_example_uses_only_options_that_exist(commands):

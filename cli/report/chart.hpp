@@ -1,0 +1,22 @@
+// Outcomes over time, as stacked columns.
+#pragma once
+
+#include <jobcache/job.hpp>
+#include <optional>
+#include <vector>
+
+#include "print/html.hpp"
+
+namespace jobcache::cli::report {
+
+struct Outcomes {
+  Time time = 0;
+  int64_t failed = 0;
+  int64_t missing = 0;
+  int64_t succeeded = 0;
+};
+
+// With a `start`, times are told as how long after it. Nothing for no outcomes.
+Html chart(const std::vector<Outcomes>& outcomes, std::optional<Time> start = {});
+
+}  // namespace jobcache::cli::report
