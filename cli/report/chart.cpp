@@ -13,6 +13,9 @@ constexpr int64_t kMostColumns = 72;
 constexpr int64_t kFewestColumns = 24;
 constexpr int64_t kLabels = 4;
 
+// "Dec 25 08:45"
+std::string day_and_minute(Time time) { return salt_time(time).substr(6, 12); }
+
 Duration column_width(Duration span, Duration least) {
   for (const Duration unit : {kMillisecond, 100 * kMillisecond, kSecond, kMinute, kHour}) {
     for (const int64_t times : {1, 2, 5, 10, 30}) {
@@ -49,7 +52,7 @@ Html chart(const std::vector<Outcomes>& outcomes, std::optional<Time> start) {
   Html bars;
   Html labels;
   for (int64_t i = 0; i < std::ssize(columns); ++i) {
-    const std::string when = start ? elapsed_text(i * width) : minute_text(begin + i * width);
+    const std::string when = start ? elapsed_text(i * width) : day_and_minute(begin + i * width);
     if (i % (std::ssize(columns) / kLabels) == 0) labels += html("<span>{}</span>", when);
     Html parts;
     std::string title = when;

@@ -78,8 +78,7 @@ class FleetReport {
                       tile("pending", std::ssize(drifted_), "drifted", "drift"),
                       tile("idle", std::ssize(unknown_), "no highstate", "minions"),
                       tile("ok", good_, "good", "minions"));
-    page.sections += failing();
-    page.sections += outcomes();
+    page.sections += html("<div class='columns'>{}{}</div>", failing(), outcomes());
     page.sections += html("<div class='columns'>{}{}</div>", silent(), drift());
     page.sections += grid_.draw("minions");
     page.sections += html("<div class='columns'>{}{}</div>", slowest(), flapping());

@@ -12,7 +12,6 @@ namespace {
 
 constexpr size_t kGridBytes = 1'800'000;
 constexpr size_t kLongestName = 120;
-constexpr size_t kNamesShown = 12;
 constexpr size_t kMostNamedCells = 60;  // As in report.js. A larger group is drawn as squares.
 
 }  // namespace
@@ -44,18 +43,18 @@ Minions Grid::find(Value names) const {
   return minions;
 }
 
-Html Grid::names(const Minions& minions) const {
+Html Grid::names(const Minions& minions, size_t most) const {
   Html shown;
   std::string bitmap;
   for (size_t i = 0; i < minions.size(); ++i) {
-    if (i < kNamesShown) shown += html("<span>{}</span> ", cells_[minions[i]].name);
+    if (i < most) shown += html("<span>{}</span> ", cells_[minions[i]].name);
     const size_t byte = minions[i] / 8;
     bitmap.resize(std::max(bitmap.size(), byte + 1));
     bitmap[byte] = static_cast<char>(bitmap[byte] | 1 << minions[i] % 8);
   }
-  if (minions.size() > kNamesShown) {
+  if (minions.size() > most) {
     shown += html("<button>and {} more</button>",
-                  with_commas(static_cast<int64_t>(minions.size() - kNamesShown)));
+                  with_commas(static_cast<int64_t>(minions.size() - most)));
   }
   return html("<p class='names' data-minions='{}'>{}</p>", to_base64(bitmap), shown);
 }
@@ -79,9 +78,10 @@ Html Grid::draw(std::string_view command) const {
   if (next < cells_.size()) {
     all += left_out(counted(static_cast<int64_t>(cells_.size() - next), "more minion"), command);
   }
-  return section(
-      "minions", "Minions",
-      "Point at one, or move with the arrow keys. A click or Enter filters the page by it.", all);
+  return section("minions", "Minions",
+                 "Each is in its worst group. Point at one or use the arrow keys; a click or Enter "
+                 "filters by it.",
+                 all);
 }
 
 }  // namespace jobcache::cli::report

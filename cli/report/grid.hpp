@@ -25,7 +25,7 @@ class Grid {
   Minions find(Value names) const;
 
   // The first few by name, and all as a bitmap of places for report.js. So 5,000 cost under 1 KB.
-  Html names(const Minions& minions) const;
+  Html names(const Minions& minions, size_t most = 10) const;
   Html draw(std::string_view command) const;  // `command` lists them all.
 
  private:

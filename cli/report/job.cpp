@@ -13,6 +13,7 @@ namespace jobcache::cli::report {
 namespace {
 
 constexpr int64_t kCausesOpen = 3;
+constexpr size_t kMissingNamed = 100;
 
 int64_t length(Value list) { return static_cast<int64_t>(list.size()); }
 
@@ -87,11 +88,7 @@ class JobReport {
     if (dry_) add_tile("pending", "pending", "changes");
 
     page.sections += causes();
-    page.sections += section(
-        "missing", "Missing minions", "They should have answered, and have not.",
-        status_["missing"].size() > 0
-            ? html("<div class='row missing'>{}</div>", grid_.names(grid_.find(status_["missing"])))
-            : Html());
+    page.sections += missing();
     add_steps(status_, 0);
     page.sections += section("steps", run == "batch" ? "Slices" : "Steps",
                              "Each bar runs from a job's start to its last return.",
@@ -150,7 +147,7 @@ class JobReport {
     const bool says_more = text != title && text != title + "\n";
     results_.add({.tone = "ok",
                   .title = title,
-                  .kind = step,
+                  .kind = step.empty() ? "" : "step " + step,
                   .figure = counted(std::ssize(minions), "minion"),
                   .body = html("{}{}", grid_.names(minions), says_more ? excerpt(text) : Html())});
   }
@@ -201,15 +198,19 @@ class JobReport {
       const Findings::Key key = key_of(step, state);
       const bool failed = result == "failed";
       const auto cause = failed ? causes_.all().find(key) : causes_.all().end();
-      if (cause != causes_.all().end()) cause->second.row.kind = brief(state["sls"].text());
-      if (state["fields"]["__jid__"]) continue;  // A step: its own job tells what changed.
+      // `summary` names it otherwise if its id holds the minion's. Then it is listed as a change.
+      const bool is_cause = cause != causes_.all().end();
+      if (is_cause) cause->second.row.kind = brief(state["sls"].text());
+      if (state["fields"]["__jid__"] && status_["jobs"].size() > 0) continue;  // Its job tells.
       const Value changes = state["fields"]["changes"];
       const std::string text = changes_text(changes);
       if (failed && text.empty()) continue;
-      Finding* change = (failed ? failed_changes_ : changes_).find_or_add(key);
+      Finding* change = (is_cause ? failed_changes_ : changes_).find_or_add(key);
       if (change == nullptr) continue;
       if (change->count == 0) {
-        change->row = {.tone = result == "pending" ? "pending" : "changed",
+        change->row = {.tone = failed                ? "failed"
+                               : result == "pending" ? "pending"
+                                                     : "changed",
                        .kind = brief(state["sls"].text()),
                        .remark = brief(state["comment"].text())};
       }
@@ -291,6 +292,13 @@ class JobReport {
     return section("causes", "Causes",
                    "What failed, on most minions first. Those in grey only follow from another.",
                    finish(rows, causes_, "cause"));
+  }
+
+  Html missing() const {
+    const Minions minions = grid_.find(status_["missing"]);
+    if (minions.empty()) return {};
+    return section("missing", "Missing minions", "They should have answered, and have not.",
+                   html("<div class='row missing'>{}</div>", grid_.names(minions, kMissingNamed)));
   }
 
   Html changes() {

@@ -12,7 +12,7 @@ namespace {
 constexpr size_t kLongestLine = 200;
 constexpr size_t kLongestExcerpt = 6000;
 constexpr size_t kMostLines = 100;
-constexpr int64_t kRowsUnfolded = 8;
+constexpr int64_t kRowsUnfolded = 6;
 
 }  // namespace
 

@@ -11,6 +11,7 @@ namespace jobcache::cli {
 namespace {
 
 constexpr size_t kLongestFailure = 4000;
+constexpr size_t kLongestTitle = 200;
 
 struct JunitCase {
   std::string_view ending;  // "failure", "error" or "skipped"; empty if it passed.
@@ -80,7 +81,7 @@ void explain_failure(Value answer, JunitCase& test) {
   }
   test.details = cut_to_bytes(test.details + outline_of(answer["rest"]), kLongestFailure);
   test.message = ids.empty() ? outcome_text(false, answer["retcode"])
-                             : cut_to_bytes("failed: " + join(ids, ", "), 200);
+                             : cut_to_bytes("failed: " + join(ids, ", "), kLongestTitle);
 }
 
 void explain_failures(const Call& call, Value job, JunitCases& cases) {
@@ -100,6 +101,17 @@ void explain_failures(const Call& call, Value job, JunitCases& cases) {
   }
 }
 
+// CI follows a test from build to build by its class. So that has no jid, nor any keyword argument,
+// which may hold one.
+std::string junit_class(Value status) {
+  if (status["step"].is_text()) return text_of(status["step"]);
+  std::string name = join(status["functions"].texts(), ",");
+  for (const Value argument : status["arguments"].items()) {
+    if (argument.is_text()) name += concat(" ", argument.text());
+  }
+  return name.empty() ? "unknown" : cut_to_bytes(name, kLongestTitle);
+}
+
 // An orchestration's steps are suites of their own, but a batch is one, however it was sliced.
 Html junit_suites(const Call& call, Value status) {
   JunitCases cases = junit_minions(status, call.request.flag("fail_on_changes"));
@@ -113,11 +125,11 @@ Html junit_suites(const Call& call, Value status) {
   } else {
     for (const Value job : jobs_with_returns(status)) explain_failures(call, job, cases);
   }
-  // CI follows a test from build to build by its class, so that holds no jid.
-  const Job job = job_in(status);
-  const std::string name = status["step"].is_text() ? text_of(status["step"]) : call_text(job);
-  return html("{}{}", junit_suite(concat(job.jid, " ", name), name, junit_verdict(status), cases),
-              steps);
+  const std::string name = junit_class(status);
+  return html(
+      "{}{}",
+      junit_suite(concat(status["jid"].text(), " ", name), name, junit_verdict(status), cases),
+      steps);
 }
 
 Exit print_junit(const Call& call) {

@@ -35,7 +35,8 @@ def test_each_minion_is_a_test_and_a_missing_one_is_an_error(master, words):
     words = [*words.split(), "j", "--ignore=lab"]
     tests = dict(good="passed", bad="failure", gone="error", lab="skipped", twice="failure")
     assert junit(master, *words) == {"j state.apply": {"(verdict)": "error"} | tests}
-    failure = ElementTree.fromstring(master.command(*words, "--out=junit").stdout).find(".//failure")
+    root = ElementTree.fromstring(master.command(*words, "--out=junit").stdout)
+    failure = root.find(".//failure")
     assert failure.get("message") == "failed: nginx"
     assert failure.text == "nginx (file.managed): no unit\nstderr: line 3\n"
 

@@ -53,6 +53,13 @@ def test_a_job_shows_causes_before_consequences_then_the_missing_and_the_diffs(m
     assert in_order(page["timeline"], "from e, came after 2.5s", "1 succeeded 4 failed")
 
 
+def test_a_state_named_after_its_minion_is_one_cause_and_keeps_its_output(master):
+    runs = {name: state(f"key-{name}", False, {"stderr": "denied"}) for name in ("a", "b")}
+    master.run("j", runs, "state.apply")
+    page = report(master, "j")
+    assert "key-<minion> file.managed 2 minions" in page["causes"] and "denied" in page["changes"]
+
+
 def test_other_results_are_grouped_and_the_exit_status_is_that_of_status(master):
     master.run("good", {"a": "3.0.15", "b": "3.0.15", "c": "3.0.11"}, "pkg.version")
     page = report(master, "good")

@@ -94,6 +94,7 @@ if (grid) {
     cell.focus();
   };
   for (const type of ["mouseover", "focusin"]) onCell(type, (cell) => (readout.textContent = cell.title));
+  for (const type of ["mouseleave", "focusout"]) grid.addEventListener(type, () => readout.replaceChildren());
   onCell("click", choose);
   onCell("keydown", (cell, event) => {
     if (event.key === "Enter") return choose(cell);
