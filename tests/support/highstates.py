@@ -41,6 +41,17 @@ def _timings(tree, model, run):
     return found
 
 
+@functools.cache
+def _texts_with_host(tree, model, run):
+    """For each state, the fields that name its minion."""
+    source = recorded(tree)[model][run]
+    host = source["id"].partition(".")[0]
+    return [
+        [name for name, value in state.items() if host in repr(value)]
+        for state in source["return"].values()
+    ]
+
+
 def highstate(tree, number, run, jid="req"):
     """Run `run` of minion `number`. The first run is a first run, and the others take turns.
 
@@ -56,16 +67,19 @@ def highstate(tree, number, run, jid="req"):
     renamed = {index: f"-{own.getrandbits(32):08x}" for index in range(7, 280, 280 // OWN_NAMES)}
 
     def mine(value):
+        if isinstance(value, str):
+            return value.replace(source["id"], minion).replace(old_host, host)
         if isinstance(value, dict):
             return {mine(key): mine(item) for key, item in value.items()}
-        if isinstance(value, str) and old_host in value:
-            return value.replace(source["id"], minion).replace(old_host, host)
         return value
 
     states, clock = {}, rng.randrange(80_000_000_000)
     timings = _timings(tree, model, run_of_model)
+    personal = _texts_with_host(tree, model, run_of_model)
     for index, (key, recorded_state) in enumerate(source["return"].items()):
-        key, state = mine(key), mine(recorded_state)
+        key, state = mine(key), {**recorded_state, "changes": {**recorded_state["changes"]}}
+        for field in personal[index]:
+            state[field] = mine(state[field])
         if index in renamed:
             module, state_id, name, function = key.split("_|-")
             state["name"] = name + renamed[index]
@@ -73,9 +87,9 @@ def highstate(tree, number, run, jid="req"):
             key = "_|-".join([module, state_id, state["name"], function])
         if "pid" in state["changes"]:
             state["changes"]["pid"] += number + 7 * run
-        duration, pause = (round(each * rng.uniform(0.95, 1.05)) for each in timings[index])
-        clock += pause
-        start = datetime.datetime.min + datetime.timedelta(microseconds=clock)
+        duration = round(timings[index][0] * rng.uniform(0.95, 1.05))
+        clock += round(timings[index][1] * rng.uniform(0.95, 1.05))
+        start = datetime.datetime.min + datetime.timedelta(0, 0, clock)
         state["start_time"], state["duration"] = start.time().isoformat(), duration / 1000
         clock += duration
         states[key] = state
