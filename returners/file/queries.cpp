@@ -125,6 +125,21 @@ void Store::read(Call& call, const jobcache_read_query& query) {
   });
 }
 
+void Store::count_returns(Call& call, std::span<const jobcache_bytes> jobs,
+                          std::span<int64_t> returns) {
+  ledger_.attempt(call, [&] {
+    ledger_.catch_up(call);
+    Found found;
+    for (size_t i = 0; i < jobs.size(); ++i) {
+      found.clear();
+      if (const std::optional<Job> job = ledger_.index().job(JOBCACHE_SPACE_JOBS, view(jobs[i]))) {
+        ledger_.index().facts(*job, JOBCACHE_KIND_BIT(JOBCACHE_KIND_RETURN), found);
+      }
+      returns[i] = std::ssize(found);
+    }
+  });
+}
+
 void Store::scan(Call& call, const jobcache_scan_query& query) {
   const bool forward = query.newest_first == 0;
   if (query.after_started < 0 && !forward) return;

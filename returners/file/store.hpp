@@ -20,6 +20,7 @@ class Store {
   void read(Call& call, const jobcache_read_query& query);
   void scan(Call& call, const jobcache_scan_query& query);
   void history(Call& call, const jobcache_history_query& query);
+  void count_returns(Call& call, std::span<const jobcache_bytes> jobs, std::span<int64_t> returns);
 
   // tidy.cpp
   bool tidy(Call& call);

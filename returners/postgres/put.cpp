@@ -39,11 +39,21 @@ void add_record(Array& array, const Offer& offer, bool with_payload) {
   array.field<std::string_view>(big_endian(fact.digest));  // A bigint would order as signed.
   array.field(view(fact.summary));
   array.field(view(fact.payload), with_payload);
-  array.field(view(columns.minion), view(columns.minion) != view(fact.key));
+  // What format 2's views add goes where a fact's kind leaves room; see 002-bases.sql.
+  std::string_view minion = view(columns.minion);
+  std::string_view target = view(columns.target);
+  std::string target_type(view(columns.target_type));
+  std::string_view origin = view(columns.origin);
+  if (JOBCACHE_HAS(&columns, list)) {
+    (fact.kind == JOBCACHE_KIND_LOAD ? minion : origin) = view(columns.run_kind);
+    if (columns.list.size > 0) target = view(columns.list);
+    if (columns.states_pending > 0) target_type = std::to_string(columns.states_pending);
+  }
+  array.field(minion, minion != view(fact.key));
   array.field(view(columns.master), view(columns.master) != view(fact.master));
-  for (const jobcache_bytes text :
-       {columns.function, columns.target, columns.target_type, columns.user, columns.origin}) {
-    array.field(view(text), text.size != 0);
+  for (const std::string_view text : {view(columns.function), target, std::string_view(target_type),
+                                      view(columns.user), origin}) {
+    array.field(text, !text.empty());
   }
   for (const int64_t number : {columns.succeeded, columns.retcode, columns.states_ok,
                                columns.states_changed, columns.states_failed, columns.size}) {

@@ -52,6 +52,7 @@ std::string limit_of(size_t limit) { return concat(" LIMIT ", std::min<size_t>(l
 class Store {
  public:
   static constexpr bool kGuardsKinds = true;
+  static constexpr bool kReports = true;
 
   Store(Call& call, const jobcache_settings& settings) : database_(settings, call.timeout()) {}
 
@@ -111,6 +112,18 @@ class Store {
     if (query.key_count > 0) statement.parameters.push_back(keys.bytes());
     database_.query(call, std::move(statement),
                     [&](const Row& row) { call.yield(fact_in(row, JOBCACHE_SPACE_JOBS)); });
+  }
+
+  void count_returns(Call& call, std::span<const jobcache_bytes> jobs, std::span<int64_t> returns) {
+    const Array names = array_of(jobs.data(), jobs.size());
+    database_.query(
+        call,
+        {"SELECT place - 1, (SELECT count(*) FROM jobcache.stored_facts WHERE job = j.id "
+         "AND kind = 3) FROM unnest($1::bytea[]) WITH ORDINALITY asked (wanted, place), "
+         "LATERAL (SELECT id FROM jobcache.stored_jobs WHERE name = wanted AND space = 0 "
+         "OFFSET 0) j",
+         {names.bytes()}},
+        [&](const Row& row) { returns[row.integer(0)] = row.integer(1); });
   }
 
   void erase(Call& call, std::span<jobcache_erasure> jobs) {

@@ -53,6 +53,22 @@ void Store::read(plugin::Call& call, const jobcache_read_query& query) {
   Reader(call, servers_, keys_).read(query, [&](const jobcache_fact& fact) { call.yield(fact); });
 }
 
+void Store::count_returns(plugin::Call& call, std::span<const jobcache_bytes> jobs,
+                          std::span<int64_t> returns) {
+  for (size_t done = 0; done < jobs.size();) {
+    std::vector<Command> commands;
+    for (const jobcache_bytes job : jobs.subspan(done, std::min(kJobsAtOnce, jobs.size() - done))) {
+      const size_t shard = shard_of(view(job));
+      commands.push_back(
+          {shard,
+           {"HLEN", keys_[shard].heads(JOBCACHE_SPACE_JOBS, JOBCACHE_KIND_RETURN, view(job))}});
+    }
+    for (const Reply& reply : servers_.run(call, commands, Servers::Mode::kLocalDamage)) {
+      returns[done++] = reply.number();
+    }
+  }
+}
+
 void Reader::read(const jobcache_read_query& query, const Consumer& consume) {
   query_ = &query;
   wanted_keys_.clear();

@@ -18,6 +18,8 @@ class Store {
   void scan(plugin::Call& call, const jobcache_scan_query& query);
   void erase(plugin::Call& call, std::span<jobcache_erasure> jobs);
   void history(plugin::Call& call, const jobcache_history_query& query);
+  void count_returns(plugin::Call& call, std::span<const jobcache_bytes> jobs,
+                     std::span<int64_t> returns);
   bool tidy(plugin::Call& call);
   void describe(plugin::Call& call, jobcache_about& about);
   int64_t raise_format(plugin::Call& call, int64_t at_least);

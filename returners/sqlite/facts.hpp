@@ -12,6 +12,8 @@ bool tidy(Database& database);
 
 void read(Database& database, plugin::Call& call, const jobcache_read_query& query);
 void scan(Database& database, plugin::Call& call, const jobcache_scan_query& query);
+void count_returns(Database& database, std::span<const jobcache_bytes> jobs,
+                   std::span<int64_t> returns);
 void history(Database& database, plugin::Call& call, const jobcache_history_query& query);
 
 }  // namespace jobcache::sqlite

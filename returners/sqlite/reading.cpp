@@ -171,6 +171,18 @@ void read(Database& database, Call& call, const jobcache_read_query& query) {
   transaction.commit();
 }
 
+void count_returns(Database& database, std::span<const jobcache_bytes> jobs,
+                   std::span<int64_t> returns) {
+  Transaction transaction(database, Transaction::kRead);
+  for (size_t i = 0; i < jobs.size(); ++i) {
+    returns[i] = database.sql().integer(
+        "SELECT count(*) FROM jobs CROSS JOIN facts ON job = id "
+        "WHERE space = 0 AND name = ? AND kind = 3",
+        {view(jobs[i])});
+  }
+  transaction.commit();
+}
+
 void scan(Database& database, Call& call, const jobcache_scan_query& query) {
   Transaction transaction(database, Transaction::kRead);
   const char* page = query.newest_first != 0

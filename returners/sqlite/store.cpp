@@ -48,6 +48,10 @@ class Store {
     use(call, [&](Database& database) { sqlite::history(database, call, query); });
   }
 
+  void count_returns(Call& call, std::span<const jobcache_bytes> jobs, std::span<int64_t> returns) {
+    use(call, [&](Database& database) { sqlite::count_returns(database, jobs, returns); });
+  }
+
   bool tidy(Call& call) {
     bool more = false;
     shrink(call, [&](Database& database) { more = sqlite::tidy(database); });

@@ -80,6 +80,12 @@ inline bool is_reservation(const Fact& fact) {
   return fact.kind == Kind::kClaim && fact.key.empty();
 }
 
+// See tally.hpp.
+inline constexpr std::string_view kTallyKey = "tally";
+inline bool is_tally(const Fact& fact) {
+  return fact.kind == Kind::kClaim && fact.key == kTallyKey;
+}
+
 inline Fact without_payload(const Fact& fact) {
   return {fact.space,  fact.kind,   fact.job,  fact.key,     fact.rank,
           fact.master, fact.digest, fact.time, fact.started, fact.summary};

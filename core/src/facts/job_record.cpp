@@ -135,7 +135,17 @@ const Return* JobRecord::return_from(const std::string& minion) const {
   return found != returns.end() && found->minion == minion ? &*found : nullptr;
 }
 
+Tally JobRecord::tally() const {
+  if (stored_tally) return *stored_tally;
+  const int64_t succeeded = std::ranges::count_if(returns, &Return::succeeded);
+  Tally out{std::ssize(expected), succeeded, std::ssize(returns) - succeeded,
+            std::ssize(missing())};
+  for (const std::string& minion : killed) out.failed += return_from(minion) == nullptr;
+  return out;
+}
+
 bool JobRecord::any_failed() const {
+  if (stored_tally) return stored_tally->failed > 0;
   return !killed.empty() || !std::ranges::all_of(returns, &Return::succeeded);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <jobcache/job.hpp>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -9,6 +10,14 @@
 #include "facts/fact.hpp"
 
 namespace jobcache {
+
+// What a listing says of a job's minions.
+struct Tally {
+  int64_t expected = 0;
+  int64_t succeeded = 0;
+  int64_t failed = 0;  // With the killed.
+  int64_t missing = 0;
+};
 
 // Holds only what the facts that were read say. All lists are sorted and without repeats.
 struct JobRecord {
@@ -33,13 +42,16 @@ struct JobRecord {
   // master that ran a runner, less each syndic that reported its own minions. Empty: not known.
   std::vector<std::string> expected;
 
+  std::optional<Tally> stored_tally;  // Then it stands for the returns, which were not read.
+
   int64_t facts = 0;
   int64_t size = 0;         // Of the payloads before compression.
   int64_t stored_size = 0;  // Of keys, summaries and payloads as stored.
 
   std::vector<std::string> missing() const;  // Expected, not killed, and with no return.
   const Return* return_from(const std::string& minion) const;
-  bool complete() const { return !expected.empty() && missing().empty(); }
+  Tally tally() const;
+  bool complete() const { return !expected.empty() && tally().missing == 0; }
   bool any_failed() const;
 };
 

@@ -10,6 +10,16 @@
 
 namespace jobcache {
 
+// Of module_|-id_|-name_|-function, where the middle two may hold the separator themselves.
+struct StateKey {
+  explicit StateKey(std::string_view key);
+  std::string full_function() const;  // "file.managed"
+
+  std::string_view module, id, name, function;
+};
+
+std::string_view name_of(StateResult result);
+
 // A hash of a state's id, function and sls, whose two lowest bits are 0. A stored number.
 using StateId = uint64_t;
 StateId state_id_of(std::string_view key, Value fields);

@@ -8,6 +8,7 @@
 #include "facts/doubts.hpp"
 #include "facts/job_record.hpp"
 #include "facts/kinds.hpp"
+#include "facts/tally.hpp"
 #include "storage/job_walker.hpp"
 #include "transfer/walk.hpp"
 
@@ -63,6 +64,9 @@ bool add_traces(Store& store, const Position& job, Stamp stamp, std::vector<Fact
     if (trace) traces.push_back(std::move(*trace));
   }
   if (damaged) add_doubts(heads, sound_returns, job.started, traces);
+  if (const auto tally = std::ranges::find_if(heads, is_tally); damaged && tally != heads.end()) {
+    store.put(std::vector{voided(*tally)});
+  }
   return true;
 }
 

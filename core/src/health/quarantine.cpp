@@ -70,6 +70,7 @@ void Quarantine::rewrite(Space space, const std::string& job, std::vector<std::s
     if (!erasure.erased) return;
     Importer writer(options_, [&](std::span<const Fact> batch) { return store_.put(batch); }, {});
     for (Fact& fact : facts) {
+      if (is_tally(fact)) continue;
       if (is_sound(fact)) {
         writer.add(std::move(fact));
       } else {

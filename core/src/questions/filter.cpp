@@ -81,6 +81,10 @@ bool record_passes(const JobFilter& filter, const JobRecord& record) {
   if (!record.known || !origin_and_target_pass(filter, record.job)) return false;
   if (filter.failed && !record.any_failed()) return false;
   if (filter.incomplete && (record.nocache || (record.complete() && !record.damaged))) return false;
+  return minions_pass(filter, record);
+}
+
+bool minions_pass(const JobFilter& filter, const JobRecord& record) {
   return filter.minions.empty() || involves(record, filter.minions);
 }
 

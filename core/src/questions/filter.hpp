@@ -31,6 +31,7 @@ bool functions_pass(std::span<const std::string> functions, std::span<const std:
 // to the scan.
 bool load_passes(const JobFilter& filter, const Job& job);
 bool record_passes(const JobFilter& filter, const JobRecord& record);
+bool minions_pass(const JobFilter& filter, const JobRecord& record);  // A part of the latter.
 
 // A JobFilter as the parameters of a question, followed by `more`; and back.
 std::vector<Parameter> filter_parameters(std::initializer_list<Parameter> more = {});

@@ -49,12 +49,11 @@ Position position_of(std::string_view cursor) {
 
 ListedJob listed(JobRecord& record) {
   ListedJob row{.nocache = record.nocache, .damaged = record.damaged};
-  if (!record.expected.empty()) row.expected = std::ssize(record.expected);
-  row.succeeded = std::ranges::count_if(record.returns, &Return::succeeded);
-  row.failed = std::ssize(record.returns) - row.succeeded;
-  for (const std::string& minion : record.killed)
-    row.failed += record.return_from(minion) == nullptr;
-  row.missing = std::ssize(record.missing());
+  const Tally tally = record.tally();
+  if (tally.expected > 0) row.expected = tally.expected;
+  row.succeeded = tally.succeeded;
+  row.failed = tally.failed;
+  row.missing = tally.missing;
   row.verdict = verdict_of({.partial = record.partial,
                             .expected_known = row.expected.has_value(),
                             .nocache = record.nocache,
@@ -79,7 +78,8 @@ bool jobs_passing(Cache& cache, const JobsQuery& query, const JobTest& test,
   const Window window{query.cursor.empty() ? Position::newest() : position_of(query.cursor),
                       static_cast<size_t>(query.limit),
                       {},
-                      test};
+                      test,
+                      !test};
   return for_each_job(cache.core().storage, query.filter, window,
                       [&](JobRecord& record) { each(listed(record)); });
 }

@@ -15,7 +15,7 @@ namespace {
 
 // A look at depth N reads a minion's newest N * kReturnsPerRun returns, and takes up to N runs.
 constexpr size_t kReturnsPerRun = 6;
-constexpr size_t kDeepening = 4;
+constexpr size_t kDeepening = 8;
 constexpr size_t kReturnsInLook = 50'000;
 constexpr size_t kLoadsInRead = 2000;
 

@@ -8,30 +8,10 @@
 #include "base/packer.hpp"
 #include "base/text.hpp"
 #include "facts/kinds.hpp"
+#include "facts/state_marks.hpp"
 
 namespace jobcache {
 namespace {
-
-constexpr std::string_view kSeparator = "_|-";
-
-// Of module_|-id_|-name_|-function, where the middle two may hold the separator themselves.
-struct KeyParts {
-  explicit KeyParts(std::string_view key) {
-    const size_t first = key.find(kSeparator);
-    const size_t last = key.rfind(kSeparator);
-    id = key;
-    if (first == last) return;
-    module = key.substr(0, first);
-    function = key.substr(last + kSeparator.size());
-    id = key.substr(first + kSeparator.size(), last - first - kSeparator.size());
-    if (const size_t middle = id.find(kSeparator); middle != std::string_view::npos) {
-      name = id.substr(middle + kSeparator.size());
-      id = id.substr(0, middle);
-    }
-  }
-
-  std::string_view module, id, name, function;
-};
 
 bool is_state_run(Value value) {
   for (const auto& [key, state] : value.entries()) {
@@ -61,13 +41,10 @@ std::string other_results(Value results) {
 
 }  // namespace
 
-std::string StateReport::id() const { return std::string(KeyParts(key).id); }
-std::string StateReport::name() const { return std::string(KeyParts(key).name); }
+std::string StateReport::id() const { return std::string(StateKey(key).id); }
+std::string StateReport::name() const { return std::string(StateKey(key).name); }
 
-std::string StateReport::function() const {
-  const KeyParts parts(key);
-  return concat(parts.module, ".", parts.function);
-}
+std::string StateReport::function() const { return StateKey(key).full_function(); }
 
 std::string StateReport::comment() const {
   const Value comment = fields["comment"];

@@ -96,11 +96,6 @@ void pack_state(MapPacker& row, const StateReport& state) {
   row["sls"].text(state.sls());
 }
 
-std::string_view name_of(StateResult result) {
-  constexpr std::string_view kResults[] = {"ok", "pending", "changed", "failed"};
-  return kResults[static_cast<size_t>(result)];
-}
-
 std::string row_of(const Status& status, bool detailed) {
   MapPacker row;
   row["type"].string("status");

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "base/packer.hpp"
+#include "facts/state_marks.hpp"
 #include "questions/result.hpp"
 
 namespace jobcache {
@@ -22,7 +23,6 @@ std::string row_of(const ResultGroup& group, bool detailed);
 std::string return_row(const Return& answer, bool detailed);  // Needs the payload.
 std::string latest_row(const Return& answer, Time now);
 
-std::string_view name_of(StateResult result);
 std::string_view name_of(Outstanding::State state);
 std::string_view name_of(ResultGroup::Outcome outcome);
 

@@ -4,7 +4,9 @@
 #include <map>
 #include <set>
 
+#include "base/sorting.hpp"
 #include "facts/kinds.hpp"
+#include "facts/tally.hpp"
 #include "questions/filter.hpp"
 #include "questions/records.hpp"
 #include "storage/job_walker.hpp"
@@ -12,6 +14,7 @@
 namespace jobcache {
 namespace {
 
+constexpr size_t kFewJobs = 16;
 constexpr size_t kFirstPage = 64;
 constexpr size_t kLargestPage = 2048;
 
@@ -36,32 +39,80 @@ class JobMatcher {
   // False once enough have passed.
   bool take(std::vector<Place>& jobs) {
     const std::vector<Fact> loads = walker_.read(jobs, kinds(Kind::kLoad));
+    std::set<std::string> sent_out;  // Only these can be large.
     std::erase_if(jobs, [&](const Place& place) {
       const auto load = facts_of(loads, place);
-      return !load_passes(filter_, load.empty() ? Job{} : job_of(load[0]));
+      const Job job = load.empty() ? Job{} : job_of(load[0]);
+      if (job.origin == Origin::kPublished || job.origin == Origin::kForeign) {
+        sent_out.insert(job.jid);
+      }
+      return !load_passes(filter_, job);
     });
     const bool most_pass =
         !filter_.failed && !filter_.incomplete && filter_.minions.empty() && !window_.test;
     for (std::span<const Place> rest = jobs; !rest.empty() && wanted_ > 0;) {
-      const auto some = rest.first(std::min(rest.size(), most_pass ? wanted_ : SIZE_MAX));
+      const size_t step = std::min(most_pass ? wanted_ : std::max(wanted_, kFewJobs), kFirstPage);
+      const auto some = rest.first(std::min(rest.size(), step));
       rest = rest.subspan(some.size());
-      walker_.for_each_job(some, std::bind_front(&JobMatcher::pass_on, this));
+      pass_on(some, window_.tally_will_do ? tallied(some, sent_out) : Records());
     }
     return wanted_ > 0;
   }
 
  private:
-  bool pass_on(const Place& place, std::span<const Fact> facts) {
-    for (JobRecord& record : assemble(facts, walker_.partial())) {
-      record.job.started = place.position.started;  // Cursors must follow the order of the scan.
-      record.damaged |= walker_.met_damage_in(record.job.jid);
-      complete(storage_, record);
-      if (!record_passes(filter_, record) || (window_.test && !window_.test(record))) continue;
-      --wanted_;
-      each_(record);
-      if (window_.enough && window_.enough()) wanted_ = 0;
+  using Records = std::map<std::string, JobRecord>;  // By jid.
+
+  // Those of the jobs for which a stored tally tells all that the filter asks.
+  Records tallied(std::span<const Place> places, const std::set<std::string>& sent_out) {
+    std::vector<std::string> jids;
+    for (const Place& place : places) {
+      if (sent_out.contains(place.position.job)) jids.push_back(place.position.job);
     }
-    return wanted_ > 0;
+    sort_distinct(jids);
+    if (jids.empty()) return {};
+    const std::vector<int64_t> returns = storage_.count_returns(jids);
+    std::vector<std::string> large;
+    for (size_t i = 0; i < jids.size(); ++i) {
+      if (returns[i] >= kFewestReturnsTallied) large.push_back(jids[i]);
+    }
+    const Facts read = storage_.read({.jobs = large, .kinds = kAllButReturns});
+    Records records;
+    if (read.partial || !read.damaged.empty()) return records;
+    for (size_t i = 0; i < jids.size(); ++i) {
+      const auto facts = facts_of(read.facts, {Space::kJobs, {0, jids[i]}});
+      const std::optional<Tally> tally = tally_in(facts, returns[i]);
+      if (!tally) continue;
+      JobRecord record = std::move(assemble(facts, walker_.partial()).front());
+      record.stored_tally = tally;
+      // A minion may have answered that was not expected.
+      if (minions_pass(filter_, record)) records[jids[i]] = std::move(record);
+    }
+    return records;
+  }
+
+  void pass_on(std::span<const Place> places, Records ready) {
+    const auto is_ready = [&](const Place& place) { return ready.contains(place.position.job); };
+    while (!places.empty() && wanted_ > 0) {
+      const std::span unread(places.begin(), std::ranges::find_if(places, is_ready));
+      if (unread.empty()) {
+        pass_on(places[0], ready.extract(places[0].position.job).mapped());
+      }
+      walker_.for_each_job(unread, [this](const Place& place, std::span<const Fact> facts) {
+        for (JobRecord& record : assemble(facts, walker_.partial())) pass_on(place, record);
+        return wanted_ > 0;
+      });
+      places = places.subspan(std::max<size_t>(unread.size(), 1));
+    }
+  }
+
+  void pass_on(const Place& place, JobRecord& record) {
+    record.job.started = place.position.started;  // Cursors must follow the order of the scan.
+    record.damaged |= walker_.met_damage_in(record.job.jid);
+    complete(storage_, record);
+    if (!record_passes(filter_, record) || (window_.test && !window_.test(record))) return;
+    --wanted_;
+    each_(record);
+    if (window_.enough && window_.enough()) wanted_ = 0;
   }
 
   Storage& storage_;

@@ -8,6 +8,8 @@
 #include "base/units.hpp"
 #include "facts/codec.hpp"
 #include "facts/kinds.hpp"
+#include "facts/run_kind.hpp"
+#include "facts/state_marks.hpp"
 #include "storage/sink_text.hpp"
 
 namespace jobcache {
@@ -22,6 +24,36 @@ bool is_clean(std::string_view text) {
   const bool ascii =
       std::ranges::all_of(text, [](char letter) { return static_cast<int8_t>(letter) > 0; });
   return ascii || (text.find('\0') == std::string_view::npos && is_utf8(text));
+}
+
+void pack_clean(Packer& packer, std::string_view text) {
+  is_clean(text) ? packer.string(text) : packer.string(printable(text));
+}
+
+std::string json_array(size_t size, const Packer& items) {
+  return to_json(Value::trusted(Packer().array(size).raw(items.bytes()).bytes()));
+}
+
+std::string listed_minions(const Roster& roster) {
+  Packer names;
+  for (const std::string& minion : roster.minions) pack_clean(names, minion);
+  for (const std::string& minion : roster.dropped) pack_clean(names, minion);
+  return json_array(roster.minions.size() + roster.dropped.size(), names);
+}
+
+std::string listed_states(Value payload) {
+  Packer states;
+  size_t count = 0;
+  for_each_state(Envelope(payload), [&](std::string_view key, Value fields, StateResult result) {
+    if (result == StateResult::kOk) return;
+    const StateKey parts(key);
+    states.array(4).string(name_of(result));
+    pack_clean(states, parts.id);
+    pack_clean(states, parts.full_function());
+    pack_clean(states, fields["__sls__"].text());
+    ++count;
+  });
+  return json_array(count, states);
 }
 
 std::string json_line(const Fact& fact, const jobcache_columns& columns, Value data,
@@ -110,7 +142,7 @@ void PluginFacts::describe(const Fact& fact, jobcache_columns& columns) {
              none,           none,
              none,           none,
              none,           none};
-  columns.id = columns.text = none;
+  columns.id = columns.text = columns.run_kind = columns.list = none;
   const bool described = fact.kind == Kind::kLoad || concerns_sinks(fact);
   if (!described || !intact(fact, false)) return;
 
@@ -140,6 +172,29 @@ void PluginFacts::describe(const Fact& fact, jobcache_columns& columns) {
     columns.states_changed =
         summary.integer(kStatesChangedField) - summary.integer(kStatesPendingField);
     columns.states_failed = summary.integer(kStatesFailedField);
+  }
+}
+
+void PluginFacts::report(const Fact& fact) {
+  if (fact.space != Space::kJobs || !intact(fact, false)) return;
+  jobcache_columns& columns = columns_.back();
+  if (fact.kind == Kind::kLoad) {
+    const Job job = job_of(fact);
+    columns.run_kind = bytes(name_of(kind_asked(job.functions, Value::trusted(job.arguments))));
+  } else if (fact.kind == Kind::kRoster) {
+    const Roster roster = roster_of(fact);
+    columns.minion = clean(view(kept(roster.syndic)));
+    columns.list = kept(listed_minions(roster));
+  } else if (fact.kind == Kind::kReturn) {
+    const Summary summary(fact);
+    columns.run_kind = bytes(name_of(static_cast<RunKind>(summary.integer(kRunKindField))));
+    columns.states_pending = summary.integer(kStatesPendingField);
+    const int64_t notable = columns.states_changed + columns.states_failed + columns.states_pending;
+    if (notable == 0 || !intact(fact, true)) return;
+    std::string room;
+    columns.list = kept(listed_states(Value::trusted(payload_of(fact, room))));
+  } else if (auto minion = killed_minion_of(fact)) {
+    columns.minion = clean(view(kept(std::move(*minion))));
   }
 }
 

@@ -24,6 +24,8 @@ class PluginFacts {
   // For a sink, with more than a plain URL's line has: the id, and from `load`, if it is not null,
   // the user and target. After an Error, only what was added before is there.
   void add_message(const Fact& fact, const Fact* load);
+  // Gives the fact that was added last the columns for reports. `fact` is the same, but not coded.
+  void report(const Fact& fact);
   const std::vector<jobcache_fact>& facts() const { return facts_; }
 
  private:

@@ -59,7 +59,7 @@ std::vector<jobcache_receipt> RunCoder::put(std::vector<const Fact*> facts, Kind
   }
 
   const Time began = steady_time();
-  std::vector<jobcache_receipt> receipts = store_.put_as_is(facts, guarded);
+  std::vector<jobcache_receipt> receipts = store_.put_as_is(facts, guarded, given);
   std::set<uint64_t> not_open;
   std::vector<uint64_t> ids;
   for (const auto& use : used) {

@@ -221,6 +221,17 @@ Facts Storage::history(const HistoryQuery& query) {
   return out;
 }
 
+std::vector<int64_t> Storage::count_returns(std::span<const std::string> jobs) {
+  const std::vector<std::string> waiting = spooled(Space::kJobs, jobs);
+  std::vector<int64_t> returns(jobs.size());
+  parts_->in_turn(
+      [&] { parts_->primary.ask([&](Store& store) { returns = store.count_returns(jobs); }); });
+  for (size_t i = 0; i < jobs.size(); ++i) {
+    if (std::ranges::binary_search(waiting, jobs[i])) returns[i] = 0;
+  }
+  return returns;
+}
+
 Page Storage::scan(const ScanQuery& query) {
   Page page;
   parts_->in_turn([&] {

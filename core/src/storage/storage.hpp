@@ -67,6 +67,8 @@ class Storage {
   Facts read(const ReadQuery& query);  // Sorted by identity.
   Page scan(const ScanQuery& query);
   Facts history(const HistoryQuery& query);  // By key, then newest first, then by job, descending.
+  // For each job; 0 where that is not known, as in an outage or while the spool has a part of it.
+  std::vector<int64_t> count_returns(std::span<const std::string> jobs);
 
   bool defers_writes();  // Whether a return would now go through the spool, the store being up.
 

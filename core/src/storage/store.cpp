@@ -211,9 +211,13 @@ std::vector<jobcache_receipt> Store::put(std::span<const Fact> facts, Kinds guar
   return receipts;
 }
 
-std::vector<jobcache_receipt> Store::put_as_is(std::span<const Fact* const> facts, Kinds guarded) {
+std::vector<jobcache_receipt> Store::put_as_is(std::span<const Fact* const> facts, Kinds guarded,
+                                               std::span<const Fact* const> plain) {
   PluginFacts offers(facts.size(), plugin_.is_sink());
-  for (const Fact* fact : facts) offers.add(*fact);
+  for (size_t i = 0; i < facts.size(); ++i) {
+    offers.add(*facts[i]);
+    if (plugin_.slots.reports != 0) offers.report(i < plain.size() ? *plain[i] : *facts[i]);
+  }
   std::vector<jobcache_receipt> given(facts.size());
   Call call(*this);
   call.guarded_kinds = guarded;
@@ -303,6 +307,17 @@ std::vector<Fact> Store::history_by_reading_all(const HistoryQuery& query) {
     for (auto& entry : of_key.second) facts.push_back(std::move(entry.second));
   }
   return facts;
+}
+
+std::vector<int64_t> Store::count_returns(std::span<const std::string> jobs) {
+  std::vector<int64_t> returns(jobs.size());
+  if (plugin_.slots.count_returns == nullptr || jobs.empty() || !open_for_reading()) return returns;
+  std::vector<jobcache_bytes> names;
+  for (const std::string& job : jobs) names.push_back(bytes(job));
+  Call call(*this);
+  call.check(
+      plugin_.slots.count_returns(handle_, &call, names.data(), names.size(), returns.data()));
+  return returns;
 }
 
 void Store::erase(std::span<Erasure> jobs) {

@@ -90,6 +90,8 @@ class Store {
   std::vector<Position> scan(const ScanQuery& query);  // Leaves out the groups that hold bases.
   std::vector<Position> scan_with_bases(const ScanQuery& query);
   std::vector<Fact> history(const HistoryQuery& query);  // May give more than the limit asks.
+  // For each job; all 0 if the plugin cannot count.
+  std::vector<int64_t> count_returns(std::span<const std::string> jobs);
   void erase(std::span<Erasure> jobs);
   bool tidy();  // True if there is more to do.
   jobcache_about describe();
@@ -108,7 +110,9 @@ class Store {
   bool open(bool may_create);
   bool open_for_reading();
   void require_writable() const;
-  std::vector<jobcache_receipt> put_as_is(std::span<const Fact* const> facts, Kinds guarded);
+  // `plain` has the first so many of `facts` as they were before they were coded.
+  std::vector<jobcache_receipt> put_as_is(std::span<const Fact* const> facts, Kinds guarded,
+                                          std::span<const Fact* const> plain = {});
   std::vector<Fact> read_as_is(const ReadQuery& query);
   std::vector<Fact> history_by_reading_all(const HistoryQuery& query);
 

@@ -151,7 +151,8 @@ bool has_nocache(std::span<const Fact> job) {
 bool is_worth_moving(const Fact& fact, bool job_has_nocache) {
   if (fact.kind == Kind::kReturn) return !job_has_nocache;
   if (is_doubt_of_return(fact)) return false;  // Its job shows that minion as missing.
-  return fact.kind != Kind::kPulse && fact.kind != Kind::kPolicy && !is_reservation(fact);
+  return fact.kind != Kind::kPulse && fact.kind != Kind::kPolicy && !is_reservation(fact) &&
+         !is_tally(fact);
 }
 
 bool is_sound(const Fact& fact) {

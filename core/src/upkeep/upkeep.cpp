@@ -9,6 +9,7 @@
 #include "upkeep/clock_guard.hpp"
 #include "upkeep/policy.hpp"
 #include "upkeep/size_cap.hpp"
+#include "upkeep/tallying.hpp"
 
 namespace jobcache {
 
@@ -17,6 +18,7 @@ struct ExpiryTasks {
   AgeExpiry events{Space::kEvents};
   SizeCap cap;
   BaseExpiry bases;
+  Tallying tallies;
 
   // Each part has a share of its own, so that a backlog in one starves no other.
   bool advance(Round& round, Duration budget) {
@@ -31,8 +33,8 @@ struct ExpiryTasks {
     share(2);
     done &= cap.advance(round);
     share(2);
-    // Last, since it writes, and a full store must first have its room back.
-    return done && round.tidy() && bases.advance(round);
+    // Last, since they write, and a full store must first have its room back.
+    return done && round.tidy() && bases.advance(round) && tallies.advance(round);
   }
 };
 

@@ -126,6 +126,20 @@ void history_forgets_replaced_facts_and_erased_jobs(Subject& subject) {
   model.expect_everything();
 }
 
+void count_returns_counts_what_read_would_give(Subject& subject) {
+  need_slot(subject.store().plugin().slots.count_returns != nullptr, "count_returns");
+  Model model(subject);
+  fill(model);
+  const Lines jobs = {numbered("job", 5), "absent", numbered("job", 1), numbered("job", 2)};
+  model.put({{.space = Space::kEvents, .job = jobs[0], .key = "web7"},
+             {.job = jobs[0], .key = "web1", .rank = -1}});
+  model.erase({{.job = jobs[2], .newest = INT64_MAX}, {.job = jobs[3], .newest = INT64_MAX}});
+  model.put({{.job = jobs[3], .key = "web7"}});
+  if (subject.store().count_returns(jobs) != std::vector<int64_t>{3, 0, 0, 1}) {
+    throw Breach("count_returns did not give 3, 0, 0 and 1 for jobs that have so many returns");
+  }
+}
+
 void tidying_changes_no_answer(Subject& subject) {
   need_slot(subject.store().plugin().slots.tidy != nullptr, "tidy");
   Model model(subject);
@@ -215,6 +229,7 @@ std::vector<Promise> query_promises() {
       JOBCACHE_PROMISE(a_scan_fills_its_page_past_hundreds_of_erased_jobs),
       JOBCACHE_PROMISE(history_gives_the_newest_facts_of_each_key),
       JOBCACHE_PROMISE(history_forgets_replaced_facts_and_erased_jobs),
+      JOBCACHE_PROMISE(count_returns_counts_what_read_would_give),
       JOBCACHE_PROMISE(tidying_changes_no_answer),
       JOBCACHE_PROMISE(a_sound_store_verifies_and_repairing_it_changes_no_answer),
       JOBCACHE_PROMISE(describe_gives_plausible_figures_or_none),

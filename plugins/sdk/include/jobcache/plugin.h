@@ -91,6 +91,13 @@ typedef struct jobcache_columns {
   /* For a sink: */
   jobcache_bytes id;   /* The same in every repeat of this message, from any master. */
   jobcache_bytes text; /* A few lines for a person. They hold minions' words: escape them. */
+  /* For a store that sets `reports`; `minion` then also names a roster's syndic, and the minion of
+   * a fact of kind 8 that says where a job was killed. */
+  jobcache_bytes run_kind; /* load, return: highstate, sls, dry, show, refused, other or unknown */
+  int64_t states_pending;  /* return */
+  /* A JSON array. roster: the minions that should answer. return: [result, id, function, sls] of
+   * each state that failed, changed or is pending. */
+  jobcache_bytes list;
 } jobcache_columns;
 
 /* One thing known about a job. (space, job, kind, key) is its identity, and a store keeps one fact
@@ -278,6 +285,12 @@ typedef struct jobcache_plugin {
    * that went with release 1 must refuse the second. Without this slot a store stays at 1, in which
    * highstates take ten times the room. Cheap when `at_least` is 0. */
   int (*raise_format)(void* store, jobcache_call* call, int64_t at_least, int64_t* format);
+  /* Sets `returns[i]`, preset to 0, to the number of facts of kind RETURN in `jobs[i]`, far sooner
+   * than `read` could yield them. Without it, a listing reads every return of each job. */
+  int (*count_returns)(void* store, jobcache_call* call, const jobcache_bytes* jobs, size_t count,
+                       int64_t* returns);
+  /* 1 to get the last fields of jobcache_columns, which take time to make. */
+  int reports;
 } jobcache_plugin;
 
 /* The one symbol that a plugin exports. The table must outlive the process's use of it. */

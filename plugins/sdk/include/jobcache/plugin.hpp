@@ -14,7 +14,9 @@
 //     void describe(Call&, jobcache_about&);
 //     void examine(Call&, jobcache_examination);
 //     int64_t raise_format(Call&, int64_t at_least);
+//     void count_returns(Call&, std::span<const jobcache_bytes> jobs, std::span<int64_t> returns);
 //     static const char* schema();
+//     static constexpr bool kReports = true;  // put wants all of jobcache_columns
 //     static constexpr bool kGuardsKinds = true;  // put passes Call::guarded_kinds to contest
 //     static constexpr const char* kOptions = "channel headers.*";
 //     static constexpr bool kQueued = true;  // a sink that may be slow; see Call::took
@@ -191,6 +193,15 @@ void fill_optional_slots(jobcache_plugin& table) {
       });
     };
   }
+  if constexpr (requires { &Store::count_returns; }) {
+    table.count_returns = [](void* store, jobcache_call* raw, const jobcache_bytes* jobs,
+                             size_t count, int64_t* returns) {
+      return guarded(raw, [&](Call& call) {
+        static_cast<Store*>(store)->count_returns(call, {jobs, count}, {returns, count});
+      });
+    };
+  }
+  if constexpr (requires { Store::kReports; }) table.reports = Store::kReports;
   if constexpr (requires { &Store::schema; }) table.schema = &Store::schema;
   if constexpr (requires { Store::kGuardsKinds; }) table.guards_kinds = Store::kGuardsKinds;
   if constexpr (requires { Store::kOptions; }) table.options = Store::kOptions;
