@@ -5,8 +5,11 @@ import random
 import subprocess
 import tarfile
 
+import msgpack
 import pytest
 
+from support.command import output_of
+from support.highstates import TREES, highstate
 from support.paths import DATA, ROOT
 from support.stories import Master, a_return, iso, objects, state
 
@@ -140,6 +143,24 @@ def test_every_backend_answers_as_the_model(url):
 @pytest.mark.parametrize("seed", range(1, 5))
 def test_other_fleets_too(master, seed):
     check(master.cache, Model(master, seed))
+
+
+def test_a_plugin_of_the_first_abi_keeps_highstates_whole_and_answers_too(tmp_path):
+    source = (ROOT / "plugins/templates/store.c").read_text()
+    source = source.replace("call->guarded_kinds", "0").replace(".guards_kinds = 1,", "")
+    (tmp_path / "first.c").write_text(source)
+    words = ("-shared", "-fPIC", f"-I{ROOT}/tests/plugins/abi-1", "first.c", "-lsqlite3")
+    output_of("cc", *words, "-o", "first.so", cwd=tmp_path)
+    master = Master(f"first://{tmp_path}/jobs.db", plugin_dirs=[str(tmp_path)])
+    check(master.cache, Model(master, 0))
+
+    loads = [highstate(tree, 0, run, f"{tree}{run}") for tree in TREES for run in range(3)]
+    master.cache.save_returns(loads)
+    master.cache.expire(keep="1d")
+    for load in loads:
+        (found,) = master.cache.returns(load["jid"])
+        assert msgpack.packb(found["return"]) == msgpack.packb(load["return"])
+    assert len(master.cache.diff(loads[0]["id"], "web0", "web1")) > 250
 
 
 def test_a_store_of_release_1_answers_as_its_copy_does(tmp_path):
