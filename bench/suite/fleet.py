@@ -29,8 +29,8 @@ GOALS = {
     "jobs --minion m00000": 100,
 }
 # The questions read the payloads of the first minion alone. The others' runs are cut short, which
-# fills a store five times as fast, and padded to the room that a whole one takes.
-FEW_STATES = 12
+# fills a store far sooner, and padded to the room that a whole one takes.
+FEW_STATES = 3
 PADDING = 900
 
 
