@@ -2,6 +2,7 @@
 // attempt, and yields nothing of a job or a key before it has all that it needs.
 
 #include <bit>
+#include <memory_resource>
 
 #include "store.hpp"
 
@@ -15,6 +16,7 @@ using Found = std::vector<std::pair<uint8_t, Entry>>;
 constexpr uint64_t kNearby = 2 << 10;
 constexpr uint64_t kLongestRead = 256 << 10;
 constexpr uint64_t kFetchAhead = 16 << 10;
+constexpr size_t kFactsAtOnce = 50'000;
 
 // Fetches records by their entries, and reports those that are damaged.
 class Fetcher {
@@ -55,10 +57,11 @@ void find_by_keys(Index& index, const Job& job, const jobcache_read_query& query
 }
 
 // Where a read that starts with the first of `facts` had best end.
-Position end_of_cluster(std::span<const Found::value_type> facts) {
+template <class Label>
+Position end_of_cluster(std::span<const std::pair<Label, Entry>> facts) {
   const Position start = facts.front().second.at;
   Position end = start;
-  for (const auto& [kind, entry] : facts) {
+  for (const auto& [label, entry] : facts) {
     if (entry.at > end + kNearby || entry.extent > kNearby || end > start + kLongestRead) break;
     end = entry.at + entry.extent;
   }
@@ -83,22 +86,90 @@ void yield_facts(Call& call, Fetcher& fetcher, const Job& job,
   }
 }
 
-// Yields the latest facts among the history entries that begin with `prefix`.
-void yield_history(Call& call, Ledger& ledger, Fetcher& fetcher, Merged& entries,
-                   std::string_view prefix, size_t limit) {
-  std::vector<Entry> latest;
-  for (; entries.within(prefix) && (limit == 0 || latest.size() < limit); entries.next()) {
-    const Entry& entry = entries.entry();
-    if (entry.at < ledger.log().floor()) continue;
-    const Record* record = fetcher.fetch(entry, false);
-    if (record != nullptr && ledger.index().holder(*record, entry.at)) latest.push_back(entry);
+// The latest facts of many keys. They are fetched and checked in the order of the log, where the
+// returns of one job lie together, as they do in the index.
+class LatestFacts {
+ public:
+  LatestFacts(Call& call, Ledger& ledger, size_t limit)
+      : call_(call), ledger_(ledger), limit_(limit == 0 ? SIZE_MAX : limit) {}
+
+  // Takes the key whose history entries begin with `prefix`.
+  void add(Merged& entries, std::string_view prefix) {
+    trails_.push_back({std::string(prefix), std::string(prefix), limit_});
+    take(entries, trails_.size() - 1);
   }
-  for (const Entry& entry : latest) {
-    if (const Record* record = fetcher.fetch(entry, false)) {
-      call.yield(fact_of(*record, record->started));
+  bool is_full() const { return wanted_.size() >= kFactsAtOnce; }
+
+  // An entry may outlive its fact, so a key that comes up short is followed further.
+  void yield(Merged& entries) {
+    while (!wanted_.empty()) {
+      fetch();
+      for (size_t i = 0; i < trails_.size(); ++i) take(entries, i);
     }
+    for (const Record& record : found_) call_.yield(fact_of(record, record.started));
+    trails_.clear();
+    found_.clear();
+    texts_.release();
   }
-}
+
+ private:
+  struct Trail {
+    std::string prefix;
+    std::string unread;  // Where its entries go on; empty after the last.
+    size_t lacking;
+  };
+
+  void take(Merged& entries, size_t number) {
+    Trail& trail = trails_[number];
+    if (trail.lacking == 0 || trail.unread.empty()) return;
+    entries.seek(trail.unread);
+    for (size_t left = trail.lacking; left > 0 && entries.within(trail.prefix); entries.next()) {
+      if (entries.entry().at < ledger_.log().floor()) continue;
+      wanted_.emplace_back(number, entries.entry());
+      --left;
+    }
+    trail.unread = entries.within(trail.prefix) ? entries.key() : "";
+  }
+
+  void fetch() {
+    std::ranges::sort(wanted_, {}, [](const auto& fact) { return fact.second.at; });
+    Index& index = ledger_.index();
+    Fetcher fetcher(call_, ledger_.log());
+    std::string_view name;
+    std::optional<Job> job;
+    Position ahead = 0;
+    for (std::span rest = std::as_const(wanted_); !rest.empty(); rest = rest.subspan(1)) {
+      const auto& [number, entry] = rest.front();
+      if (entry.at >= ahead) ahead = end_of_cluster(rest);
+      const Record* fetched = fetcher.fetch(entry, false, ahead);
+      if (fetched == nullptr || fetched->type != Record::kFact) continue;
+      Record record = *fetched;
+      if (!job || name != record.job) job = index.job(record.space, name = kept(record.job));
+      const std::optional<Entry> held =
+          job ? index.fact(*job, record.kind, record.key) : std::nullopt;
+      if (!held || held->at != entry.at) continue;
+      record.job = name;
+      for (auto* text : {&record.key, &record.master, &record.summary}) *text = kept(*text);
+      record.payload = "";
+      found_.push_back(record);
+      --trails_[number].lacking;
+    }
+    wanted_.clear();
+  }
+
+  std::string_view kept(std::string_view text) {
+    auto* copy = static_cast<char*>(texts_.allocate(text.size() + 1, 1));
+    return {copy, text.copy(copy, text.size())};
+  }
+
+  Call& call_;
+  Ledger& ledger_;
+  size_t limit_;
+  std::vector<Trail> trails_;
+  std::vector<std::pair<size_t, Entry>> wanted_;  // Each with the number of its trail.
+  std::vector<Record> found_;
+  std::pmr::monotonic_buffer_resource texts_;
+};
 
 }  // namespace
 
@@ -174,19 +245,25 @@ void Store::history(Call& call, const jobcache_history_query& query) {
   size_t next = 0;
   ledger_.attempt(call, [&] {
     ledger_.catch_up(call);
-    Fetcher fetcher(call, ledger_.log());
     Merged entries = ledger_.index().entries(kHistorySection);
-    for (; next < query.key_count; ++next) {
-      const std::string_view prefix = keys.history(query.kind, view(query.keys[next]));
-      entries.seek(prefix);
-      yield_history(call, ledger_, fetcher, entries, prefix, query.limit);
+    LatestFacts latest(call, ledger_, query.limit);
+    for (size_t i = next; i < query.key_count;) {
+      latest.add(entries, keys.history(query.kind, view(query.keys[i++])));
+      if (i < query.key_count && !latest.is_full()) continue;
+      latest.yield(entries);
+      next = i;
     }
     if (query.key_count > 0) return;
-    for (entries.seek(rest); entries.within(kind); entries.seek(rest)) {
+    std::string from = rest;
+    for (entries.seek(from); entries.within(kind); entries.seek(from)) {
       const std::string_view prefix = keys.history(query.kind, Keys::key_in_history(entries.key()));
-      yield_history(call, ledger_, fetcher, entries, prefix, query.limit);
-      rest = concat(prefix, "\xff");  // A time's first byte is less.
+      latest.add(entries, prefix);
+      from = concat(prefix, "\xff");  // A time's first byte is less.
+      if (!latest.is_full()) continue;
+      latest.yield(entries);
+      rest = from;
     }
+    latest.yield(entries);
   });
 }
 

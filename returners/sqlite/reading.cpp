@@ -139,8 +139,9 @@ void add_waiting_returns(Connection& sql, const jobcache_history_query& query, T
   }
 }
 
-void yield_latest(Connection& sql, Call& call, const jobcache_history_query& query,
-                  std::string_view key, Trail trail) {
+// Leaves `trail` with the key's latest facts.
+void complete(Connection& sql, const jobcache_history_query& query, std::string_view key,
+              Trail& trail) {
   const size_t limit = query.limit == 0 ? INT64_MAX : std::min<size_t>(query.limit, INT64_MAX);
   for (Rows row = sql.query(
            "SELECT time, job FROM history CROSS JOIN jobs INDEXED BY jobs_by_id ON id = job "
@@ -152,12 +153,31 @@ void yield_latest(Connection& sql, Call& call, const jobcache_history_query& que
   }
   std::ranges::sort(trail, std::greater());
   trail.resize(std::min(trail.size(), limit));
-  for (const auto& [time, job] : trail) {
-    yield_all(sql, call,
-              SELECT_FACTS
-              "FROM jobs INDEXED BY jobs_by_id CROSS JOIN facts ON job = id "
-              "WHERE id = ? AND kind = ? AND key = ?",
-              {job, query.kind, key}, 0);
+}
+
+// Job by job, since keys mostly share their latest jobs, and a job's facts lie side by side.
+void yield_trails(Connection& sql, Call& call, uint8_t kind, const Trails& trails) {
+  std::vector<std::pair<int64_t, std::string_view>> facts;
+  for (const auto& [key, trail] : trails) {
+    for (const auto& [time, job] : trail) facts.emplace_back(job, key);
+  }
+  std::ranges::stable_sort(facts, {}, [](const auto& fact) { return fact.first; });
+  std::optional<int64_t> named;
+  std::string name;
+  for (const auto& fact : facts) {
+    skipping_damage(call, [&] {
+      if (named != fact.first) {
+        Rows row =
+            sql.query("SELECT name FROM jobs INDEXED BY jobs_by_id WHERE id = ?", {fact.first});
+        if (!row.next()) return;
+        name = row.bytes(0);
+        named = fact.first;
+      }
+      yield_all(sql, call,
+                "SELECT 0, ?, 0, kind, key, time, rank, digest, master, summary FROM facts "
+                "WHERE job = ? AND kind = ? AND key = ?",
+                {std::string_view(name), fact.first, kind, fact.second}, 0);
+    });
   }
 }
 
@@ -217,9 +237,9 @@ void history(Database& database, Call& call, const jobcache_history_query& query
     }
   }
   for (auto& of_key : trails) {
-    skipping_damage(
-        call, [&] { yield_latest(sql, call, query, of_key.first, std::move(of_key.second)); });
+    skipping_damage(call, [&] { complete(sql, query, of_key.first, of_key.second); });
   }
+  yield_trails(sql, call, query.kind, trails);
   transaction.commit();
 }
 

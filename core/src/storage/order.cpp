@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <unordered_map>
 
 #include "facts/kinds.hpp"
 
@@ -20,6 +21,8 @@ struct SortEntry {
       lead[1 + i / 8] |= uint64_t{static_cast<uint8_t>(of.key[i])} << (56 - i % 8 * 8);
     }
   }
+  SortEntry(uint64_t group, Time latest_first, Fact& of)
+      : lead{group, ~static_cast<uint64_t>(latest_first)}, fact(&of) {}
 };
 
 template <class Less>
@@ -81,9 +84,21 @@ void sort_as_history(std::vector<Fact>& facts) {
   const auto less = [](const Fact& left, const Fact& right) {
     return std::tie(left.key, right.time, right.job) < std::tie(right.key, left.time, left.job);
   };
+  // Keys are few, and often alike in their first bytes, so each gets a number.
+  std::unordered_map<std::string_view, uint64_t> numbers;
+  std::vector<const uint64_t*> number_of;
+  number_of.reserve(facts.size());
+  for (const Fact& fact : facts) number_of.push_back(&numbers[fact.key]);
+  std::vector<std::string_view> keys;
+  for (const auto& key : numbers) keys.push_back(key.first);
+  std::ranges::sort(keys);
+  for (size_t i = 0; i < keys.size(); ++i) numbers[keys[i]] = i;
+
   std::vector<SortEntry> entries;
   entries.reserve(facts.size());
-  for (Fact& fact : facts) entries.emplace_back(0, fact);
+  for (size_t i = 0; i < facts.size(); ++i) {
+    entries.emplace_back(*number_of[i], facts[i].time, facts[i]);
+  }
   sort_by(std::move(entries), less, facts);
 }
 

@@ -205,11 +205,15 @@ Facts Storage::read(const ReadQuery& query) {
 }
 
 Facts Storage::history(const HistoryQuery& query) {
+  bool may_repeat = false;
+  const auto ask_spool = [&](Queue& spool) {
+    may_repeat = true;
+    return spool.history(query);
+  };
   Facts out = parts_->gather(
-      0, [&](Queue& spool) { return spool.history(query); },
-      [&](Store& store) { return store.history(query); },
+      0, ask_spool, [&](Store& store) { return store.history(query); },
       [&](Queue& spool) { return has_jobs(&spool, Space::kJobs); });
-  settle(out.facts);
+  if (may_repeat) settle(out.facts);
   sort_as_history(out.facts);
   if (query.limit == 0) return out;
   std::string key;
