@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/store_url.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "bench/playback.hpp"
@@ -11,8 +12,10 @@
 namespace jobcache::bench {
 namespace {
 
-// Stores give expired room back in steps, and so hold that much more than they have been given.
-constexpr double kRoomWithExpired = 1.15;
+// Redis frees an expired job at once. A store on disk gives room back or reuses it in steps.
+double allowance_for_expired(std::string_view url) {
+  return plugin_name_for(url) == "redis" ? 1 : 1.2;
+}
 
 // Writes a sample of each stream, and sees how much the store grows. Returns how many were lost.
 int64_t forecast_room(const Scratch& scratch, const Site& site, const Traffic& traffic,
@@ -43,7 +46,7 @@ int64_t forecast_room(const Scratch& scratch, const Site& site, const Traffic& t
   if (!before) return lost;
   forecast.bytes_per_day = std::llround(per_second * kDay / kSecond);
   if (!forecast.keeps.contains(kForever)) {
-    forecast.room = empty + std::llround(held * kRoomWithExpired);
+    forecast.room = empty + std::llround(held * allowance_for_expired(scratch.options().url));
   }
   return lost;
 }
