@@ -88,6 +88,17 @@ def test_each_other_runner_function_answers(master, jobs):
     assert master.runner("jobcache.stats")["stats"]["returns"] >= 9
 
 
+def test_the_runner_answers_about_highstates(master, jobs):
+    jid = jobs["states"]["jid"]
+    (dead,) = master.runner("jobcache.minions", "silent=True")["minions"]
+    assert (dead["minion"], dead["last_seen"]) == ("dead01", None)
+    (failing,) = master.runner("jobcache.states", "failing=True")["states"]
+    assert (failing["minions"], failing["jid"]) == (["web01"], jid)
+    rows = master.runner("jobcache.history", "web01", f"state={failing['id']}")["history"]
+    assert [(row["jid"], row["result"]) for row in rows] == [(jid, "failed")]
+    assert master.runner("jobcache.diff", "web01", jid, jid)["states"] == []
+
+
 def test_wait_covers_the_slices_of_a_batch_run(master, jobs):
     done = master.run("salt", "-b", "1", "web*", "test.fib", "5")
     assert done.returncode == 0, done.stderr
