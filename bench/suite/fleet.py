@@ -81,7 +81,7 @@ class Fleet:
         """One more minion never answers."""
         ping = {"jid": cache.new_jid(), "fun": "test.ping"}
         cache.save_load(ping["jid"], {**ping, "tgt": "*", "arg": []}, [*self.minions, "silent"])
-        start = msgpack.packb({**ping, "return": True, "id": None})[:-1]
+        start = msgpack.packb(ping | {"return": True, "id": None})[:-1]
         cache.save_returns(start + msgpack.packb(minion) for minion in self.minions)
 
     def check(self) -> None:

@@ -1,4 +1,4 @@
-"""Upkeep counts a large job's returns for listings, which never go by a count that is out of date."""
+"""Upkeep counts a large job's returns for listings, which never go by a stale count."""
 
 import subprocess
 import sys
