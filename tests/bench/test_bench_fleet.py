@@ -44,10 +44,11 @@ def test_the_answer_is_two_sentences(fresh_url):
 @pytest.mark.parametrize("kind", ["file", "sqlite", "postgres", "redis"])
 def test_the_room_is_within_a_quarter_of_a_full_retentions(kind, fresh_url, shared_server):
     server = shared_server(kind) if kind in ("postgres", "redis") else None
-    fleet = ("--minions", 60, "--highstate-every", "1h", "--ping-every", "20m", "--keep", "10h")
+    size = 40 if server else 80  # A local store's logs and reserve must not outweigh its jobs.
+    fleet = ("--minions", size, "--highstate-every", "1h", "--ping-every", "20m", "--keep", "10h")
     forecast = answer(fresh_url(kind), "--fleet", *fleet)["room_bytes"]
     every = {"highstate": 3600, "ping": 1200}
-    real = full_room(fresh_url(kind), server, 60, every, 36_000, retentions=1.3, batch=60)
+    real = full_room(fresh_url(kind), server, size, every, 36_000, retentions=1.3, batch=size)
     assert forecast == pytest.approx(real, rel=0.25)
 
 

@@ -54,9 +54,10 @@ def full_room(url, server, minions, every, keep, retentions=2, batch=1):
                     packed = [each.replace(old, new, 1) for each in returns.values()]
                     for first in range(0, minions, batch):
                         cache.save_returns(packed[first:][:batch])
+            if start < keep:
+                continue
             cache.expire(keep=keep)
         if url.startswith("postgres") and number % 2:
             server.sql(url, "VACUUM jobcache.stored_facts, jobcache.stored_jobs")
-        if start >= keep:
-            most = max(most, room_of(url, server) - before)
+        most = max(most, room_of(url, server) - before)
     return most
