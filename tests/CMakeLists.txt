@@ -4,7 +4,8 @@ find_package(GTest REQUIRED)
 function(jobcache_add_test name)
   add_executable(${name} ${ARGN})
   target_link_libraries(${name} PRIVATE GTest::gtest_main)
-  target_compile_options(${name} PRIVATE -O0)  # They take longer to optimise than to run.
+  # They take longer to optimise than to run.
+  target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O0>)
   add_dependencies(${name} jobcache_returners)
   add_test(NAME ${name} COMMAND ${name})
 endfunction()

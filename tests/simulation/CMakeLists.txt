@@ -16,3 +16,4 @@ target_compile_definitions(simulation_test PRIVATE PLUGIN_FOLDER="${CMAKE_CURREN
 if(IS_DIRECTORY /dev/shm)
   set_tests_properties(simulation_test PROPERTIES ENVIRONMENT TMPDIR=/dev/shm)
 endif()
+set_tests_properties(simulation_test PROPERTIES COST 10)  # The longest starts first.
