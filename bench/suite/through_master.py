@@ -19,13 +19,15 @@ from .programs import output_of
 from .session import Session
 from .stores import BACKENDS, Store, support
 from .tables import Figure, median_and_range, per_second, percent, print_table, seconds
-from .through_salt import LOCAL_CACHE, NULL, RIVALS, has_salt, settings_of, store_for, write_samples
+from .through_salt import LOCAL_CACHE, NULL, RETURNS, RIVALS, has_salt, salt_workers, settings_of
+from .through_salt import store_for, write_samples
 
 DELAY = 0.04
 MINIONS, WORKERS, ROUNDS = 4, 3, 3
 RETURNS_A_MINION = {"ping": 500, "highstate": 125}
 DISTANT_STOCK_FRACTION = 100  # They take up to a second for a return.
 WEBHOOK_SECONDS = 0.3
+CACHEDIR = "cache/master"
 
 Rates = dict[tuple[str, str], list[float]]  # By cache and workload.
 
@@ -65,20 +67,27 @@ def _master_of(
         url = relay.relayed(url)
     if cache in BACKENDS:
         return _start_master(stack, support("salt_site").salt_config(url, "--jobs-runner")), store
-    master = _start_master(stack, json.dumps(settings))
-    if cache == LOCAL_CACHE:
-        store = dataclasses.replace(store, folder=master.root / "cache/master/jobs")
-    return master, store
+    if cache != LOCAL_CACHE:
+        return _start_master(stack, json.dumps(settings)), store
+    # Its upkeep would remove the senders' jobs within a minute, since nobody published them.
+    master = _start_master(stack, json.dumps(settings), keep_jobs_seconds=0)
+    return master, dataclasses.replace(store, folder=master.root / CACHEDIR / "jobs")
 
 
-def _listing(master: Any, *arguments: str) -> Figure:
-    def once() -> float:
+def _listings(cache: str, master: Any, store: Store, samples: Path, count: int) -> list[Figure]:
+    """Adds scheduled jobs to the store, then times `salt-run` with a listing and without."""
+    with salt_workers(cache, store, cachedir=str(master.root / CACHEDIR)) as call:
+        call("schedule", str(samples), count)
+
+    def once(words: str) -> float:
         began = time.monotonic()
-        output_of(*master.words("salt-run"), *arguments)
+        output_of(*master.words("salt-run"), *words.split())
         return time.monotonic() - began
 
-    spent = statistics.median(once() for _ in range(3))
-    return Figure(f"`salt-run {' '.join(arguments)}`", spent, seconds)
+    return [Figure("scheduled jobs added", count)] + [
+        Figure(f"`salt-run {words}`", statistics.median(once(words) for _ in range(3)), seconds)
+        for words in ("jobs.list_jobs_filter 50", "test.arg")
+    ]
 
 
 def _measure(session: Session, caches: list[str], delay: float) -> dict[str, list[Figure]]:
@@ -125,12 +134,13 @@ def _measure(session: Session, caches: list[str], delay: float) -> dict[str, lis
                 size, inodes = (now - then for now, then in zip(after, before[cache]))
                 figures.append(Figure(f"{workload}: bytes a return", size // sent[cache]))
                 figures.append(Figure(f"{workload}: inodes for {sent[cache]:,}", inodes))
+        jobs = session.scaled(RETURNS["scheduled"], 100)
+        scheduled = write_samples(folder, "scheduled", jobs)
         for cache, figures in columns.items():
             if cache in BACKENDS:
                 figures.append(Figure("until a peer sees all", lags[cache], seconds, None, 2))
             if not delay and cache != NULL:
-                figures.append(_listing(masters[cache][0], "jobs.list_jobs_filter", "50"))
-                figures.append(_listing(masters[cache][0], "test.arg"))
+                figures += _listings(cache, *masters[cache], scheduled, jobs)
     return columns
 
 
