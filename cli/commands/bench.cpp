@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <climits>
+#include <filesystem>
 #include <fstream>
+#include <iomanip>
 #include <jobcache/files.hpp>
 
 #include "base/text.hpp"
@@ -156,6 +158,15 @@ Error cannot_write_report(const std::string& path) {
 // A benchmark takes too long to learn only afterwards that its report has no place.
 void check_report_path(const std::string& path) {
   const bool is_new = access(path.c_str(), F_OK) != 0;
+  std::error_code unless_a_file;
+  if (std::filesystem::file_size(path, unless_a_file) > 0 && !unless_a_file) {
+    std::string first_word;
+    std::ifstream(path) >> std::setw(16) >> first_word;
+    if (first_word != "<!doctype") {
+      throw Error(Error::kInvalid, concat("--report would overwrite ", printable(path),
+                                          ", which is no report; name another file"));
+    }
+  }
   if (!std::ofstream(path, std::ios::app)) throw cannot_write_report(path);
   if (is_new) unlink(path.c_str());
 }

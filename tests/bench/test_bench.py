@@ -144,6 +144,18 @@ def test_a_wrong_option_is_named(words, message, tmp_path):
     assert message in done.stderr
 
 
+@pytest.mark.parametrize("option", ["--replay", "--compare"])
+def test_a_report_never_replaces_a_file_of_another_kind(option, tmp_path):
+    url, path = f"file://{tmp_path}/jobs", tmp_path / "mine"
+    words = ("bench", url, "--workload", "ping", "--minions", 4, "--duration", "0.1s")
+    kept = output_of(COMMAND, *words, "--out", "json", "--report", tmp_path / "page")
+    output_of(COMMAND, *words, "--report", tmp_path / "page")
+    path.write_text(kept)
+    done = jobcache("bench", url, option, path, "--report", path)
+    assert (done.returncode, path.read_text()) == (2, kept)
+    assert "which is no report" in done.stderr
+
+
 def test_the_floor_is_given_highstates_of_83_kilobytes(tmp_path):
     program = BUILD / "bin/jobcache-workload"
     output_of(program, "floor", f"file://{tmp_path}", "highstate", "returns=10")
