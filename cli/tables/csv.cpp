@@ -60,6 +60,26 @@ std::string csv_cell(Value value) {
   return cell.find_first_of(",;\" ") == std::string::npos ? cell : concat("\"", cell, "\"");
 }
 
+// Without these rows, a sheet of a job's returns would pass for a success.
+Exit each_missing_minion(const Call& call, const Call::EachRow& each) {
+  MapPacker arguments;
+  arguments["jids"].text(*call.request.text("jid"));
+  Exit exit = kFine;
+  call.ask("status", arguments.take(), [&](Value status) {
+    exit = exit_of_listing(is_true(status["partial"]));
+    for (const Value minion : status["missing"].items()) {
+      MapPacker row;
+      row["type"].string("missing");
+      row["jid"].value(status["jid"]);
+      row["minion"].value(minion);
+      row["succeeded"].boolean(false);
+      const std::string bytes = row.take();
+      each(Value::trusted(bytes));
+    }
+  });
+  return exit;
+}
+
 Exit print_csv(const Call& call) {
   std::vector<KeyPath> columns;
   const auto print_line = [&](const auto& cell_of) {
@@ -67,7 +87,7 @@ Exit print_csv(const Call& call) {
     std::ranges::transform(columns, std::back_inserter(cells), cell_of);
     call.output.verbatim(join(cells, ",") + "\n");
   };
-  return call.each_row([&](Value row) {
+  const auto print_row = [&](Value row) {
     if (columns.empty()) {
       for (const auto& [key, value] : row.entries())
         add_csv_columns({text_of(key)}, value, columns);
@@ -78,7 +98,10 @@ Exit print_csv(const Call& call) {
       for (const std::string& key : path) value = value[key];
       return csv_cell(value);
     });
-  });
+  };
+  const Exit exit = call.each_row(print_row);
+  if (call.question.command != "show" || call.request["minions"]) return exit;
+  return std::max(exit, each_missing_minion(call, print_row));
 }
 
 const Registered<Printer> kCsv({{"active", "diff", "events", "history", "jobs", "latest", "minions",

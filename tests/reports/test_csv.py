@@ -30,6 +30,9 @@ def test_a_listing_has_the_rows_and_keys_of_its_json(master, words):
     master.cache.save_events([{"tag": "salt/key", "data": {"id": "a"}}])
     expected = objects(master.command(*words.split(), "--out=json").stdout)
     found = rows(master, *words.split())
+    if words == "show new":
+        last = {column: cell for column, cell in found.pop().items() if cell}
+        assert last == {"type": "missing", "jid": "new", "minion": "a", "succeeded": "false"}
     assert len(found) == len(expected) > 0
     for row, whole in zip(found, expected):
         assert {column.split(".")[0] for column in row} == set(whole)
