@@ -94,7 +94,8 @@ Exit answer_diff(Cache& cache, const Request& request, const Reply& reply) {
   };
   if (jids.empty()) jids = runs_to_compare(reader, minion);
   if (jids.size() < 2) {
-    return cannot(in_quotes(minion) + " has no good highstate before its latest; name two jobs");
+    return cannot(in_quotes(minion) +
+                  " has no good highstate before its latest; name two jobs of `jobcache history`");
   }
   std::vector<Return> runs;
   for (const std::string& jid : jids) {

@@ -49,7 +49,7 @@ Exit answer_upgrade(Cache& cache, const Request& /*request*/, const Reply& reply
 
 const Registered<Question> kUpgradeQuestion(
     {.name = "upgrade",
-     .summary = "Move the store to format 2, in which new highstates take far less room",
+     .summary = "Move the store for good to format 2, in which highstates take far less room",
      .examples = "jobcache upgrade",
      .answer = answer_upgrade,
      .command = "upgrade",
