@@ -145,7 +145,7 @@ class FleetReport {
     Rows rows(1000);
     Minions unexplained;
     for (const std::string& minion : names_if([](Value row) {
-           return row["failing_since"].is_text() &&
+           return row["highstate"]["succeeded"].boolean() == false &&
                   row["highstate"]["states"]["failed"].integer() == 0;
          })) {
       unexplained.push_back(grid_.find(minion).value_or(0));

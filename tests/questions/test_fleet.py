@@ -288,3 +288,26 @@ def test_promtool_accepts_the_gauges_and_the_alerts_fire(master, tmp_path):
     plan = {"rule_files": [str(ROOT / "docs/alerts.yml")], "tests": tests}
     (tmp_path / "plan.yml").write_text(json.dumps(plan))
     subprocess.run(["promtool", "test", "rules", tmp_path / "plan.yml"], check=True)
+
+
+@pytest.mark.parametrize("scheduled", [False, True])
+@pytest.mark.parametrize("fewer", ["exclude=db", {"__kwarg__": True, "whitelist": ["web"]}])
+def test_leaving_a_failed_state_out_does_not_clear_it(master, fewer, scheduled):
+    jids = (f"job{number}" for number in range(9))
+
+    def failing_after(arguments, **endings):
+        jid, fields = next(jids), {"fun": "state.apply", "fun_args": arguments}
+        if scheduled:
+            fields |= {"schedule": "hourly", "tgt": "a"}
+        else:
+            master.publish(jid, ["a"], "state.apply", arg=arguments)
+        master.answer(jid, "a", states_of(endings), **fields)
+        states = [row["id"] for row in master.cache.states(failing=True)]
+        return len(master.cache.minions(failed=True)), states
+
+    assert failing_after([fewer], web="failed") == (1, ["web"])
+    assert failing_after([fewer], web="ok") == (0, [])
+    assert failing_after([], web="ok", db="failed") == (1, ["db"])
+    assert failing_after([fewer], web="ok") == (1, ["db"])
+    assert failing_after([fewer], web="ok") == (1, ["db"])
+    assert failing_after([{"exclude": []}], web="ok") == (0, [])

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/json.hpp"
+#include "base/text.hpp"
 
 namespace jobcache {
 namespace {
@@ -19,6 +20,7 @@ constexpr std::string_view kRunKindNames[] = {"unknown", "other", "highstate", "
 struct StateArguments {
   bool names_sls = false;
   bool dry = false;
+  std::string left_out;
 
   explicit StateArguments(Value arguments) {
     bool met_flag = false;
@@ -38,11 +40,16 @@ struct StateArguments {
   }
 
   void named(std::string_view name, Value value) {
-    if (name == "mods" || name == "test" || name == "mock") named(name, text_or_json(value));
+    constexpr std::string_view kTelling[] = {"mods", "test", "mock", "exclude", "whitelist"};
+    if (std::ranges::count(kTelling, name) > 0) named(name, text_or_json(value));
   }
 
   void named(std::string_view name, std::string_view value) {
-    if (name == "mods") names_sls = !value.empty() && value != "null" && value != "[]";
+    const bool names_some = !value.empty() && value != "null" && value != "[]";
+    if (name == "mods") names_sls = names_some;
+    if (names_some && (name == "exclude" || name == "whitelist")) {
+      left_out += concat(name, "=", value, " ");
+    }
     if (name == "test" || name == "mock") {
       dry = dry || value == "true" || value == "True" || value == "yes" || value == "1";
     }
@@ -84,6 +91,13 @@ RunKind kind_asked(std::span<const std::string> functions, Value arguments) {
     if (given) ++own;
   }
   return RunKind::kOther;
+}
+
+std::string states_left_out(std::span<const std::string> functions, Value arguments) {
+  if (functions.size() == 1) return StateArguments(arguments).left_out;
+  std::string left_out;
+  for (const Value own : arguments.items()) left_out += StateArguments(own).left_out;
+  return left_out;
 }
 
 RunKind kind_within(RunKind of_job, const Return& answer) {

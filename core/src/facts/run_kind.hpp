@@ -17,6 +17,9 @@ bool is_orchestration(std::string_view function);
 // What was asked for: never kUnknown or kRefused. Of several functions the first of a kind counts.
 RunKind kind_asked(std::span<const std::string> functions, Value arguments);
 
+// The arguments that keep some of the top file out of a highstate, as text to compare.
+std::string states_left_out(std::span<const std::string> functions, Value arguments);
+
 // A return need not repeat its arguments, so those of its job may tell more.
 RunKind kind_within(RunKind of_job, const Return& answer);
 

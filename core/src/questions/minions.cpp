@@ -33,8 +33,15 @@ MinionFindings findings_of(PastReader& reader, Past& past) {
     found.last_jid = past.last_answer->jid;
   }
   if (const PastRun* run = past.last_highstate()) found.highstate = run->outcome;
+  // A good highstate that left states out says nothing of a run that may have had them.
+  std::set<std::string_view> passed;
   for (const PastRun& run : past.runs) {
-    if (run.is_highstate() && !run.outcome.succeeded) found.failing_since = run.outcome.time;
+    if (!run.is_highstate() || passed.contains(run.left_out)) continue;
+    if (run.outcome.succeeded) {
+      passed.insert(run.left_out);
+    } else {
+      found.failing_since = run.outcome.time;
+    }
   }
   found.pending = std::ssize(reader.streaks(past, StateResult::kPending));
   return found;
@@ -79,9 +86,10 @@ void add_missed_jobs(PastReader& reader, const std::vector<std::string>& globs, 
 
 Exit answer_minions(Cache& cache, const Request& request, const Reply& reply) {
   PastReader reader(cache.core(), reply);
-  const PastQuery query{.minions = request.texts("glob"),
-                        .enough = [](Past& past) { return past.runs.back().is_good_highstate(); },
-                        .dry_runs = true};
+  const PastQuery query{
+      .minions = request.texts("glob"),
+      .enough = [](Past& past) { return past.runs.back().clears_every_failure(); },
+      .dry_runs = true};
   Fleet fleet;
   reader.read(query, [&](Past& past) { fleet[past.minion] = findings_of(reader, past); });
   add_missed_jobs(reader, query.minions, fleet);

@@ -112,8 +112,10 @@ void PastReader::look_at(const PastQuery& query, std::span<const std::string> mi
   jobs_.clear();
   for (JobRecord& record : loads(jids)) {
     Job& job = record.job;
-    const RunKind kind = kind_asked(job.functions, Value::trusted(job.arguments));
-    jobs_[job.jid] = {kind, std::move(job.functions), record.nocache};
+    const Value arguments = Value::trusted(job.arguments);
+    jobs_[job.jid] = {kind_asked(job.functions, arguments),
+                      states_left_out(job.functions, arguments), std::move(job.functions),
+                      record.nocache};
   }
 }
 
@@ -150,6 +152,7 @@ void PastReader::add_runs(const PastQuery& query, Search& search) {
       if (outcome.kind == RunKind::kOther) outcome.kind = asked.kind;
     }
     outcome.kind = kind_within(asked.kind, outcome);
+    run.left_out = asked.left_out;
     const bool counts =
         run.is_highstate() || outcome.kind == RunKind::kSls || (query.dry_runs && run.is_dry());
     if (!counts) continue;

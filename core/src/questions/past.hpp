@@ -18,13 +18,16 @@ struct PastRun {
   Return outcome;                // Without its payload.
   std::vector<StateMark> marks;  // Those that are known so far.
   bool is_read = false;          // Then every state has a mark, if the payload had any.
+  std::string left_out;          // See states_left_out.
 
   bool is_dry() const { return outcome.kind == RunKind::kDry; }
   bool is_highstate() const { return outcome.kind == RunKind::kHighstate; }
   bool is_good_highstate() const { return is_highstate() && outcome.succeeded; }
   bool lists_states() const;  // It rendered, and its payload is kept.
   // A state that it does not list no longer applies to the minion.
-  bool is_whole() const { return is_good_highstate() || (is_highstate() && lists_states()); }
+  bool is_whole() const { return is_highstate() && left_out.empty() && !is_unexplained(); }
+  bool is_unexplained() const { return !outcome.succeeded && !lists_states(); }
+  bool clears_every_failure() const { return is_whole() && outcome.succeeded; }
 };
 
 struct Past {
@@ -74,6 +77,7 @@ class PastReader {
   struct Search;
   struct Asked {
     RunKind kind = RunKind::kOther;
+    std::string left_out;
     std::vector<std::string> functions;
     bool nocache = false;
   };

@@ -85,7 +85,7 @@ FleetStates states_that_ended(StateResult result, PastReader& reader, PastQuery 
       });
     }
     const PastRun* last = past.last_highstate();
-    unexplained += last != nullptr && !last->is_whole();
+    unexplained += last != nullptr && last->is_unexplained();
   });
   if (unexplained > 0 && result == StateResult::kFailed) {
     reply.note(concat("the last highstate failed without a list of states on ",
