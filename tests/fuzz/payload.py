@@ -5,7 +5,7 @@ from pathlib import Path
 import msgpack
 
 SOURCES = ["core/src/base/*.cpp", "core/src/facts/*.cpp"]
-FLAGS = ["-lzstd"]
+FLAGS = ["-lre2", "-lzstd"]
 OPTIONS = ["-max_len=4096"]
 
 

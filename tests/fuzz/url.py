@@ -1,6 +1,6 @@
 """One URL of each form."""
 
-SOURCES = ["core/src/base/secret_url.cpp", "returners/redis/location.cpp"]
+SOURCES = ["core/src/base/*.cpp", "returners/redis/location.cpp"]
 OPTIONS = ["-max_len=300"]
 
 
