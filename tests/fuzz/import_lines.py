@@ -2,15 +2,9 @@
 
 import json
 
-SOURCES = [
-    "core/src/base/*.cpp",
-    "core/src/facts/*.cpp",
-    "core/src/events/intake.cpp",
-    "core/src/transfer/importer.cpp",
-    "core/src/transfer/line_*.cpp",
-]
-# The events' intake also holds a function that writes to a cache, which is never called here.
-FLAGS = ["-lzstd", "-no-pie", "-Wl,--unresolved-symbols=ignore-in-object-files"]
+FOLDERS = "base config events facts health questions storage transfer upkeep".split()
+SOURCES = ["core/src/*.cpp", *(f"core/src/{folder}/*.cpp" for folder in FOLDERS)]
+FLAGS = ["-lre2", "-lzstd"]
 OPTIONS = ["-max_len=2048"]
 
 JID = "20261225084420151201"
