@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(jobcache VERSION 0.1.0 LANGUAGES C CXX DESCRIPTION "A job cache for Salt masters")
+project(jobcache VERSION 0.2.0 LANGUAGES C CXX DESCRIPTION "A job cache for Salt masters")
 
 set(JOBCACHE_BACKENDS "file;sqlite;postgres;redis;http;jsonl" CACHE STRING
   "The plugins to build; one whose library is missing is left out")
@@ -25,6 +25,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 find_package(PkgConfig REQUIRED)
 include(cmake/Embed.cmake)
+include(cmake/Units.cmake)
 
 add_subdirectory(plugins/sdk)
 add_subdirectory(returners)

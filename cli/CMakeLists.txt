@@ -6,6 +6,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/cli/parser\\.cpp$")
 # The core's objects are named because nothing refers to a file that only registers a question.
 add_executable(jobcache ${sources} $<TARGET_OBJECTS:jobcache_objects>)
+jobcache_unit_per_folder(jobcache)
 target_include_directories(jobcache PRIVATE .)
 file(GLOB embedded CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/plugins/templates/* print/assets/*)
 jobcache_embed(jobcache embedded_files.hpp ${embedded})

@@ -21,6 +21,7 @@ foreach(target jobcache_base jobcache_objects)
   target_link_libraries(${target} PRIVATE jobcache::sdk Boost::headers)
 endforeach()
 target_compile_definitions(jobcache_objects PRIVATE JOBCACHE_VERSION="${PROJECT_VERSION}")
+jobcache_unit_per_folder(jobcache_objects)
 
 function(jobcache_add_core target type)
   add_library(${target} ${type} $<TARGET_OBJECTS:jobcache_objects> $<TARGET_OBJECTS:jobcache_base>)

@@ -6,8 +6,8 @@
 
 #include "base/text.hpp"
 #include "core.hpp"
-#include "facts/codec.hpp"
 #include "facts/intake.hpp"
+#include "facts/seal.hpp"
 
 namespace jobcache {
 namespace {

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "storage/store.hpp"
+#include "store/store.hpp"
 
 namespace jobcache::conformance {
 

@@ -4,7 +4,7 @@
 
 #include "base/hash.hpp"
 #include "base/text.hpp"
-#include "facts/codec.hpp"
+#include "facts/seal.hpp"
 
 namespace jobcache::conformance {
 

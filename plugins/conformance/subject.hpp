@@ -8,7 +8,7 @@
 
 #include "conformance/child.hpp"
 #include "conformance/expect.hpp"
-#include "storage/store.hpp"
+#include "store/store.hpp"
 
 namespace jobcache::conformance {
 

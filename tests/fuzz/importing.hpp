@@ -4,7 +4,7 @@
 #include <functional>
 #include <vector>
 
-#include "facts/codec.hpp"
+#include "facts/seal.hpp"
 #include "require.hpp"
 #include "transfer/line_format.hpp"
 

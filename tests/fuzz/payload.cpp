@@ -3,10 +3,10 @@
 #include <jobcache/error.hpp>
 
 #include "base/json.hpp"
-#include "facts/codec.hpp"
+#include "codec/phrases.hpp"
 #include "facts/intake.hpp"
-#include "facts/phrases.hpp"
-#include "facts/privacy.hpp"
+#include "facts/seal.hpp"
+#include "privacy/credentials.hpp"
 #include "require.hpp"
 
 namespace jobcache {

@@ -1,7 +1,7 @@
 // Any bytes as a coded run or as its columns are safe to decode, and any msgpack comes back the
 // same.
 
-#include "facts/state_run.hpp"
+#include "codec/state_run.hpp"
 
 #include <jobcache/error.hpp>
 #include <random>

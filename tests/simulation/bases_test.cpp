@@ -7,8 +7,8 @@
 #include "base/hash.hpp"
 #include "base/text.hpp"
 #include "conformance/scratch.hpp"
-#include "facts/codec.hpp"
-#include "storage/store.hpp"
+#include "facts/seal.hpp"
+#include "store/store.hpp"
 #include "world.hpp"
 
 namespace jobcache::simulation {

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "facts/fact.hpp"
-#include "storage/loader.hpp"
+#include "store/loader.hpp"
 
 namespace jobcache::simulation {
 namespace {

@@ -1,12 +1,11 @@
-#include "facts/codec.hpp"
-
 #include <gtest/gtest.h>
 
 #include <jobcache/error.hpp>
 #include <random>
 
 #include "base/units.hpp"
-#include "facts/phrases.hpp"
+#include "codec/phrases.hpp"
+#include "facts/seal.hpp"
 #include "packed.hpp"
 
 namespace jobcache {

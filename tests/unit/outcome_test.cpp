@@ -1,4 +1,4 @@
-#include "facts/outcome.hpp"
+#include "salt/outcome.hpp"
 
 #include <gtest/gtest.h>
 

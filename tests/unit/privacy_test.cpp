@@ -1,8 +1,7 @@
-#include "facts/privacy.hpp"
-
 #include <gtest/gtest.h>
 
 #include "packed.hpp"
+#include "privacy/credentials.hpp"
 
 namespace jobcache {
 namespace {

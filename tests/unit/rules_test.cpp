@@ -1,11 +1,11 @@
-#include "facts/rules.hpp"
+#include "privacy/rules.hpp"
 
 #include <gtest/gtest.h>
 
 #include <jobcache/error.hpp>
 
 #include "base/text.hpp"
-#include "upkeep/retention.hpp"
+#include "expiry/retention.hpp"
 
 namespace jobcache {
 namespace {

@@ -1,4 +1,4 @@
-#include "facts/state_run.hpp"
+#include "codec/state_run.hpp"
 
 #include <gtest/gtest.h>
 
@@ -8,7 +8,7 @@
 
 #include "base/packer.hpp"
 #include "base/text.hpp"
-#include "facts/timings.hpp"
+#include "codec/timings.hpp"
 
 namespace jobcache {
 namespace {

@@ -8,11 +8,11 @@
 #include "base/packer.hpp"
 #include "base/text.hpp"
 #include "core.hpp"
-#include "facts/codec.hpp"
 #include "facts/kinds.hpp"
-#include "facts/outcome.hpp"
+#include "facts/seal.hpp"
 #include "question.hpp"
 #include "questions/filter.hpp"
+#include "salt/outcome.hpp"
 #include "storage/job_walker.hpp"
 
 namespace jobcache {

@@ -8,7 +8,7 @@
 #include "base/store_url.hpp"
 #include "base/text.hpp"
 #include "config/setting.hpp"
-#include "facts/masking.hpp"
+#include "privacy/masking.hpp"
 
 namespace jobcache {
 namespace {

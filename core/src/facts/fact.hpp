@@ -33,7 +33,7 @@ enum class Kind : uint8_t {
   kClaim = 8,                     // Reserves a jid.
   kPulse = 9,    // Changes with every write to a group of events, so that followers notice.
   kPolicy = 10,  // A master's retention settings, in Space::kNotes.
-  // These two never leave a Store; see storage/stored_base.hpp.
+  // These two never leave a Store; see bases/stored_base.hpp.
   kBase = 30,
   kBaseState = 31
 };
@@ -65,7 +65,7 @@ struct Fact {
   uint64_t digest = 0;
   Time time = 0;
   Time started = 0;     // On the way in, what this fact offers. From a read, the job's start.
-  std::string summary;  // Sealed; see codec.hpp.
+  std::string summary;  // Sealed; see seal.hpp.
   std::string payload;  // Sealed, or empty.
   std::shared_ptr<const Base> base;  // What a store coded the payload against, if anything.
 

@@ -8,10 +8,10 @@
 #include "base/sorting.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
-#include "facts/masking.hpp"
-#include "facts/privacy.hpp"
-#include "facts/rules.hpp"
-#include "facts/target.hpp"
+#include "privacy/credentials.hpp"
+#include "privacy/masking.hpp"
+#include "privacy/rules.hpp"
+#include "salt/target.hpp"
 
 namespace jobcache {
 namespace {

@@ -10,7 +10,7 @@
 
 #include "facts/fact.hpp"
 #include "facts/kinds.hpp"
-#include "facts/outcome.hpp"
+#include "salt/outcome.hpp"
 
 namespace jobcache {
 

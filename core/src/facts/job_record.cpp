@@ -4,10 +4,10 @@
 #include <iterator>
 
 #include "base/sorting.hpp"
-#include "facts/codec.hpp"
 #include "facts/kinds.hpp"
-#include "facts/run_kind.hpp"
-#include "facts/target.hpp"
+#include "facts/seal.hpp"
+#include "salt/run_kind.hpp"
+#include "salt/target.hpp"
 
 namespace jobcache {
 namespace {

@@ -8,10 +8,10 @@
 #include "base/sorting.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
-#include "facts/codec.hpp"
-#include "facts/outcome.hpp"
-#include "facts/state_marks.hpp"
-#include "facts/state_run.hpp"
+#include "codec/state_run.hpp"
+#include "facts/seal.hpp"
+#include "salt/outcome.hpp"
+#include "salt/state_marks.hpp"
 
 namespace jobcache {
 namespace {

@@ -1,8 +1,8 @@
 #include "facts/stand_in.hpp"
 
 #include "base/text.hpp"
-#include "facts/codec.hpp"
 #include "facts/kinds.hpp"
+#include "facts/seal.hpp"
 
 namespace jobcache {
 

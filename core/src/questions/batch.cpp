@@ -7,8 +7,8 @@
 #include "base/text.hpp"
 #include "core.hpp"
 #include "facts/intake.hpp"
-#include "facts/target.hpp"
 #include "questions/filter.hpp"
+#include "salt/target.hpp"
 #include "storage/job_walker.hpp"
 
 namespace jobcache {

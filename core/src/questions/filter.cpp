@@ -5,7 +5,7 @@
 #include "base/json.hpp"
 #include "base/text.hpp"
 #include "facts/kinds.hpp"
-#include "facts/target.hpp"
+#include "salt/target.hpp"
 
 namespace jobcache {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/json.hpp"
-#include "facts/codec.hpp"
-#include "facts/outcome.hpp"
+#include "facts/seal.hpp"
+#include "salt/outcome.hpp"
 
 namespace jobcache {
 

@@ -4,11 +4,11 @@
 
 #include "core.hpp"
 #include "facts/kinds.hpp"
-#include "facts/run_kind.hpp"
 #include "questions/damage.hpp"
 #include "questions/filter.hpp"
 #include "questions/records.hpp"
 #include "questions/selection.hpp"
+#include "salt/run_kind.hpp"
 
 namespace jobcache {
 namespace {

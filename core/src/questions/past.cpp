@@ -3,12 +3,12 @@
 #include <algorithm>
 
 #include "base/sorting.hpp"
-#include "facts/codec.hpp"
 #include "facts/kinds.hpp"
-#include "facts/run_kind.hpp"
+#include "facts/seal.hpp"
 #include "questions/damage.hpp"
 #include "questions/filter.hpp"
 #include "questions/records.hpp"
+#include "salt/run_kind.hpp"
 
 namespace jobcache {
 namespace {

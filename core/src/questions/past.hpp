@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "core.hpp"
-#include "facts/state_marks.hpp"
+#include "salt/state_marks.hpp"
 
 namespace jobcache {
 

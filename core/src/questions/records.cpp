@@ -4,12 +4,12 @@
 #include <map>
 
 #include "base/sorting.hpp"
-#include "facts/codec.hpp"
 #include "facts/kinds.hpp"
-#include "facts/outcome.hpp"
-#include "facts/run_kind.hpp"
+#include "facts/seal.hpp"
 #include "questions/batch.hpp"
 #include "questions/damage.hpp"
+#include "salt/outcome.hpp"
+#include "salt/run_kind.hpp"
 #include "storage/job_walker.hpp"
 
 namespace jobcache {

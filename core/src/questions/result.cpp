@@ -8,7 +8,7 @@
 #include "base/packer.hpp"
 #include "base/text.hpp"
 #include "facts/kinds.hpp"
-#include "facts/state_marks.hpp"
+#include "salt/state_marks.hpp"
 
 namespace jobcache {
 namespace {

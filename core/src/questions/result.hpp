@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/value.hpp"
-#include "facts/outcome.hpp"
+#include "salt/outcome.hpp"
 
 namespace jobcache {
 

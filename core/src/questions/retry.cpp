@@ -8,7 +8,7 @@
 #include "base/shell.hpp"
 #include "base/sorting.hpp"
 #include "base/text.hpp"
-#include "facts/privacy.hpp"
+#include "privacy/credentials.hpp"
 #include "question.hpp"
 #include "questions/status.hpp"
 

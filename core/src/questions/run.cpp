@@ -7,11 +7,11 @@
 #include "base/text.hpp"
 #include "core.hpp"
 #include "facts/intake.hpp"
-#include "facts/rules.hpp"
-#include "facts/run_kind.hpp"
+#include "privacy/rules.hpp"
 #include "questions/filter.hpp"
 #include "questions/records.hpp"
 #include "questions/result.hpp"
+#include "salt/run_kind.hpp"
 
 namespace jobcache {
 namespace {

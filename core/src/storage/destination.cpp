@@ -6,10 +6,10 @@
 #include "base/secret_url.hpp"
 #include "base/sorting.hpp"
 #include "base/text.hpp"
-#include "facts/codec.hpp"
 #include "facts/kinds.hpp"
-#include "storage/delivery.hpp"
-#include "storage/mirror_filter.hpp"
+#include "facts/seal.hpp"
+#include "mirrors/mirror_filter.hpp"
+#include "store/delivery.hpp"
 
 namespace jobcache {
 namespace {

@@ -3,11 +3,11 @@
 
 #include <exception>
 
-#include "storage/shipper.hpp"
+#include "mirrors/watch_list.hpp"
+#include "spool/shipper.hpp"
+#include "spool/store_health.hpp"
+#include "spool/write_behind.hpp"
 #include "storage/storage.hpp"
-#include "storage/store_health.hpp"
-#include "storage/watch_list.hpp"
-#include "storage/write_behind.hpp"
 
 namespace jobcache {
 

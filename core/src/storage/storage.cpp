@@ -8,13 +8,13 @@
 
 #include "base/text.hpp"
 #include "base/units.hpp"
-#include "facts/codec.hpp"
 #include "facts/kinds.hpp"
-#include "storage/damage.hpp"
+#include "facts/seal.hpp"
+#include "mirrors/mirrors.hpp"
+#include "spool/order.hpp"
 #include "storage/destination.hpp"
 #include "storage/fork_guard.hpp"
-#include "storage/mirrors.hpp"
-#include "storage/order.hpp"
+#include "store/damage.hpp"
 
 namespace jobcache {
 namespace {

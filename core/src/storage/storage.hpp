@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "facts/job_record.hpp"
-#include "storage/store.hpp"
+#include "store/store.hpp"
 
 namespace jobcache {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/text.hpp"
-#include "events/intake.hpp"
-#include "facts/codec.hpp"
+#include "facts/event_intake.hpp"
+#include "facts/seal.hpp"
 #include "question.hpp"
 #include "questions/filter.hpp"
 #include "transfer/line_format.hpp"

@@ -4,11 +4,11 @@
 
 #include "base/text.hpp"
 #include "core.hpp"
-#include "facts/codec.hpp"
+#include "expiry/retention.hpp"
+#include "facts/seal.hpp"
 #include "transfer/line_reader.hpp"
 #include "transfer/sources.hpp"
 #include "transfer/walk.hpp"
-#include "upkeep/retention.hpp"
 
 namespace jobcache {
 namespace {

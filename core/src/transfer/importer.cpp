@@ -6,11 +6,11 @@
 #include "base/json.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
-#include "events/intake.hpp"
-#include "facts/codec.hpp"
-#include "facts/masking.hpp"
-#include "facts/rules.hpp"
-#include "storage/store.hpp"
+#include "facts/event_intake.hpp"
+#include "facts/seal.hpp"
+#include "privacy/masking.hpp"
+#include "privacy/rules.hpp"
+#include "store/store.hpp"
 
 namespace jobcache {
 namespace {

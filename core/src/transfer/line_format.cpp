@@ -8,9 +8,9 @@
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "config/setting.hpp"
-#include "events/intake.hpp"
-#include "facts/codec.hpp"
-#include "facts/run_kind.hpp"
+#include "facts/event_intake.hpp"
+#include "facts/seal.hpp"
+#include "salt/run_kind.hpp"
 #include "transfer/walk.hpp"
 
 namespace jobcache {

@@ -4,8 +4,8 @@
 #include <set>
 
 #include "base/text.hpp"
-#include "facts/codec.hpp"
 #include "facts/doubts.hpp"
+#include "facts/seal.hpp"
 #include "storage/job_walker.hpp"
 
 namespace jobcache {

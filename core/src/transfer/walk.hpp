@@ -4,7 +4,7 @@
 #include <functional>
 #include <span>
 
-#include "storage/store.hpp"
+#include "store/store.hpp"
 
 namespace jobcache {
 

@@ -4,9 +4,9 @@
 #include "base/json.hpp"
 #include "base/packer.hpp"
 #include "conformance/promises/promises.hpp"
-#include "events/intake.hpp"
+#include "facts/event_intake.hpp"
 #include "facts/intake.hpp"
-#include "storage/sink.hpp"
+#include "mirrors/sink.hpp"
 
 namespace jobcache::conformance {
 namespace {

@@ -1,0 +1,61 @@
+// One round of expiry: its moment, its deadline, and the erasing that it does.
+#pragma once
+
+#include <jobcache/upkeep.hpp>
+#include <vector>
+
+#include "core.hpp"
+#include "expiry/master_notes.hpp"
+#include "expiry/retention.hpp"
+#include "expiry/stored_job.hpp"
+
+namespace jobcache {
+
+class Round {
+ public:
+  // Both `core` and `order` must outlive it. Throws as Retention does.
+  Round(Core& core, const ExpiryOrder& order, const std::vector<MasterNote>& notes);
+
+  Core& core;
+  const Retention retention;
+  const Time now;
+  JobWalker walker;
+
+  bool is_dry() const { return order_.dry_run; }
+  void allow(Duration budget) { deadline_ = later(steady_time(), budget); }
+  bool has_time() const { return steady_time() < deadline_; }
+
+  // Each adds to a batch, which goes when it is full and at flush().
+  void erase_expired(const StoredJob& stored, const Decision& decision);
+  void erase_for_room(const StoredJob& stored);
+
+  // Returns what was spared since the last call, for a newer write or for facts in the spool.
+  std::vector<Place> flush();
+
+  // Gives room back for one step, and then while there is time. True when all is given back.
+  bool tidy();
+
+  const ExpiryReport& report() const { return report_; }
+
+ private:
+  struct PendingErasure {
+    Place place;
+    Time newest = 0;
+    std::optional<ExpiredJob> job;
+    int64_t events = 0;
+    int64_t size = 0;
+  };
+
+  void add(const StoredJob& stored, Time newest, std::string reason, Duration keep);
+  void erase_batch();
+  std::vector<bool> erase(Space space);
+
+  const ExpiryOrder& order_;
+  Time deadline_ = 0;
+  std::vector<PendingErasure> batch_;
+  int64_t batch_size_ = 0;
+  std::vector<Place> spared_;
+  ExpiryReport report_;
+};
+
+}  // namespace jobcache

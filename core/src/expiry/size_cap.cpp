@@ -1,0 +1,113 @@
+#include "expiry/size_cap.hpp"
+
+#include <algorithm>
+
+#include "base/log.hpp"
+#include "base/text.hpp"
+
+namespace jobcache {
+namespace {
+
+// A pass reads every summary. This rest is about a hundred times as long as that takes.
+constexpr Duration kCapRestForEachFact = 300;
+constexpr Duration kLongestCapRest = kHour;
+
+// How many finished jobs can give way to older ones that turn out to be unfinished.
+constexpr size_t kMostGivingWay = 10'000;
+
+// No backend packs a fact into an eighth of its size with the allowance.
+constexpr int64_t kDensestPacking = 8;
+
+// What is due by age takes no room for long, and a dry run has told of it already.
+bool counts(const Round& round, const StoredJob& stored) {
+  return round.retention.decide(stored).due >= round.now;
+}
+
+bool may_go(const Round& round, const StoredJob& stored) {
+  return stored.understood && round.retention.finished(stored) <= round.now;
+}
+
+}  // namespace
+
+bool SizeCap::advance(Round& round) {
+  const Options& options = round.core.options;
+  if (options.max_size <= 0) return true;
+  if (!pass_) {
+    if (round.now <= rest_until_) return true;
+    int64_t bytes = 0;
+    round.core.storage.with_store([&bytes](Store& store) { bytes = store.describe().bytes; });
+    if (is_plainly_under(round, bytes)) return true;
+    pass_ = Pass{.backend_bytes = bytes};
+  }
+  if (!pass_->measured && !measure(round)) return false;
+  if (pass_->newest_dropped && !drop(round)) return false;
+
+  if (pass_->kept > options.max_size && !round.is_dry()) {
+    log(options, LogLevel::kWarning,
+        concat("the store holds ", size_text(pass_->kept), ", over max_size (",
+               size_text(options.max_size), "), because unfinished jobs are never dropped; raise ",
+               "max_size or shorten abandon_after"));
+  }
+  rest_until_ = round.now + std::min(pass_->facts * kCapRestForEachFact, kLongestCapRest);
+  last_ = {round.now, pass_->kept, pass_->backend_bytes};
+  pass_.reset();
+  return true;
+}
+
+bool SizeCap::is_plainly_under(const Round& round, int64_t backend_bytes) const {
+  const int64_t cap = round.core.options.max_size;
+  if (backend_bytes <= 0) return false;
+  if (backend_bytes < cap / kDensestPacking) return true;
+  if (!last_ || round.now > last_->time + kLongestCapRest) return false;
+  // A quarter is held back, since a store also grows into the room that erased jobs have left.
+  const int64_t growth = std::max<int64_t>(backend_bytes - last_->backend_bytes, 0);
+  return last_->size + growth * kDensestPacking < cap - cap / 4;
+}
+
+bool SizeCap::measure(Round& round) {
+  Pass& pass = *pass_;
+  pass.measured = for_each_stored(round.walker, pass.cursor, true, [&](const StoredJob& stored) {
+    pass.facts += stored.facts;
+    if (!counts(round, stored)) return round.has_time();
+    if (!may_go(round, stored)) {
+      pass.kept += stored.size();
+    } else if (!pass.newest_dropped) {
+      pass.kept += stored.size();
+      pass.oldest_kept.emplace_back(stored.place.position, stored.size());
+      if (pass.oldest_kept.size() > kMostGivingWay) pass.oldest_kept.pop_front();
+    }
+    while (pass.kept > round.core.options.max_size && !pass.oldest_kept.empty()) {
+      pass.newest_dropped = pass.oldest_kept.back().first;
+      pass.kept -= pass.oldest_kept.back().second;
+      pass.oldest_kept.pop_back();
+    }
+    return round.has_time();
+  });
+  if (pass.measured) pass.cursor = Position::oldest();
+  return pass.measured;
+}
+
+bool SizeCap::drop(Round& round) {
+  Pass& pass = *pass_;
+  const ExpiryReport before = round.report();
+  const bool at_end =
+      for_each_stored(round.walker, pass.cursor, false, [&](const StoredJob& stored) {
+        if (stored.place.position > *pass.newest_dropped) return false;
+        if (counts(round, stored) && may_go(round, stored)) round.erase_for_room(stored);
+        return round.has_time();
+      });
+  round.flush();
+
+  const ExpiryReport& after = round.report();
+  if (after.size > before.size && !round.is_dry()) {
+    const Options& options = round.core.options;
+    log(options, LogLevel::kWarning,
+        concat("the store is over max_size (", size_text(options.max_size), "): dropped the ",
+               after.jobs - before.jobs, " oldest finished jobs and ", after.events - before.events,
+               " events (", size_text(after.size - before.size),
+               ") ahead of their time; raise max_size or keep less"));
+  }
+  return at_end || pass.cursor >= *pass.newest_dropped;
+}
+
+}  // namespace jobcache

@@ -1,0 +1,45 @@
+// Holds the store to max_size. A pass adds up sizes from the newest end to find where the cap is
+// reached, then drops what is finished and older. Masters that do so at once find the same place,
+// where subtracting an excess would have each of them drop it.
+#pragma once
+
+#include <deque>
+#include <optional>
+#include <utility>
+
+#include "expiry/round.hpp"
+
+namespace jobcache {
+
+class SizeCap {
+ public:
+  // Works while the round has time, and always a little. True if nothing is left for now.
+  bool advance(Round& round);
+
+ private:
+  struct Pass {
+    int64_t backend_bytes = 0;  // At its beginning.
+    Position cursor = Position::newest();
+    bool measured = false;
+    int64_t facts = 0;
+    int64_t kept = 0;
+    std::deque<std::pair<Position, int64_t>> oldest_kept;  // Finished ones, with their sizes.
+    std::optional<Position> newest_dropped;
+  };
+
+  struct Measurement {
+    Time time = 0;
+    int64_t size = 0;
+    int64_t backend_bytes = 0;
+  };
+
+  bool is_plainly_under(const Round& round, int64_t backend_bytes) const;
+  bool measure(Round& round);
+  bool drop(Round& round);
+
+  std::optional<Pass> pass_;
+  std::optional<Measurement> last_;
+  Time rest_until_ = -1;
+};
+
+}  // namespace jobcache

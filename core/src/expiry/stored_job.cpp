@@ -1,0 +1,65 @@
+#include "expiry/stored_job.hpp"
+
+#include <algorithm>
+
+#include "facts/seal.hpp"
+
+namespace jobcache {
+
+StoredJob stored_job_of(const Place& place, std::span<const Fact> facts) {
+  StoredJob stored{.place = place, .facts = std::ssize(facts)};
+  const auto is_damaged = [](const Fact& fact) { return !intact(fact, false); };
+  bool has_unknown = false;
+  for (const Fact& fact : facts) {
+    stored.newest = std::max(stored.newest, fact.time);
+    stored.events += fact.kind == Kind::kEvent;
+    stored.is_job |=
+        place.space == Space::kJobs && is_known(fact.kind) && fact.kind != Kind::kClaim;
+    has_unknown |= !is_known(fact.kind) && !is_damaged(fact);
+  }
+
+  std::vector<Fact> undamaged;
+  if (std::any_of(facts.begin(), facts.end(), is_damaged)) {
+    std::remove_copy_if(facts.begin(), facts.end(), std::back_inserter(undamaged), is_damaged);
+    facts = undamaged;
+  }
+  try {
+    auto records = assemble(facts, false);
+    if (!records.empty()) stored.record = std::move(records.front());
+  } catch (const Error&) {
+    stored.understood = false;
+  }
+  JobRecord& record = stored.record;
+  if (has_unknown && !record.known) stored.understood = false;
+  record.job.jid = place.position.job;
+  record.job.started = place.position.started;
+  record.updated = std::max(record.updated, place.position.started);
+  if (!record.has_load && !record.returns.empty()) {
+    record.job.functions = record.returns.front().functions;
+  }
+  return stored;
+}
+
+JobWalker bare_store_walker(Storage& storage) {
+  return {[&storage](const ScanQuery& query) {
+            Page page;
+            storage.with_store([&](Store& store) { page.jobs = store.scan(query); });
+            return page;
+          },
+          [&storage](const ReadQuery& query) {
+            Facts found;
+            storage.with_store([&](Store& store) { found.facts = store.read(query); });
+            return found;
+          }};
+}
+
+bool for_each_stored(JobWalker& walker, Position& cursor, bool newest_first,
+                     const std::function<bool(const StoredJob&)>& each) {
+  const JobRange range{{Space::kJobs, Space::kEvents}, newest_first, cursor};
+  return walker.for_each_job(range, [&](const Place& place, std::span<const Fact> facts) {
+    cursor = place.position;
+    return each(stored_job_of(place, facts));
+  });
+}
+
+}  // namespace jobcache

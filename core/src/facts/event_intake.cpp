@@ -1,0 +1,146 @@
+#include "facts/event_intake.hpp"
+
+#include <algorithm>
+
+#include "base/hash.hpp"
+#include "base/text.hpp"
+#include "core.hpp"
+#include "facts/intake.hpp"
+#include "facts/seal.hpp"
+#include "privacy/credentials.hpp"
+#include "privacy/masking.hpp"
+#include "privacy/rules.hpp"
+
+namespace jobcache {
+namespace {
+
+constexpr int kTimeField = kTagField + 1;
+
+constexpr size_t kMinuteName = std::string_view("2026-12-25T08:45").size();
+
+// A master adds this to an event that a peer forwarded.
+constexpr std::string_view kPeerField = "__peer_id";
+
+Time time_of(Value data, Time received) {
+  const std::optional<Time> own = parse_time(data["_stamp"].text());
+  return own && *own >= 0 ? *own : received;
+}
+
+// Forwarding decodes and encodes again, which may turn bytes into text: the digest does not tell
+// the two apart.
+uint64_t digest_of(Value value, uint64_t seed) {
+  if (value.is_text()) return hash(value.text(), seed + 1);
+  if (value.is(Value::Type::kArray)) {
+    for (const Value item : value.items()) seed = digest_of(item, seed);
+    return hash(concat("array of ", value.size()), seed);
+  }
+  if (value.is(Value::Type::kMap)) {
+    for (const auto& [key, item] : value.entries()) seed = digest_of(item, digest_of(key, seed));
+    return hash(concat("map of ", value.size()), seed);
+  }
+  return hash(value.bytes(), seed);
+}
+
+// An event that carries a return, cut down as a `store: outcome` rule has the return itself.
+std::optional<std::string> outcome_only(const Options& options, Value data) {
+  if (!has_store_rule(options.rules)) return std::nullopt;
+  const Envelope envelope(data);
+  if (!envelope.value || !envelope.fun) return std::nullopt;
+  Return summary;
+  judge(envelope, summary);
+  // A runner's event, unlike its return, does not say who ran it.
+  const Origin origin =
+      runs_on_master(envelope.fun.text()) ? Origin::kRunner : origin_of(data, LoadSource::kDerived);
+  if (!stores_outcome_only(options.rules, summary, envelope.user.text(), origin,
+                           envelope.arguments)) {
+    return std::nullopt;
+  }
+  MapPacker kept;
+  for (const std::string_view name : {"id", "jid", "fun", "user", "retcode", "success", "_stamp"}) {
+    if (const Value value = data[name]) kept[name].value(value);
+  }
+  kept["return"].string(kWithheldByRule);
+  return kept.take();
+}
+
+}  // namespace
+
+Fact event_fact(const Options& options, std::string_view tag, Value data, Stamp stamp) {
+  if (tag.empty() || !data) {
+    throw Error(Error::kInvalid, "an event must be a map with a `tag` (text) and `data`");
+  }
+  if (std::ssize(data.bytes()) > options.limits.return_size) {
+    throw Error(Error::kInvalid, concat("the event ", in_quotes(tag), " is over the size limit of ",
+                                        size_text(options.limits.return_size)));
+  }
+  const Time time = time_of(data, stamp.time);
+
+  std::string changed;
+  const auto apply = [&](std::optional<std::string> change) {
+    if (!change) return;
+    changed = std::move(*change);
+    data = Value::trusted(changed);
+  };
+  apply(without_keys(data, {kPeerField}));
+  apply(outcome_only(options, data));
+  apply(without_wrapped_results(data, options.rules, true));
+  apply(event_without_credentials(data));
+  apply(without_own_settings(data));
+  apply(redacted(data, options.redact));
+  apply(with_texts_masked(data, options));
+  const std::string masked_tag =
+      masked_text(tag, options);  // That of `fire_event` has a state's name.
+  tag = masked_tag;
+
+  // Taken last: a digest of a secret would let a guess at it be checked.
+  const uint64_t digest = digest_of(data, hash(tag));
+  Fact fact = new_fact(Space::kEvents, Kind::kEvent, iso_time(time).substr(0, kMinuteName),
+                       hex(digest), stamp);
+  fact.digest = digest;
+  fact.started = std::min(time - time % kMinute, stamp.time);
+  MapPacker summary;
+  summary.numbered(kTagField).text(tag);
+  summary.numbered(kTimeField).integer(time);
+  seal(fact, std::move(summary), data.bytes());
+  return fact;
+}
+
+Event event_of(const Fact& fact) {
+  const Summary summary(fact);
+  return {.tag = std::string(summary[kTagField].text()),
+          .time = summary.integer(kTimeField),
+          .master = fact.master,
+          .data = fact.payload.empty() ? std::string() : payload_of(fact)};
+}
+
+std::optional<Time> minute_of(std::string_view group) { return parse_time(concat(group, ":00")); }
+
+void save_events(Cache& cache, std::string_view events) {
+  Core& core = cache.core();
+  constexpr int64_t kWrapping = 2;  // The list and each event's own map.
+  const Value list = Value::checked(events, "the events", core.options.limits.depth + kWrapping);
+  if (!list.is(Value::Type::kArray)) {
+    throw Error(Error::kInvalid, "events must be given as a list of {tag, data}");
+  }
+
+  // Salt never offers a batch again, so one bad event must not cost the others.
+  const Stamp stamp = core.stamp();
+  std::vector<Fact> facts;
+  std::string refusal;
+  for (const Value event : list.items()) {
+    try {
+      const Value tag = event["tag"];
+      facts.push_back(
+          event_fact(core.options, tag.is_text() ? tag.text() : "", event["data"], stamp));
+    } catch (const Error& error) {
+      if (refusal.empty()) refusal = error.what();
+    }
+  }
+  if (!facts.empty()) core.write(facts);
+  if (!refusal.empty()) {
+    throw Error(Error::kInvalid, concat(list.size() - facts.size(), " of ", list.size(),
+                                        " events were not stored: ", refusal));
+  }
+}
+
+}  // namespace jobcache

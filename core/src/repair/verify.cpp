@@ -1,0 +1,226 @@
+// Checks every checksum of a store, and that its indexes and its data agree. Safe beside writers.
+#include <algorithm>
+#include <set>
+
+#include "base/text.hpp"
+#include "facts/intake.hpp"
+#include "facts/seal.hpp"
+#include "question.hpp"
+#include "repair/losses.hpp"
+#include "repair/quarantine.hpp"
+#include "transfer/walk.hpp"
+
+namespace jobcache {
+namespace {
+
+// Checking a large index is slow even when all is well.
+constexpr Duration kVerifyPatience = kMinute;
+
+constexpr std::string_view kRunRepair = "; run `jobcache verify --repair`";
+
+struct VerifyReport {
+  int64_t jobs = 0;
+  int64_t records = 0;
+  std::vector<std::string> repairs;   // What was done,
+  std::vector<std::string> problems;  // and what is wrong now. A sentence each.
+};
+
+// One pass over a store.
+struct VerifyPass {
+  VerifyReport report;
+  bool backend_complains = false;
+  DamagedJobs damaged_jobs;
+  std::set<std::string> jobs_without_load;
+  std::vector<uint64_t> damaged_bases;
+
+  // One with no copy left shows in its returns.
+  void look_at_bases(Store& store) {
+    for (const uint64_t id : list_bases(store)) {
+      const StoredBase base = read_bases(store, {&id, 1}, true)[0];
+      if (base.is_sound() || base.copy() == nullptr) continue;
+      damaged_bases.push_back(id);
+      report.problems.push_back(
+          concat("base ", hex(id), ", which state runs share, has a damaged record", kRunRepair));
+    }
+  }
+
+  void look_at_job(std::span<const Fact> heads) {
+    const auto has = [&](Kind kind) {
+      return std::ranges::any_of(heads, [kind](const Fact& fact) { return fact.kind == kind; });
+    };
+    if (heads[0].space != Space::kJobs) return;
+    report.jobs += std::ranges::any_of(
+        heads, [](const Fact& fact) { return is_known(fact.kind) && fact.kind != Kind::kClaim; });
+    if (has(Kind::kLoad) || !has(Kind::kReturn)) return;
+    jobs_without_load.insert(heads[0].job);
+    report.problems.push_back(
+        concat("job ", in_quotes(heads[0].job), " has lost its load", kRunRepair));
+  }
+
+  void look_at(const Fact& fact) {
+    ++report.records;
+    try {
+      if (!is_sound(fact)) {
+        damaged_jobs.emplace(fact.space, fact.job);
+        const bool lost_base = needs_base(fact) && !fact.base && base_id_of(fact) != 0;
+        report.problems.push_back(concat(record_name(fact),
+                                         lost_base ? " has lost its base" : " fails its checksum",
+                                         kRunRepair));
+      } else if (is_known(fact.kind)) {
+        payload_of(fact);
+      }
+    } catch (const Error& error) {
+      report.problems.emplace_back(error.what());
+    }
+  }
+};
+
+// A backend may come upon the same damage twice.
+std::vector<std::string> examination(Store& store, jobcache_examination which) {
+  std::vector<std::string> findings = store.examine(which);
+  std::set<std::string> seen;
+  std::erase_if(findings, [&](const std::string& line) { return !seen.insert(line).second; });
+  return findings;
+}
+
+VerifyPass verify_pass(Store& store, LogLines& warnings,
+                       const std::function<void(int64_t)>& progress) {
+  VerifyPass found;
+  std::vector<std::string>& problems = found.report.problems;
+  problems = examination(store, JOBCACHE_EXAMINE_VERIFY);
+  found.backend_complains = !problems.empty();
+  const auto choose = [&](std::span<const Fact> heads) {
+    found.look_at_job(heads);
+    progress(found.report.records);
+    return true;
+  };
+  for (const Space space : kSpaces) {
+    const auto look = [&](Fact& fact) { found.look_at(fact); };
+    for (std::string& finding :
+         walk_facts(store, {.space = space, .choose = choose, .everything = true}, look)) {
+      found.backend_complains = true;
+      problems.push_back(std::move(finding));
+    }
+  }
+  try {
+    if (store.may_hold_bases()) found.look_at_bases(store);
+  } catch (const Error& error) {
+    if (error.code() != Error::kFailed) throw;
+    found.backend_complains = true;
+    problems.push_back(concat("the bases of state runs cannot be read: ", error.what()));
+  }
+  // Warnings from reading are reported only if the backend's own check found nothing.
+  if (!found.backend_complains && !warnings.empty()) {
+    found.backend_complains = true;
+    for (std::string& line : distinct_messages(warnings)) problems.push_back(std::move(line));
+  }
+  warnings.clear();
+  return found;
+}
+
+// Makes a load from the job's returns, as a master does that never saw the publish.
+bool derive_lost_load(Store& store, const Options& options, const std::string& jid) {
+  const Kinds returns = kinds(Kind::kReturn);
+  std::vector<Fact> heads = store.read({.jobs = {&jid, 1}, .kinds = returns});
+  const auto first = std::ranges::min_element(heads, {}, &Fact::time);
+  if (first == heads.end()) return false;
+  for (const Fact& fact :
+       store.read({Space::kJobs, {&jid, 1}, returns, returns, {&first->key, 1}})) {
+    if (!intact(fact, true)) continue;
+    const std::string payload = payload_of(fact);
+    const Fact load = CheckedReturn(options, payload).derived_load({fact.time, fact.master});
+    return store.put({&load, 1})[0].verdict == JOBCACHE_ADDED;
+  }
+  return false;
+}
+
+// With `repair`, rebuilds what can be derived and moves damaged bytes aside. It deletes nothing.
+VerifyReport verify_store(const Options& options, bool repair,
+                          const std::function<void(int64_t)>& progress) {
+  LogLines warnings;
+  Store store(options.url, options, warnings);
+  if (!store.exists()) store.scan({});  // Says that it is missing, if that is an error.
+  store.set_timeout(std::max(options.timeout, kVerifyPatience));
+
+  VerifyPass found = verify_pass(store, warnings, progress);
+  if (!repair) return found.report;
+
+  // Each step may uncover work for the next.
+  std::vector<std::string> repairs;
+  const auto look_again = [&] {
+    warnings.clear();
+    found = verify_pass(store, warnings, progress);
+  };
+  std::vector<Fact> traces;
+  if (found.backend_complains || !found.damaged_jobs.empty()) {
+    traces = leave_traces(store, found.backend_complains, found.damaged_jobs);
+  }
+  // Always asked: a backend may tidy up what is no problem, such as the remains of a torn write.
+  repairs = examination(store, JOBCACHE_EXAMINE_REPAIR);
+  confirm_traces(store, traces, repairs);
+  const std::set<std::string> known(found.report.problems.begin(), found.report.problems.end());
+  if (found.backend_complains) look_again();
+  if (!found.damaged_bases.empty()) {
+    for (const uint64_t id : found.damaged_bases) {
+      if (mend_base(store, id))
+        repairs.push_back(concat("restored base ", hex(id), " from its twin"));
+    }
+    look_again();
+  }
+  if (!found.damaged_jobs.empty()) {
+    Quarantine quarantine(store, options);
+    for (const auto& [space, job] : found.damaged_jobs) quarantine.rewrite(space, job, repairs);
+    look_again();
+  }
+  if (!found.jobs_without_load.empty()) {
+    for (const std::string& jid : found.jobs_without_load) {
+      if (!derive_lost_load(store, options, jid)) continue;
+      repairs.push_back(
+          concat("derived the load of job ", in_quotes(jid), " from its first return"));
+    }
+    look_again();
+  }
+
+  // For a problem that remains, prefer the repair's message: the check's only advises a repair.
+  std::vector<std::string>& problems = found.report.problems;
+  for (std::string& problem : problems) {
+    const std::string cause = problem.substr(0, problem.rfind("; "));
+    const auto same = std::ranges::find_if(
+        repairs, [&](const std::string& line) { return line.starts_with(cause + "; "); });
+    if (same == repairs.end()) continue;
+    problem = std::move(*same);
+    repairs.erase(same);
+  }
+  std::erase_if(repairs, [&](const std::string& line) { return known.contains(line); });
+  found.report.repairs = std::move(repairs);
+  return found.report;
+}
+
+Exit answer_verify(Cache& cache, const Request& request, const Reply& reply) {
+  const VerifyReport report =
+      verify_store(cache.core().options, request.flag("repair"),
+                   [&](int64_t records) { reply.progress("Records checked", records, 0); });
+  MapPacker row;
+  row["ok"].boolean(report.problems.empty());
+  row["jobs"].integer(report.jobs);
+  row["records"].integer(report.records);
+  row["problems"].texts(report.problems);
+  row["repairs"].texts(report.repairs);
+  reply.row(row.take());
+  return report.problems.empty() ? Exit::kFine : Exit::kFailure;
+}
+
+const Registered<Question> kVerifyQuestion(
+    {.name = "verify",
+     .summary = "Check every checksum, and that indexes and data agree",
+     .examples = "jobcache verify\n"
+                 "jobcache verify --repair",
+     .parameters = {{"repair", Parameter::kFlag, "",
+                     "Rebuild what can be derived and set damaged bytes aside"}},
+     .answer = answer_verify,
+     .command = "verify",
+     .one_row = true,
+     .writes = true});
+
+}  // namespace
+}  // namespace jobcache

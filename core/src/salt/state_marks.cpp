@@ -1,0 +1,62 @@
+#include "salt/state_marks.hpp"
+
+#include "base/hash.hpp"
+#include "base/packer.hpp"
+#include "base/text.hpp"
+
+namespace jobcache {
+namespace {
+
+constexpr std::string_view kBetween = "_|-";
+
+bool is_marked(const StateCounts& counts, StateResult result) {
+  constexpr int64_t kMostMarks[] = {0, 64, 16, 64};  // By result. Changes are the everyday ones.
+  const int64_t count = count_with(counts, result);
+  return count > 0 && count <= kMostMarks[static_cast<size_t>(result)];
+}
+
+}  // namespace
+
+StateKey::StateKey(std::string_view key) : id(key) {
+  const size_t first = key.find(kBetween);
+  const size_t last = key.rfind(kBetween);
+  if (first == last) return;
+  module = key.substr(0, first);
+  function = key.substr(last + kBetween.size());
+  id = key.substr(first + kBetween.size(), last - first - kBetween.size());
+  if (const size_t middle = id.find(kBetween); middle != std::string_view::npos) {
+    name = id.substr(middle + kBetween.size());
+    id = id.substr(0, middle);
+  }
+}
+
+std::string StateKey::full_function() const { return concat(module, ".", function); }
+
+std::string_view name_of(StateResult result) {
+  constexpr std::string_view kResults[] = {"ok", "pending", "changed", "failed"};
+  return kResults[static_cast<size_t>(result)];
+}
+
+StateId state_id_of(std::string_view key, Value fields) {
+  const std::string_view module_and_id = key.substr(0, key.find(kBetween, key.find(kBetween) + 1));
+  const std::string_view function = key.substr(key.rfind(kBetween));
+  return state_in(hash(module_and_id, hash(function, hash(fields["__sls__"].text()))));
+}
+
+int64_t count_with(const StateCounts& counts, StateResult result) {
+  const int64_t by_result[] = {counts.ok, counts.pending, counts.changed, counts.failed};
+  return by_result[static_cast<size_t>(result)];
+}
+
+std::string packed_marks(Value payload, const StateCounts& counts) {
+  Packer marks;
+  size_t count = 0;
+  for_each_state(Envelope(payload), [&](std::string_view key, Value fields, StateResult result) {
+    if (!is_marked(counts, result)) return;
+    marks.unsigned_integer(mark_of(state_id_of(key, fields), result));
+    ++count;
+  });
+  return count > 0 ? Packer().array(count).raw(marks.bytes()).take() : "";
+}
+
+}  // namespace jobcache

@@ -1,0 +1,138 @@
+#include "store/delivery.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <map>
+
+#include "base/hash.hpp"
+#include "base/sorting.hpp"
+#include "base/text.hpp"
+#include "base/units.hpp"
+#include "facts/kinds.hpp"
+#include "facts/seal.hpp"
+#include "salt/outcome.hpp"
+
+namespace jobcache {
+namespace {
+
+constexpr Kinds kMayConflict = kinds(Kind::kLoad, Kind::kReturn);
+
+bool met_another(const Fact& offered, const jobcache_receipt& receipt) {
+  return (receipt.verdict == JOBCACHE_KEPT || receipt.verdict == JOBCACHE_REPLACED) &&
+         receipt.digest != offered.digest;
+}
+
+// A pulse for each group of events; see Kind::kPulse.
+std::vector<Fact> pulses_for(const Store& store, std::span<const Fact> facts) {
+  std::map<std::string_view, const Fact*> groups;
+  for (const Fact& fact : facts) {
+    if (fact.space == Space::kEvents && fact.kind == Kind::kEvent) groups[fact.job] = &fact;
+  }
+  std::vector<Fact> pulses;
+  for (const auto& [group, event] : groups) {
+    // Each writer has a pulse of its own, which it always outranks.
+    static std::atomic<Time> last = 0;
+    const Time now = last = std::max(last + 1, system_time());
+    const auto self = reinterpret_cast<uintptr_t>(&store);
+    const std::string writer = hex(hash(concat(event->master, " ", getpid()), self));
+    Fact& pulse = pulses.emplace_back(
+        new_fact(Space::kEvents, Kind::kPulse, group, writer, {event->time, {}}));
+    pulse.rank = -now;
+    pulse.digest = now;
+    seal(pulse);
+  }
+  return pulses;
+}
+
+// For a plugin that cannot guard: the conflicts that a read shows to lie ahead.
+std::vector<Fact> foreseen_conflicts(Store& store, std::span<const Fact> facts) {
+  std::vector<std::string> jobs;
+  std::vector<std::string> keys;
+  for (const Fact& fact : facts) {
+    if ((kinds(fact.kind) & kMayConflict) == 0 || is_derived_load(fact)) continue;
+    jobs.push_back(fact.job);
+    keys.push_back(fact.key);
+  }
+  if (jobs.empty() || !store.exists()) return {};
+  sort_distinct(jobs);
+  sort_distinct(keys);
+  std::vector<Fact> stored = store.read({.jobs = jobs, .kinds = kMayConflict, .keys = keys});
+  std::ranges::sort(stored, by_identity);
+  std::vector<Fact> conflicts;
+  for (const Fact& fact : facts) {
+    const auto incumbent = std::ranges::lower_bound(stored, fact, by_identity);
+    if (incumbent == stored.end() || incumbent->identity() != fact.identity()) continue;
+    if (auto conflict = conflict_between(fact, incumbent->rank, incumbent->digest)) {
+      conflicts.push_back(std::move(*conflict));
+    }
+  }
+  return conflicts;
+}
+
+std::vector<jobcache_receipt> put_with(Store& store, std::span<const Fact> facts,
+                                       std::vector<Fact> more, Kinds guarded) {
+  if (more.empty()) return store.put(facts, guarded);
+  more.insert(more.begin(), facts.begin(), facts.end());
+  std::vector<jobcache_receipt> receipts = store.put(more, guarded);
+  receipts.resize(facts.size());
+  return receipts;
+}
+
+// Stores the conflicts that the receipts show, and with them the facts that only `guarded` held
+// back. One job's facts take effect together, so a winner never arrives without its conflict.
+void settle_meetings(Store& store, std::span<const Fact> facts,
+                     std::span<jobcache_receipt> receipts, Kinds guarded) {
+  std::vector<Fact> conflicts;
+  std::vector<Fact> winners;
+  std::vector<size_t> places;
+  for (size_t i = 0; i < facts.size(); ++i) {
+    if (!met_another(facts[i], receipts[i])) continue;
+    if (auto conflict = conflict_between(facts[i], receipts[i].rank, receipts[i].digest)) {
+      conflicts.push_back(std::move(*conflict));
+    }
+    if ((kinds(facts[i].kind) & guarded) == 0 || facts[i].rank > receipts[i].rank) continue;
+    winners.push_back(facts[i]);
+    places.push_back(i);
+  }
+  if (winners.empty() && conflicts.empty()) return;
+  std::vector<jobcache_receipt> second = put_with(store, winners, std::move(conflicts), 0);
+  for (size_t i = 0; i < places.size(); ++i) {
+    // Unless another writer has changed the incumbent meanwhile, nothing is left to record.
+    const bool as_foreseen = second[i].digest == receipts[places[i]].digest;
+    receipts[places[i]] = second[i];
+    if (!as_foreseen) settle_meetings(store, {&winners[i], 1}, {&second[i], 1}, 0);
+  }
+}
+
+}  // namespace
+
+std::vector<jobcache_receipt> deliver(Store& store, std::span<const Fact> facts) {
+  if (store.plugin().is_sink()) return store.put(facts);
+  const Kinds guarded = store.guards() ? kMayConflict : 0;
+  std::vector<Fact> more = pulses_for(store, facts);
+  if (guarded == 0) std::ranges::move(foreseen_conflicts(store, facts), std::back_inserter(more));
+  std::vector<jobcache_receipt> receipts = put_with(store, facts, std::move(more), guarded);
+  settle_meetings(store, facts, receipts, guarded);
+  return receipts;
+}
+
+bool is_news(const Fact& offered, const jobcache_receipt& receipt) {
+  if (receipt.verdict == JOBCACHE_REPLACED) {
+    if (offered.kind == Kind::kReturn)
+      return is_trimmed(receipt.digest) && !is_trimmed(offered.digest);
+    return offered.kind == Kind::kLoad && source_of(offered.rank) != source_of(receipt.rank);
+  }
+  return receipt.verdict == JOBCACHE_ADDED ||
+         (receipt.verdict == JOBCACHE_KEPT && receipt.rank == offered.rank &&
+          receipt.digest == offered.digest);
+}
+
+void try_a_write(Store& store) {
+  const Time now = system_time();
+  const Fact claim = claim_fact(jid_of(now), now);
+  store.put({&claim, 1});
+}
+
+}  // namespace jobcache

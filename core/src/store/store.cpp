@@ -1,0 +1,381 @@
+#include "store/store.hpp"
+
+#include <algorithm>
+#include <exception>
+#include <map>
+#include <numeric>
+
+#include "base/secret_url.hpp"
+#include "base/text.hpp"
+#include "store/plugin_facts.hpp"
+
+namespace jobcache {
+namespace {
+
+using plugin::bytes;
+using plugin::view;
+
+// In order, since most stores then answer in order, which spares sorting their many facts.
+std::vector<jobcache_bytes> views_of(std::span<const std::string> texts) {
+  std::vector<jobcache_bytes> views;
+  views.reserve(texts.size());
+  for (const std::string& text : texts) views.push_back(bytes(text));
+  std::ranges::sort(views, {}, [](jobcache_bytes text) { return view(text); });
+  return views;
+}
+
+Fact copy_of(const jobcache_fact& fact) {
+  return {.space = static_cast<Space>(fact.space),
+          .kind = static_cast<Kind>(fact.kind),
+          .job = std::string(view(fact.job)),
+          .key = std::string(view(fact.key)),
+          .rank = fact.rank,
+          .master = std::string(view(fact.master)),
+          .digest = fact.digest,
+          .time = fact.time,
+          .started = fact.started,
+          .summary = std::string(view(fact.summary)),
+          .payload = std::string(view(fact.payload))};
+}
+
+PluginOptions checked_options(const Plugin& plugin, PluginOptions given) {
+  const std::vector<std::string_view> known = split(plugin.slots.options, ' ');
+  for (const auto& option : given) {
+    const std::string& name = option.first;
+    if (std::ranges::any_of(known, [&](std::string_view glob) { return glob_matches(glob, name); }))
+      continue;
+    throw Error(Error::kInvalid,
+                concat("unknown option ", in_quotes(name), ": the ", plugin.name, " plugin takes ",
+                       known.empty() ? "none" : plugin.slots.options, suggestion(name, known)));
+  }
+  return given;
+}
+
+}  // namespace
+
+// Gathers what a plugin says during one call.
+struct Store::Call : jobcache_call {
+  Store& store;
+  std::string failure;
+  std::vector<std::string> warnings;
+  std::vector<Fact> facts;
+  std::vector<Position> jobs;
+  Answer answer;
+  std::exception_ptr trouble;  // Of our own; it must not unwind through the plugin.
+
+  explicit Call(Store& owner) : jobcache_call{}, store(owner) {
+    struct_size = sizeof(jobcache_call);
+    timeout_ms =
+        static_cast<uint32_t>(std::clamp<Duration>(store.timeout_ / kMillisecond, 1, INT32_MAX));
+    fail = [](jobcache_call* call, const char* message) {
+      gather(call, [&](Call& self) { self.failure = self.safe(message); });
+    };
+    warn = [](jobcache_call* call, const char* message) {
+      gather(call, [&](Call& self) { self.warnings.push_back(self.safe(message)); });
+    };
+    fact = [](jobcache_call* call, const jobcache_fact* found) {
+      gather(call, [&](Call& self) { self.facts.push_back(copy_of(*found)); });
+    };
+    job = [](jobcache_call* call, jobcache_bytes name, int64_t started) {
+      gather(call, [&](Call& self) { self.jobs.push_back({started, std::string(view(name))}); });
+    };
+    took = [](jobcache_call* call, size_t count) {
+      static_cast<Call*>(call)->answer.taken = count;
+    };
+    pause = [](jobcache_call* call, uint32_t milliseconds) {
+      static_cast<Call*>(call)->answer.pause = milliseconds * kMillisecond;
+    };
+  }
+
+  template <class Step>
+  static void gather(jobcache_call* call, const Step& step) noexcept {
+    auto& self = static_cast<Call&>(*call);
+    try {
+      step(self);
+    } catch (...) {
+      self.trouble = std::current_exception();
+    }
+  }
+
+  std::string safe(const char* message) const {
+    return printable(
+        scrubbed(message != nullptr ? message : "", store.url_, store.plugin_options_));
+  }
+
+  void check(int status) {
+    store.warnings_ += std::ssize(warnings);
+    for (const std::string& warning : warnings) {
+      store.log_.emplace_back(LogLevel::kWarning, concat(store.name_, ": ", warning));
+    }
+    if (trouble) std::rethrow_exception(trouble);
+    if (status == JOBCACHE_PLUGIN_OK) return;
+    const std::string message = concat(
+        store.name_, ": ", failure.empty() ? "the plugin failed and gave no reason" : failure);
+    if (status == JOBCACHE_PLUGIN_REJECTED) throw Rejection(message);
+    throw Error(status == JOBCACHE_PLUGIN_INVALID       ? Error::kInvalid
+                : status == JOBCACHE_PLUGIN_UNAVAILABLE ? Error::kUnavailable
+                                                        : Error::kFailed,
+                message);
+  }
+};
+
+Store::Store(std::string url, const Options& options, LogLines& log, PluginOptions plugin_options)
+    : url_(std::move(url)),
+      name_(printable(shown_url(url_))),
+      plugin_(load_plugin(plugin_name_for(url_), options.plugin_dirs)),
+      plugin_options_(checked_options(plugin_, std::move(plugin_options))),
+      group_(options.group),
+      power_safe_(options.power_safe),
+      must_exist_(options.must_exist),
+      read_only_(options.read_only),
+      timeout_(options.timeout),
+      log_(log),
+      // Nothing expires the bases of a mirror.
+      coder_(*this, may_hold_bases() && url_ == options.url) {}
+
+void Store::close() {
+  if (is_open_) plugin_.slots.close(handle_);
+  is_open_ = false;
+}
+
+bool Store::open(bool may_create) {
+  if (is_open_ && (opened_for_writing_ || !may_create)) return true;
+  close();
+  std::vector<jobcache_option> options;
+  options.reserve(plugin_options_.size());
+  for (const auto& [name, value] : plugin_options_)
+    options.push_back({name.c_str(), value.c_str()});
+  const jobcache_settings settings{sizeof settings, url_.c_str(), group_.c_str(), may_create,
+                                   power_safe_,     read_only_,   options.data(), options.size()};
+  Call call(*this);
+  const int status = plugin_.slots.open(&call, &settings, &handle_);
+  if (status == JOBCACHE_PLUGIN_ABSENT && !may_create) return false;
+  is_open_ = status == JOBCACHE_PLUGIN_OK;
+  opened_for_writing_ = may_create;
+  call.check(status);
+  return true;
+}
+
+bool Store::exists() { return open(false); }
+
+bool Store::open_for_reading() {
+  if (plugin_.is_sink()) {
+    throw Error(Error::kInvalid,
+                concat(name_, " is a sink, which cannot be read; list it under jobcache.mirrors"));
+  }
+  if (open(false)) return true;
+  if (!must_exist_) return false;
+  throw Error(Error::kInvalid, concat("there is no job cache at ", name_,
+                                      "; check the URL, or let a master store its first job"));
+}
+
+void Store::require_writable() const {
+  if (!read_only_) return;
+  throw Error(Error::kInvalid,
+              concat(name_, " was opened with read_only; leave that out to change it"));
+}
+
+std::vector<jobcache_receipt> Store::put(std::span<const Fact> facts, Kinds guarded) {
+  require_writable();
+  if (plugin_.is_queued()) {
+    throw Error(Error::kInvalid,
+                concat(name_, " is a sink that the shipper feeds; list it under jobcache.mirrors"));
+  }
+  std::vector<jobcache_receipt> receipts(facts.size());
+  std::vector<size_t> order(facts.size());
+  std::iota(order.begin(), order.end(), 0);
+  if (plugin_.is_sink()) std::erase_if(order, [&](size_t i) { return !concerns_sinks(facts[i]); });
+  // The sort gives all writers one order to lock in, and brings repeats together.
+  std::sort(order.begin(), order.end(), [&](size_t left, size_t right) {
+    const auto relation = facts[left].identity() <=> facts[right].identity();
+    return relation != 0 ? relation < 0 : left < right;
+  });
+  while (!order.empty()) {
+    std::vector<size_t> repeats;
+    size_t count = 1;
+    for (size_t i = 1; i < order.size(); ++i) {
+      if (facts[order[i]].identity() == facts[order[count - 1]].identity()) {
+        repeats.push_back(order[i]);
+      } else {
+        order[count++] = order[i];
+      }
+    }
+    std::vector<const Fact*> distinct(count);
+    for (size_t i = 0; i < count; ++i) distinct[i] = &facts[order[i]];
+    open(true);
+    const auto given =
+        plugin_.is_sink() ? put_as_is(distinct, guarded) : coder_.put(std::move(distinct), guarded);
+    for (size_t i = 0; i < count; ++i) receipts[order[i]] = given[i];
+    order = std::move(repeats);
+  }
+  return receipts;
+}
+
+std::vector<jobcache_receipt> Store::put_as_is(std::span<const Fact* const> facts, Kinds guarded,
+                                               std::span<const Fact* const> plain) {
+  PluginFacts offers(facts.size(), plugin_.is_sink());
+  for (size_t i = 0; i < facts.size(); ++i) {
+    offers.add(*facts[i]);
+    if (plugin_.slots.reports != 0) offers.report(i < plain.size() ? *plain[i] : *facts[i]);
+  }
+  std::vector<jobcache_receipt> given(facts.size());
+  Call call(*this);
+  call.guarded_kinds = guarded;
+  call.check(plugin_.slots.put(handle_, &call, offers.facts().data(), facts.size(), given.data()));
+  return given;
+}
+
+void Store::hand_over(std::span<const jobcache_fact> facts, Answer& answer) {
+  require_writable();
+  open(true);
+  std::vector<jobcache_receipt> receipts(facts.size());
+  Call call(*this);
+  const int status = plugin_.slots.put(handle_, &call, facts.data(), facts.size(), receipts.data());
+  answer = call.answer;
+  call.check(status);
+}
+
+std::vector<Fact> Store::read(const ReadQuery& query) {
+  std::vector<Fact> facts = read_as_is(query);
+  if ((query.payloads & kinds(Kind::kReturn)) == 0 || coder_.attach_bases(facts)) return facts;
+  facts = read_as_is(query);  // They may have expired just now, and their base after them.
+  coder_.attach_bases(facts);
+  return facts;
+}
+
+std::vector<Fact> Store::read_as_is(const ReadQuery& query) {
+  if (!open_for_reading() || query.jobs.empty()) return {};
+  const auto jobs = views_of(query.jobs);
+  const auto keys = views_of(query.keys);
+  const jobcache_read_query asked{sizeof asked, static_cast<uint8_t>(query.space),
+                                  jobs.data(),  jobs.size(),
+                                  keys.data(),  keys.size(),
+                                  query.kinds,  query.payloads & query.kinds};
+  Call call(*this);
+  call.check(plugin_.slots.read(handle_, &call, &asked));
+  return std::move(call.facts);
+}
+
+std::vector<Position> Store::scan(const ScanQuery& query) {
+  if (query.space != Space::kNotes) return scan_with_bases(query);
+  std::vector<Position> found;
+  for (ScanQuery rest = query; rest.limit > 0; rest.limit = query.limit - found.size()) {
+    const std::vector<Position> page = scan_with_bases(rest);
+    std::ranges::remove_copy_if(page, std::back_inserter(found), is_base_group);
+    if (page.size() < rest.limit || (!query.newest_first && is_base_group(page.back()))) break;
+    rest.after = page.back();
+  }
+  return found;
+}
+
+std::vector<Position> Store::scan_with_bases(const ScanQuery& query) {
+  if (!open_for_reading() || query.limit == 0) return {};
+  const jobcache_scan_query asked{sizeof asked,           static_cast<uint8_t>(query.space),
+                                  query.newest_first,     query.after.started,
+                                  bytes(query.after.job), query.limit};
+  Call call(*this);
+  call.check(plugin_.slots.scan(handle_, &call, &asked));
+  return std::move(call.jobs);
+}
+
+std::vector<Fact> Store::history(const HistoryQuery& query) {
+  if (!open_for_reading()) return {};
+  if (plugin_.slots.history == nullptr) return history_by_reading_all(query);
+  const auto keys = views_of(query.keys);
+  const jobcache_history_query asked{sizeof asked, static_cast<uint8_t>(query.kind), keys.data(),
+                                     keys.size(), query.limit};
+  Call call(*this);
+  call.check(plugin_.slots.history(handle_, &call, &asked));
+  return std::move(call.facts);
+}
+
+std::vector<Fact> Store::history_by_reading_all(const HistoryQuery& query) {
+  std::map<std::string, std::multimap<Time, Fact>> newest;
+  for (ScanQuery page{.limit = 64};;) {
+    const std::vector<Position> positions = scan(page);
+    const auto jobs = jobs_of(positions);
+    for (Fact& fact : read({.jobs = jobs, .kinds = kinds(query.kind), .keys = query.keys})) {
+      auto& of_key = newest[fact.key];
+      of_key.emplace(Time{fact.time}, std::move(fact));
+      if (query.limit > 0 && of_key.size() > query.limit) of_key.erase(of_key.begin());
+    }
+    if (positions.size() < page.limit) break;
+    page.after = positions.back();
+  }
+  std::vector<Fact> facts;
+  for (auto& of_key : newest) {
+    for (auto& entry : of_key.second) facts.push_back(std::move(entry.second));
+  }
+  return facts;
+}
+
+std::vector<int64_t> Store::count_returns(std::span<const std::string> jobs) {
+  std::vector<int64_t> returns(jobs.size());
+  if (plugin_.slots.count_returns == nullptr || jobs.empty() || !open_for_reading()) return returns;
+  std::vector<jobcache_bytes> names;
+  for (const std::string& job : jobs) names.push_back(bytes(job));
+  Call call(*this);
+  call.check(
+      plugin_.slots.count_returns(handle_, &call, names.data(), names.size(), returns.data()));
+  return returns;
+}
+
+void Store::erase(std::span<Erasure> jobs) {
+  require_writable();
+  if (!open_for_reading() || jobs.empty()) return;
+  std::vector<jobcache_erasure> asked;
+  asked.reserve(jobs.size());
+  for (const Erasure& job : jobs) {
+    asked.push_back({static_cast<uint8_t>(job.space), bytes(job.job), job.newest, 0});
+  }
+  Call call(*this);
+  call.check(plugin_.slots.erase(handle_, &call, asked.data(), asked.size()));
+  for (size_t i = 0; i < jobs.size(); ++i) jobs[i].erased = asked[i].erased != 0;
+}
+
+bool Store::tidy() {
+  require_writable();
+  if (plugin_.slots.tidy == nullptr || !open_for_reading()) return false;
+  int more = 0;
+  Call call(*this);
+  call.check(plugin_.slots.tidy(handle_, &call, &more));
+  return more != 0;
+}
+
+jobcache_about Store::describe() {
+  jobcache_about about{sizeof about};
+  if (plugin_.slots.describe == nullptr || !open(false)) return about;
+  Call call(*this);
+  call.check(plugin_.slots.describe(handle_, &call, &about));
+  return about;
+}
+
+int64_t Store::format(int64_t at_least) {
+  if (at_least > 0) require_writable();
+  if (!open(false)) return 0;
+  int64_t format = 1;
+  if (!may_hold_bases()) return format;
+  Call call(*this);
+  call.check(plugin_.slots.raise_format(handle_, &call, at_least, &format));
+  return format;
+}
+
+std::vector<std::string> Store::examine(jobcache_examination examination) {
+  if (examination == JOBCACHE_EXAMINE_REPAIR) require_writable();
+  if (plugin_.slots.examine == nullptr || !open(false)) return {};
+  Call call(*this);
+  const int status = plugin_.slots.examine(handle_, &call, examination);
+  std::vector<std::string> findings;
+  if (status == JOBCACHE_PLUGIN_OK) findings.swap(call.warnings);
+  call.check(status);
+  return findings;
+}
+
+std::vector<std::string> jobs_of(std::span<const Position> positions) {
+  std::vector<std::string> jobs;
+  jobs.reserve(positions.size());
+  for (const Position& position : positions) jobs.push_back(position.job);
+  return jobs;
+}
+
+}  // namespace jobcache

@@ -1,0 +1,136 @@
+// One store behind its plugin: no spool, no mirrors, no checking of what comes back.
+#pragma once
+
+#include <jobcache/error.hpp>
+#include <jobcache/options.hpp>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/log.hpp"
+#include "bases/run_coder.hpp"
+#include "facts/fact.hpp"
+#include "store/loader.hpp"
+
+namespace jobcache {
+
+struct ReadQuery {
+  Space space = Space::kJobs;
+  std::span<const std::string> jobs;  // Distinct.
+  Kinds kinds = kAllKinds;
+  Kinds payloads = 0;
+  std::span<const std::string> keys;  // Distinct; none means all.
+};
+
+struct ScanQuery {
+  Space space = Space::kJobs;
+  bool newest_first = false;
+  Position after = Position::oldest();  // Give Position::newest() with newest_first.
+  size_t limit = 1000;
+};
+
+std::vector<std::string> jobs_of(std::span<const Position> positions);
+
+struct HistoryQuery {
+  Kind kind = Kind::kReturn;          // Or kRoster.
+  std::span<const std::string> keys;  // Distinct; none means all.
+  size_t limit = 0;                   // The newest so many of each key, ties cut anyhow; 0: all.
+};
+
+struct Erasure {
+  Space space = Space::kJobs;
+  std::string job;
+  Time newest = 0;  // The job is spared if it holds a newer fact.
+  bool erased = false;
+};
+
+// A mirror's options for its plugin: names and values, as jobcache_option has them.
+using PluginOptions = std::vector<std::pair<std::string, std::string>>;
+
+// The newest format of a store, and the first in which state runs share bases.
+inline constexpr int64_t kFormatWithBases = 2;
+
+// The store works, but will never take one of the facts of a put.
+class Rejection : public Error {
+ public:
+  explicit Rejection(const std::string& message) : Error(kFailed, message) {}
+};
+
+// For one thread at a time, and must be closed before a fork. It opens itself when used. Only a put
+// creates the store; until then it reads as empty, unless Options::must_exist.
+class Store {
+ public:
+  // What the plugin warns of is appended to `log`, which must outlive the store. Throws
+  // kInvalid for one of `plugin_options` that the plugin does not take.
+  Store(std::string url, const Options& options, LogLines& log, PluginOptions plugin_options = {});
+  Store(const Store&) = delete;
+  Store& operator=(const Store&) = delete;
+  ~Store() { close(); }
+
+  const Plugin& plugin() const { return plugin_; }
+  const std::string& name() const { return name_; }  // The URL without its password.
+  void set_timeout(Duration timeout) { timeout_ = timeout; }
+  void close();
+  bool exists();
+
+  // Takes facts in any order, repeats too, and gives a receipt for each. If guards(), a fact of a
+  // `guarded` kind never replaces one with another digest.
+  std::vector<jobcache_receipt> put(std::span<const Fact> facts, Kinds guarded = 0);
+  bool guards() const { return plugin_.slots.guards_kinds != 0; }
+
+  // For Sink: a put of facts as they are. `answer` is filled even if it throws.
+  struct Answer {
+    std::optional<size_t> taken;
+    Duration pause = 0;
+  };
+  void hand_over(std::span<const jobcache_fact> facts, Answer& answer);
+
+  std::vector<Fact> read(const ReadQuery& query);      // In no order.
+  std::vector<Position> scan(const ScanQuery& query);  // Leaves out the groups that hold bases.
+  std::vector<Position> scan_with_bases(const ScanQuery& query);
+  std::vector<Fact> history(const HistoryQuery& query);  // May give more than the limit asks.
+  // For each job; all 0 if the plugin cannot count.
+  std::vector<int64_t> count_returns(std::span<const std::string> jobs);
+  void erase(std::span<Erasure> jobs);
+  bool tidy();  // True if there is more to do.
+  jobcache_about describe();
+  std::vector<std::string> examine(jobcache_examination examination);
+
+  // Whether its plugin knows of formats beyond the first.
+  bool may_hold_bases() const { return plugin_.slots.raise_format != nullptr; }
+  // The store's format, once it is `at_least` that if the plugin can. 0 if there is no store.
+  int64_t format(int64_t at_least = 0);
+  int64_t warnings() const { return warnings_; }  // How many its plugin has given.
+
+ private:
+  friend RunCoder;
+  struct Call;
+
+  bool open(bool may_create);
+  bool open_for_reading();
+  void require_writable() const;
+  // `plain` has the first so many of `facts` as they were before they were coded.
+  std::vector<jobcache_receipt> put_as_is(std::span<const Fact* const> facts, Kinds guarded,
+                                          std::span<const Fact* const> plain = {});
+  std::vector<Fact> read_as_is(const ReadQuery& query);
+  std::vector<Fact> history_by_reading_all(const HistoryQuery& query);
+
+  std::string url_;
+  std::string name_;
+  Plugin plugin_;
+  PluginOptions plugin_options_;
+  std::string group_;
+  bool power_safe_;
+  bool must_exist_;
+  bool read_only_;
+  Duration timeout_;
+  LogLines& log_;
+  RunCoder coder_;
+  int64_t warnings_ = 0;
+  void* handle_ = nullptr;
+  bool is_open_ = false;
+  bool opened_for_writing_ = false;
+};
+
+}  // namespace jobcache
