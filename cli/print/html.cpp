@@ -20,8 +20,7 @@ std::string_view asset(std::string_view name) {
 
 Html::Html(std::string_view text) {
   while (!text.empty()) {
-    const std::string_view next = text.substr(0, std::max<size_t>(1, utf8_size(text)));
-    text.remove_prefix(next.size());
+    const std::string_view next = take_character(text).bytes;
     const char byte = next[0];
     if (std::string_view("<>&\"'").find(byte) != std::string_view::npos) {
       markup_ += concat("&#", static_cast<int>(byte), ";");

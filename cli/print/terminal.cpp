@@ -12,16 +12,12 @@
 namespace jobcache::cli {
 namespace {
 
-std::string_view first_character(std::string_view text) {
-  return text.substr(0, std::max<size_t>(1, utf8_size(text)));
-}
-
-size_t character_width(std::string_view character) {
-  if (character.size() == 1) return 1;
+size_t character_width(const Character& character) {
+  if (character.bytes.size() == 1) return 1;
   // Output is UTF-8 whatever the user's locale says.
   static const locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
   const locale_t before = uselocale(utf8);
-  const int width = wcwidth(static_cast<wchar_t>(code_point(character)));
+  const int width = wcwidth(static_cast<wchar_t>(character.code));
   uselocale(before);
   return width < 0 ? 1 : width;
 }
@@ -38,38 +34,20 @@ size_t terminal_width(int descriptor) {
 
 size_t width_of(std::string_view text) {
   size_t width = 0;
-  while (!text.empty()) {
-    const std::string_view character = first_character(text);
-    width += character_width(character);
-    text.remove_prefix(character.size());
-  }
+  while (!text.empty()) width += character_width(take_character(text));
   return width;
 }
 
 std::string cut_to(std::string_view text, size_t width) {
   if (width_of(text) <= width) return std::string(text);
-  size_t end = 0;
-  for (size_t taken = 1; end < text.size();) {
-    const std::string_view character = first_character(text.substr(end));
-    taken += character_width(character);
+  std::string kept;
+  for (size_t taken = 1; !text.empty();) {
+    const Character next = take_character(text);
+    taken += character_width(next);
     if (taken > width) break;
-    end += character.size();
+    kept += next.bytes;
   }
-  return concat(text.substr(0, end), "…");
-}
-
-std::string cut_to_bytes(std::string_view text, size_t size) {
-  if (text.size() <= size) return std::string(text);
-  size_t end = 0;
-  for (size_t next = 0; next <= size; next += first_character(text.substr(next)).size()) end = next;
-  return concat(text.substr(0, end), "…");
-}
-
-char32_t code_point(std::string_view character) {
-  if (character.size() == 1) return static_cast<unsigned char>(character[0]);
-  char32_t code = character[0] & (0x7f >> character.size());
-  for (const char byte : character.substr(1)) code = code << 6 | (byte & 0x3f);
-  return code;
+  return kept + "…";
 }
 
 }  // namespace jobcache::cli

@@ -44,14 +44,12 @@ std::string json_for_yaml(Value value) {
   const std::string json = to_json(value);
   std::string yaml;
   for (std::string_view rest = json; !rest.empty();) {
-    const std::string_view character = rest.substr(0, std::max<size_t>(1, utf8_size(rest)));
-    const char32_t code = code_point(character);
+    const auto [bytes, code, well_formed] = take_character(rest);
     if (code == 0x2028 || code == 0x2029 || code == 0xfeff || code == 0xfffe || code == 0xffff) {
       yaml += concat("\\u", hex(code).substr(12));
     } else {
-      yaml += character;
+      yaml += bytes;
     }
-    rest.remove_prefix(character.size());
   }
   return yaml;
 }

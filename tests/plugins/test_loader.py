@@ -12,7 +12,7 @@ from support.command import jobcache, output_of
 from support.paths import BUILD
 from support.stories import NOON, Master, a_return
 
-FIRST_ABI = Path(__file__).parent / "abi-1"
+RELEASED_ABI = Path(__file__).parent / "abi-1"  # The header as it was last released.
 
 
 def refusal(folder, url="odd://"):
@@ -154,7 +154,7 @@ def test_a_plugin_built_against_the_first_abi_gets_what_it_expects(tmp_path, fre
         }
     """.replace("FOLDER", str(tmp_path))
     changes = f"{plugins.AS_SINK}, table.put = (void*)put"
-    plugins.skeleton(tmp_path / "first.so", changes, put, FIRST_ABI)
+    plugins.skeleton(tmp_path / "first.so", changes, put, RELEASED_ABI)
     master = Master(
         fresh_url("file"),
         mirrors=["first://"],
@@ -169,8 +169,9 @@ def test_a_plugin_built_against_the_first_abi_gets_what_it_expects(tmp_path, fre
     assert all(0 < int(timeout) <= 60_000 for _, timeout in lines)
 
 
-def test_every_field_and_number_of_the_first_abi_is_where_it_was(tmp_path):
-    header = (FIRST_ABI / "jobcache/plugin.h").read_text()
+def test_every_field_and_number_of_the_released_abi_is_where_it_was(tmp_path):
+    header = (RELEASED_ABI / "jobcache/plugin.h").read_text()
+    header = re.sub(r"/\*.*?\*/", "", header, flags=re.S)
     numbers = ["JOBCACHE_MAX_NAME", *re.findall(r"^ +(JOBCACHE_\w+) =", header, re.M)]
     for name, body in re.findall(r"struct (\w+) \{(.*?)\n\}", header, re.S):
         for line in body.split(";")[:-1]:
@@ -188,4 +189,4 @@ def test_every_field_and_number_of_the_first_abi_is_where_it_was(tmp_path):
         output_of("cc", "-std=c99", "-pedantic-errors", f"-I{headers}", source, cwd=tmp_path)
         return output_of(tmp_path / "a.out").splitlines()
 
-    assert layout(plugins.SDK_HEADERS) == layout(FIRST_ABI)
+    assert layout(plugins.SDK_HEADERS) == layout(RELEASED_ABI)

@@ -13,7 +13,7 @@ from support.stories import Master, state
 def master(request, server, url):
     """The one that is upgraded writes its jobs while the store still has format 1."""
     if request.param == "upgraded":
-        with tarfile.open(DATA / "release-1.tar.xz") as archive:
+        with tarfile.open(DATA / "format-1.tar.xz") as archive:
             dump = next(each for each in archive if each.name.endswith("postgres.sql"))
             server.sql(url, archive.extractfile(dump).read().decode())
     return Master(url, timeout=30)

@@ -50,7 +50,7 @@ def contents_of(url):
 
 
 def was_misjudged(row):
-    """Release 1 took a schedule with a returner for foreign, and so for incomplete."""
+    """Format 1 took a schedule with a returner for foreign, and so for incomplete."""
     return isinstance(row, dict) and row.get("jid") == "scheduled" and "origin" in row
 
 

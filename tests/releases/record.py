@@ -1,7 +1,7 @@
 """Has a release write a store of each kind and a spool, and keeps them with its answers.
 
     JOBCACHE_BUILD=BUILD PYTHONPATH=tests:BUILD/lib/jobcache/python \\
-        python3 -m releases.record tests/data/release-N.tar.xz
+        python3 -m releases.record tests/data/format-N.tar.xz
 
 Run it once, with a build of that release. The archive never changes afterwards.
 """
@@ -19,12 +19,14 @@ import jobcache
 import msgpack
 from releases.answers import answers_of, ask, contents_of
 from support.command import output_of
+from support.highstates import highstate
 from support.postgres import Postgres, program
 from support.redis import Redis
 from support.stories import NOON, Master, a_return, objects, state
 
 # A mirror's spool goes by its URL, so these are the same in any folder that a process works in.
 MIRRORS = ["file:///proc/self/cwd/mirrors/jobs", "jsonl:///proc/self/cwd/mirrors/lines.jsonl"]
+ALERTS = {"url": "jsonl:///proc/self/cwd/mirrors/alerts.jsonl", "send": ["jobs"]}
 
 LARGE_FLEET = 2300  # Enough for a file store to seal a segment and to write an index.
 
@@ -49,6 +51,13 @@ def tell_story(url, fleet, **settings):
     master.answer("deploy", "web01", states | state("motd", changes={"diff": "+hello\n"}))
     master.answer("deploy", "web02", states | state("nginx", False, comment="no unit"), 2)
     master.run("probe", {"db01": {"jid": "deploy", "pid": 41}}, "saltutil.find_job", arg=["deploy"])
+
+    for minion, run in [(2, 1), (3, 1), (2, 5)]:  # Coded against a base. The last one fails.
+        master.now += 1
+        cache.save_return(highstate("web", minion, run, f"highstate-{minion}-{run}"))
+    master.publish("killed", ["web01"], "test.sleep", arg=[600])
+    said = {"web01": "Signal 9 sent to job killed at pid 7"}
+    master.run("kill", said, "saltutil.kill_job", arg=["killed"])
 
     master.publish("list", ["web01"], tgt=["web01", "typo"], tgt_type="list")
     master.publish("syndic", ["syndic1"])
@@ -84,8 +93,10 @@ def fill(url, fleet=10):
     master.run("expired", {"web01": True})
     master.now = NOON
     assert master.cache.upkeep()["finished"] and master.cache.jobs() == []
-    master.cache.close()
     tell_story(url, fleet)
+    master.now += 600
+    master.cache.upkeep()  # It may add facts of its own.
+    master.cache.close()
     stats = ask({"jobcache.url": url}, "stats")
     return contents_of(url) | {"stats": stats}
 
@@ -104,8 +115,8 @@ def record_stores(folder, postgres):
     return found
 
 
-def master_config(url, cachedir):
-    settings = {"url": url, "mirrors": MIRRORS, "timeout": 60}
+def master_config(url, cachedir, mirrors=MIRRORS):
+    settings = {"url": url, "mirrors": mirrors, "timeout": 60}
     return {"id": "master1", "cachedir": str(cachedir), "jobcache": settings}
 
 
@@ -136,6 +147,16 @@ def record_spool(folder, postgres):
     }
 
 
+def record_watched_jobs(folder):
+    """A master stops before it has told a mirror of two jobs that are in its store."""
+    settings = {"id": "master1", "cachedir": str(folder / "cachedir"), "mirrors": [ALERTS]}
+    master = Master(f"file://{folder}/store", **settings)
+    master.publish("failed", ["web01"])
+    master.answer("failed", "web01", False, 1)
+    master.publish("abandoned", ["web01"])
+    master.cache.close()
+
+
 def anonymous(member):
     member.uid, member.gid, member.uname, member.gname = 0, 0, "", ""
     return member
@@ -145,6 +166,7 @@ def main(archive):
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch), Postgres() as server:
         folder = Path(scratch, "release")
         answers = record_stores(folder, server) | {"spool": record_spool(folder, server)}
+        record_watched_jobs(folder / "watching")
         (folder / "answers.json").write_text(json.dumps(answers))
         with tarfile.open(archive, "w:xz") as tar:
             tar.add(folder, ".", filter=anonymous)

@@ -1,13 +1,14 @@
-"""What release 1 stored opens whole. record.py tells what the archive holds."""
+"""What each released format stored opens whole. record.py tells what the archives hold."""
 
 import base64
 import json
 import shutil
+from pathlib import Path
 
 import jobcache
 import pytest
 from releases.answers import answers_of, ask, assert_covers, contents_of
-from releases.record import MIRRORS, UNUSUAL, master_config
+from releases.record import ALERTS, MIRRORS, UNUSUAL, master_config
 from support.command import jobcache as command
 from support.highstates import highstate
 from support.paths import DATA
@@ -16,11 +17,16 @@ from support.steady import drain_fully
 from support.stories import Master, objects
 
 
+@pytest.fixture(scope="module", params=[1, 2])
+def old_format(request):
+    return request.param
+
+
 @pytest.fixture(scope="module")
-def archive(tmp_path_factory):
+def archive(old_format, tmp_path_factory):
     """Unpacked. Tests work on copies."""
-    folder = tmp_path_factory.mktemp("release-1")
-    shutil.unpack_archive(DATA / "release-1.tar.xz", folder)
+    folder = tmp_path_factory.mktemp("released")
+    shutil.unpack_archive(DATA / f"format-{old_format}.tar.xz", folder)
     return folder
 
 
@@ -109,12 +115,24 @@ def test_spools_drain_to_the_store_and_the_mirrors(cachedir, recorded, fresh_url
     lines = objects((tmp_path / "mirrors/lines.jsonl").read_text())
     assert_covers(in_order(lines), in_order(expected["lines"]))
 
-    # As release 1's manual says to send again what was rejected.
     aside = f"file://{cachedir}/jobcache-spool/store/rejected"
     assert command("--url", url, "import", aside).returncode == 0
     assert jobcache.Cache(url).returns("rejected")[0]["return"] == "set aside"
 
 
+@pytest.mark.parametrize("old_format", [2], indirect=True)
+def test_jobs_that_a_master_still_had_to_tell_of_are_told(archive, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(archive / "watching", tmp_path / "master"))
+    Path("mirrors").mkdir()
+    config = master_config(f"file://{Path.cwd()}/store", Path.cwd() / "cachedir", [ALERTS])
+    with jobcache.Cache.from_config(config) as cache:
+        drain_fully(cache)
+    told = objects(Path("mirrors/alerts.jsonl").read_text())
+    states = sorted((line["jid"], line["data"]["state"]) for line in told)
+    assert states == [("abandoned", "incomplete"), ("failed", "failed")]
+
+
+@pytest.mark.parametrize("old_format", [1], indirect=True)
 def test_upgrade_rewrites_nothing_and_makes_new_highstates_small(old_store):
     def rows(*words):
         return objects(command("--url", old_store, "--out", "json", *words).stdout)

@@ -1,6 +1,7 @@
 #include "base/text.hpp"
 
 #include <algorithm>
+#include <boost/nowide/utf/utf.hpp>
 #include <numeric>
 #include <optional>
 #include <vector>
@@ -8,19 +9,11 @@
 namespace jobcache {
 namespace {
 
+using Utf8 = boost::nowide::utf::utf_traits<char>;
+
 constexpr char kDigits[] = "0123456789abcdef";
 
-// Takes one character off `text`. A byte that is not UTF-8 is a character of its own, numbered
-// among the surrogates as Python does.
-char32_t take_character(std::string_view& text) {
-  const size_t size = utf8_size(text);
-  char32_t code = static_cast<uint8_t>(text[0]);
-  if (size == 0) code += 0xDC00;
-  if (size > 1) code &= 0xFFU >> (size + 1);
-  for (size_t i = 1; i < size; ++i) code = code << 6 | (text[i] & 0x3F);
-  text.remove_prefix(std::max<size_t>(size, 1));
-  return code;
-}
+char32_t take_code(std::string_view& text) { return take_character(text).code; }
 
 // Takes a [set] off `glob` and says whether it holds `wanted`. Nothing if it is never closed.
 std::optional<bool> take_set(std::string_view& glob, char32_t wanted) {
@@ -32,11 +25,11 @@ std::optional<bool> take_set(std::string_view& glob, char32_t wanted) {
   glob.remove_prefix(end + 1);
   bool found = false;
   while (!set.empty()) {
-    const char32_t low = take_character(set);
+    const char32_t low = take_code(set);
     char32_t high = low;
     if (set.size() > 1 && set[0] == '-') {
       set.remove_prefix(1);
-      high = take_character(set);
+      high = take_code(set);
     }
     found = found || (low <= wanted && wanted <= high);
   }
@@ -44,11 +37,11 @@ std::optional<bool> take_set(std::string_view& glob, char32_t wanted) {
 }
 
 bool take_match(std::string_view& glob, std::string_view& text) {
-  const char32_t character = take_character(text);
+  const char32_t character = take_code(text);
   if (glob[0] == '[') {
     if (const auto held = take_set(glob, character)) return *held;
   }
-  const char32_t pattern = take_character(glob);
+  const char32_t pattern = take_code(glob);
   return pattern == '?' || pattern == character;
 }
 
@@ -100,7 +93,7 @@ bool glob_matches(std::string_view glob, std::string_view text) {
       retry = {glob, text};
     } else if (glob.empty() || !take_match(glob, text)) {
       if (!retry) return false;
-      take_character(retry->second);
+      take_code(retry->second);
       std::tie(glob, text) = *retry;
     }
   }
@@ -112,39 +105,42 @@ bool any_glob_matches(std::span<const std::string> globs, std::string_view text)
                      [&](const std::string& glob) { return glob_matches(glob, text); });
 }
 
-size_t utf8_size(std::string_view text) {
-  if (text.empty()) return 0;
-  const auto lead = static_cast<uint8_t>(text[0]);
-  if (lead < 0x80) return 1;
-  const size_t size = lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
-  if (lead < 0xC2 || lead > 0xF4 || text.size() < size) return 0;
-  for (size_t i = 1; i < size; ++i) {
-    if ((text[i] & 0xC0) != 0x80) return 0;
-  }
-  const auto second = static_cast<uint8_t>(text[1]);
-  const bool overlong = (lead == 0xE0 && second < 0xA0) || (lead == 0xF0 && second < 0x90);
-  const bool no_character = (lead == 0xED && second > 0x9F) || (lead == 0xF4 && second > 0x8F);
-  return overlong || no_character ? 0 : size;
+Character take_character(std::string_view& text) {
+  const char* end = text.data();
+  const char32_t code = Utf8::decode(end, text.data() + text.size());
+  const bool well_formed = boost::nowide::utf::is_valid_codepoint(code);
+  const std::string_view bytes = text.substr(0, well_formed ? end - text.data() : 1);
+  text.remove_prefix(bytes.size());
+  return {bytes, well_formed ? code : 0xDC00 + static_cast<uint8_t>(bytes[0]), well_formed};
 }
 
 bool is_utf8(std::string_view text) {
-  for (size_t at = 0; at < text.size();) {
-    const size_t size = (text[at] & 0x80) == 0 ? 1 : utf8_size(text.substr(at));
-    if (size == 0) return false;
-    at += size;
+  const char* end = text.data() + text.size();
+  for (const char* at = text.data(); at != end;) {
+    if (!boost::nowide::utf::is_valid_codepoint(Utf8::decode(at, end))) return false;
   }
   return true;
+}
+
+std::string cut_to_bytes(std::string_view text, size_t size) {
+  if (text.size() <= size) return std::string(text);
+  for (int i = 0; i < 3 && size > 0 && Utf8::is_trail(text[size]); ++i) --size;
+  return concat(text.substr(0, size), "…");
+}
+
+std::string last_bytes(std::string_view text, size_t size) {
+  if (text.size() <= size) return std::string(text);
+  for (int i = 0; i < 3 && size > 0 && Utf8::is_trail(text[text.size() - size]); ++i) --size;
+  return concat("…", text.substr(text.size() - size));
 }
 
 std::string printable(std::string_view text) {
   std::string out;
   out.reserve(text.size());
   while (!text.empty()) {
-    const std::string_view before = text;
-    const bool well_formed = utf8_size(text) > 0;
-    const char32_t code = take_character(text);
+    const auto [bytes, code, well_formed] = take_character(text);
     if (well_formed && !steers_a_terminal(code)) {
-      out += before.substr(0, before.size() - text.size());
+      out += bytes;
     } else if (code == '\n' || code == '\r' || code == '\t') {
       out += code == '\n' ? "\\n" : code == '\r' ? "\\r" : "\\t";
     } else {

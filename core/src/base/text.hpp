@@ -21,9 +21,19 @@ std::vector<std::string_view> split(std::string_view text, char separator);
 bool glob_matches(std::string_view glob, std::string_view text);
 bool any_glob_matches(std::span<const std::string> globs, std::string_view text);
 
-// The size of the well-formed UTF-8 character that starts `text`; 0 if there is none.
-size_t utf8_size(std::string_view text);
+// A byte that is not UTF-8 is a character of its own, numbered among the surrogates as in Python.
+struct Character {
+  std::string_view bytes;
+  char32_t code = 0;
+  bool well_formed = false;
+};
+
+Character take_character(std::string_view& text);  // Off the front. `text` must not be empty.
 bool is_utf8(std::string_view text);
+
+// The start or the end of a text, in whole characters, with "…" where more was.
+std::string cut_to_bytes(std::string_view text, size_t size);
+std::string last_bytes(std::string_view text, size_t size);
 
 // Safe for a terminal or a log line: control characters (C0, C1, bidirectional overrides) and bytes
 // that are not UTF-8 become \n, \xNN and the like.

@@ -20,38 +20,31 @@ struct Civil {
   int year = 0, month = 0, day = 0, hour = 0, minute = 0, second = 0, micro = 0;
 
   static Civil of(Time time) {
-    const auto days = std::chrono::floor<std::chrono::days>(std::chrono::microseconds(time));
-    const std::chrono::year_month_day date{std::chrono::sys_days(days)};
-    const Duration rest = time - days.count() * kDay;
+    using namespace std::chrono;
+    const sys_time<microseconds> moment{microseconds(time)};
+    const year_month_day date(floor<days>(moment));
+    const hh_mm_ss clock(moment - sys_days(date));
     return {static_cast<int>(date.year()),
             static_cast<int>(static_cast<unsigned>(date.month())),
             static_cast<int>(static_cast<unsigned>(date.day())),
-            static_cast<int>(rest / kHour),
-            static_cast<int>(rest / kMinute % 60),
-            static_cast<int>(rest / kSecond % 60),
-            static_cast<int>(rest % kSecond)};
+            static_cast<int>(clock.hours().count()),
+            static_cast<int>(clock.minutes().count()),
+            static_cast<int>(clock.seconds().count()),
+            static_cast<int>(clock.subseconds().count())};
   }
 
   std::optional<Time> time() const {
+    using namespace std::chrono;
     const auto date = std::chrono::year(year) / month / day;
     if (!date.ok() || year < 1970 || hour > 23 || minute > 59 || second > 59) return std::nullopt;
-    return std::chrono::sys_days(date).time_since_epoch().count() * kDay + hour * kHour +
-           minute * kMinute + second * kSecond + micro;
+    const auto moment = sys_days(date) + hours(hour) + minutes(minute) + seconds(second);
+    return (moment + microseconds(micro)).time_since_epoch().count();
   }
 
-  // `marks` stand between the seven numbers; NUL is no mark.
-  std::string text(std::string_view marks) const {
-    const std::pair<int, size_t> fields[] = {{year, 4},   {month, 2},  {day, 2},  {hour, 2},
-                                             {minute, 2}, {second, 2}, {micro, 6}};
-    std::string out;
-    out.reserve(28);
-    for (size_t i = 0; auto [number, width] : fields) {
-      out.append(width, '0');
-      for (size_t at = out.size(); width-- > 0; number /= 10) {
-        out[--at] = static_cast<char>('0' + std::abs(number % 10));
-      }
-      if (i < marks.size()) out += marks[i++];
-    }
+  // `format` is printf's, for the seven numbers.
+  std::string text(const char* format) const {
+    char out[96];
+    std::snprintf(out, sizeof out, format, year, month, day, hour, minute, second, micro);
     return out;
   }
 };
@@ -155,7 +148,7 @@ Time steady_time() {
   return std::chrono::steady_clock::now().time_since_epoch() / std::chrono::microseconds(1);
 }
 
-std::string jid_of(Time time) { return Civil::of(time).text(""); }
+std::string jid_of(Time time) { return Civil::of(time).text("%04d%02d%02d%02d%02d%02d%06d"); }
 
 std::optional<Time> time_of_jid(std::string_view jid) {
   Scanner in{jid};
@@ -170,10 +163,12 @@ std::optional<Time> time_of_jid(std::string_view jid) {
 
 std::string salt_time(Time time) {
   const Civil civil = Civil::of(time);
-  return civil.text(",  ::.").replace(5, 2, concat(" ", kMonths[civil.month - 1]));
+  return civil.text("%04d, %02d %02d %02d:%02d:%02d.%06d").replace(6, 2, kMonths[civil.month - 1]);
 }
 
-std::string iso_time(Time time) { return Civil::of(time).text("--T::.Z"); }
+std::string iso_time(Time time) {
+  return Civil::of(time).text("%04d-%02d-%02dT%02d:%02d:%02d.%06dZ");
+}
 
 std::optional<Time> parse_time(std::string_view text) {
   Scanner in{text};
