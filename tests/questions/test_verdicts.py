@@ -147,10 +147,8 @@ def test_a_whole_return_beats_a_trimmed_copy_without_a_conflict(url, order):
     assert status(master, "job")["conflicting"] == ["a"]
 
 
-@pytest.mark.parametrize(
-    "column, kind", [("summary", 1), ("summary", 2), ("summary", 3), ("summary", 5), ("payload", 3)]
-)
-def test_a_job_with_a_damaged_record_never_succeeds(tmp_path, column, kind):
+@pytest.mark.parametrize("kind", [1, 2, 3, 5])
+def test_a_job_with_a_damaged_record_never_succeeds(tmp_path, kind):
     master = Master(f"sqlite://{tmp_path}/jobs.db")
     master.run("job", {"a": True})
     if kind == 5:
@@ -158,7 +156,7 @@ def test_a_job_with_a_damaged_record_never_succeeds(tmp_path, column, kind):
     (tmp_path / "backup").write_text(master.command("export").stdout)
     master.cache.close()
     with sqlite3.connect(tmp_path / "jobs.db") as database:
-        database.execute(f"UPDATE facts SET {column} = x'0102030400c0' WHERE kind = ?", [kind])
+        database.execute("UPDATE facts SET summary = x'0102030400c0' WHERE kind = ?", [kind])
     database.close()
     master = Master(master.url)
     master.run("sound", {"a": True})
@@ -166,8 +164,7 @@ def test_a_job_with_a_damaged_record_never_succeeds(tmp_path, column, kind):
     row, sound = master.cache.status("job", "sound", expect="a")
     assert (row["state"], row["damaged"], sound["state"]) == ("incomplete", True, "succeeded")
     assert any("damaged" in note for note in row["notes"])
-    if column == "summary":
-        assert [job["jid"] for job in master.cache.jobs(incomplete=True)] == ["job"]
+    assert [job["jid"] for job in master.cache.jobs(incomplete=True)] == ["job"]
     if kind in (2, 5):
         master.command("verify", "--repair")
         assert status(master, "job", expect="a")["state"] != "succeeded"

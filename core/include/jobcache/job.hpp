@@ -32,10 +32,20 @@ struct Job {
   std::vector<std::string> targets;    // One, unless the target is a list; none if not known.
   std::string target_type;
   std::string user;
-  std::string master;     // The master that received the load.
-  std::string arguments;  // msgpack; empty if there are none, or over 2 KiB (see Cache::load).
-  std::string metadata;   // msgpack; empty if there is none.
-  std::string schedule;   // The name of the schedule that ran it.
+  std::string master;         // The master that received the load.
+  std::string arguments;      // msgpack; empty if there are none, or over 2 KiB (see Cache::load).
+  std::string metadata;       // msgpack; empty if there is none.
+  std::string schedule;       // The name of the schedule that ran it.
+  int64_t cut_arguments = 0;  // Their size in bytes, if they are too long to be given here.
+};
+
+// The numbers are the command's exit statuses. Of several, the greatest counts.
+enum class Verdict {
+  kSucceeded = 0,
+  kFailed = 1,       // A minion failed, or the job has a conflict.
+  kIncomplete = 3,   // Minions are missing, or the evidence is not whole.
+  kUnknown = 4,      // The store has no such job.
+  kUnreachable = 5,  // The store did not answer; what is told may be out of date.
 };
 
 struct StateCounts {
@@ -53,7 +63,15 @@ enum class RunKind {
   kSls = 3,        // It applied some other states.
   kDry = 4,        // Either of these, or an orchestration, with test=True.
   kShow = 5,       // state.show_*
-  kRefused = 6,    // Another state run was under way.
+  kRefused = 6,    // Another state run was under way, or highstates are disabled.
+};
+
+// Which states a state run was asked to cover.
+struct RunScope {
+  uint64_t environment = 0;  // Equal for runs with the same saltenv, pillarenv and localconfig.
+  bool narrowed = false;     // By exclude, whitelist or pillar; or its arguments are not known.
+
+  bool operator==(const RunScope&) const = default;
 };
 
 // A job that a minion reported as running, in answer to saltutil.find_job or saltutil.running.
@@ -80,6 +98,10 @@ struct Return {
   int64_t stored_size = 0;  // and after compression.
   std::string payload;      // The whole return as msgpack; empty unless the call says otherwise.
   RunKind kind = RunKind::kUnknown;
+  RunScope scope;
+  // The jid that the minion gave this return, if that is not the job's. Some Salts draw a new one
+  // for a state run that had to queue, and then its job is inferred.
+  std::string queued_as;
 };
 
 }  // namespace jobcache

@@ -20,15 +20,6 @@
 
 namespace jobcache {
 
-// The numbers are the command's exit statuses. Of several, the greatest counts.
-enum class Verdict {
-  kSucceeded = 0,
-  kFailed = 1,       // A minion failed, or the job has a conflict.
-  kIncomplete = 3,   // Minions are missing, or the evidence is not whole.
-  kUnknown = 4,      // The store has no such job.
-  kUnreachable = 5,  // The store did not answer; what is told may be out of date.
-};
-
 struct StatusQuery {
   std::vector<std::string> jids;
   // Minions that should answer besides those that the master listed. Several jobs are taken as

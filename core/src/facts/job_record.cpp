@@ -114,6 +114,10 @@ JobRecord assemble_one(std::span<const Fact> facts) {
   const RunKind asked = kind_asked(record.job.functions, Value::trusted(record.job.arguments));
   for (Return& answer : record.returns) answer.kind = kind_within(asked, answer);
   add_rosters(record, std::move(rosters));
+  // Any minion can claim to have killed a job, so only those that had it are believed.
+  std::erase_if(record.killed, [&](const std::string& minion) {
+    return !std::ranges::binary_search(record.expected, minion) && !record.return_from(minion);
+  });
   return record;
 }
 

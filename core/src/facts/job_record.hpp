@@ -42,6 +42,8 @@ struct JobRecord {
   // master that ran a runner, less each syndic that reported its own minions. Empty: not known.
   std::vector<std::string> expected;
 
+  std::vector<std::string> doubts;  // Why it is not known to be whole, a sentence each.
+
   std::optional<Tally> stored_tally;  // Then it stands for the returns, which were not read.
 
   int64_t facts = 0;

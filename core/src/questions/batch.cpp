@@ -10,47 +10,13 @@
 #include "questions/filter.hpp"
 #include "salt/target.hpp"
 #include "storage/job_walker.hpp"
+#include "storage/opening_ping.hpp"
 
 namespace jobcache {
 namespace {
 
-// From a ping's last answer to the first slice. If some are dead, Salt waits out the user's
-// timeout.
-constexpr Duration kAfterWholePing = kMinute;
-constexpr Duration kAfterShortPing = kHour;
+constexpr Duration kAfterWholePing = kMinute;  // From a ping's last answer to the first slice.
 constexpr Duration kUsualPingTimeout = 20 * kSecond;  // Salt's timeout and gather_job_timeout.
-
-bool is_ping(const Job& job) {
-  return job.origin == Origin::kPublished && job.functions.size() == 1 &&
-         job.functions[0] == "test.ping";
-}
-
-// The last ping of a batch's target before its first slice. `batch.started` may be earlier than the
-// ping: with --async, Salt draws the jid first.
-std::optional<JobRecord> opening_ping(Storage& storage, const Job& batch, Time now) {
-  const Facts own = storage.read({.jobs = {&batch.jid, 1}, .kinds = kinds(Kind::kLoad)});
-  const std::optional<Job> slice =
-      own.facts.empty() ? std::nullopt : std::optional(job_of(own.facts[0]));
-  const Time published = slice ? own.facts[0].time : now;
-  const JobRange range{.newest_first = true,
-                       .after = {published + 1, {}},
-                       .last = Position{published - kAfterShortPing, {}}};
-  std::optional<JobRecord> ping;
-  JobWalker walker(storage);
-  walker.for_each_page(range, [&](std::vector<Place>& page) {
-    const std::vector<Fact> loads = walker.read(page, kinds(Kind::kLoad));
-    return std::ranges::none_of(page, [&](const Place& place) {
-      const auto load = facts_of(loads, place);
-      if (load.empty() || load[0].job == batch.jid) return false;
-      const Job job = job_of(load[0]);
-      if (!is_ping(job) || (slice && job.user != slice->user)) return false;
-      if (join(job.targets, ",") != join(batch.targets, ",")) return false;
-      ping = read_job(storage, job.jid, kinds(Kind::kLoad, Kind::kRoster));
-      return true;
-    });
-  });
-  return ping;
-}
 
 std::vector<std::string> not_among(const std::vector<std::string>& names,
                                    const std::vector<std::string>& others) {
@@ -232,14 +198,6 @@ void save_roster(Core& core, std::string_view jid, Value given) {
   std::vector<Fact> facts;
   take_roster(core.options, jid, std::move(roster), core.stamp(), facts);
   core.write(facts);
-}
-
-void add_the_dead(Storage& storage, JobRecord& batch) {
-  const auto ping = opening_ping(storage, batch.job, batch.updated);
-  if (!ping) return;
-  std::vector<std::string> all;
-  std::ranges::set_union(batch.expected, ping->expected, std::back_inserter(all));
-  batch.expected = std::move(all);
 }
 
 std::vector<Launch> launches_between(Storage& storage, Time first, Time last) {

@@ -18,9 +18,6 @@ struct Core;
 // `roster` is a map with `minions` and, for a batch with one jid, its `batch_target`.
 void save_roster(Core& core, std::string_view jid, Value roster);
 
-// Makes a batch with one jid expect those who missed its ping, which Salt leaves out.
-void add_the_dead(Storage& storage, JobRecord& batch);
-
 // A job as its load tells of it.
 struct Launch {
   Job job;

@@ -4,8 +4,8 @@
 #include "base/hash.hpp"
 #include "base/text.hpp"
 #include "core.hpp"
+#include "facts/verdict.hpp"
 #include "questions/selection.hpp"
-#include "questions/status.hpp"
 
 namespace jobcache {
 namespace {
@@ -54,13 +54,7 @@ ListedJob listed(JobRecord& record) {
   row.succeeded = tally.succeeded;
   row.failed = tally.failed;
   row.missing = tally.missing;
-  row.verdict = verdict_of({.partial = record.partial,
-                            .expected_known = row.expected.has_value(),
-                            .nocache = record.nocache,
-                            .in_doubt = record.damaged,
-                            .any_missing = row.missing > 0,
-                            .any_failed = row.failed > 0,
-                            .conflict = record.reused || !record.conflicting.empty()});
+  row.verdict = verdict_of(record);
   row.cursor = cursor_of({record.job.started, record.job.jid});
   row.job = std::move(record.job);
   return row;

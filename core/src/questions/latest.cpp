@@ -6,9 +6,9 @@
 #include "facts/kinds.hpp"
 #include "questions/damage.hpp"
 #include "questions/filter.hpp"
-#include "questions/records.hpp"
 #include "questions/selection.hpp"
 #include "salt/run_kind.hpp"
+#include "storage/records.hpp"
 
 namespace jobcache {
 namespace {

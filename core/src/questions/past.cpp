@@ -7,8 +7,8 @@
 #include "facts/seal.hpp"
 #include "questions/damage.hpp"
 #include "questions/filter.hpp"
-#include "questions/records.hpp"
 #include "salt/run_kind.hpp"
+#include "storage/records.hpp"
 
 namespace jobcache {
 namespace {

@@ -9,9 +9,9 @@
 #include "facts/intake.hpp"
 #include "privacy/rules.hpp"
 #include "questions/filter.hpp"
-#include "questions/records.hpp"
 #include "questions/result.hpp"
 #include "salt/run_kind.hpp"
+#include "storage/records.hpp"
 
 namespace jobcache {
 namespace {
@@ -58,7 +58,7 @@ RunTree tree_of(Storage& storage, const InferredBatch& batch) {
   run.record.damaged = ping.damaged;
   run.record.partial = ping.partial;
   if (batch.ambiguous) {
-    run.doubts.emplace_back(
+    run.record.doubts.emplace_back(
         "this batch cannot be told apart from another that its user ran at the same time");
   }
   return run;
@@ -86,7 +86,7 @@ class StepFinder {
       read = answer.withheld == Withheld::kNo;
       add_steps(run, answer);
     });
-    if (!read) run.doubts.emplace_back("its return is not kept, so its steps are not known");
+    if (!read) run.record.doubts.emplace_back("its return is not kept, so its steps are not known");
     std::ranges::stable_sort(run.jobs, {},
                              [](const RunTree& job) { return job.record.job.started; });
     return run;
@@ -118,7 +118,7 @@ class StepFinder {
         launches_between(storage_, run.record.job.started, answer.time);
     for (const StateReport& step : nameless) {
       if (take_job_of(step, run, launches) || step.result == StateResult::kFailed) continue;
-      run.doubts.push_back(concat("no job is known of the step ", in_quotes(step.id())));
+      run.record.doubts.push_back(concat("no job is known of the step ", in_quotes(step.id())));
     }
     for (const StateReport& step : nameless) {
       while (take_job_of(step, run, launches)) continue;
@@ -236,11 +236,12 @@ RunTree RunReader::run_of(JobRecord record) {
                                   : batch_or_job(storage, std::move(record), launches);
   if (!unfinished.empty()) {
     run.going_on = true;
-    run.doubts.push_back(concat("it may be a step of the orchestration ", in_quotes(unfinished),
-                                ", which has not ended"));
+    run.record.doubts.push_back(concat("it may be a step of the orchestration ",
+                                       in_quotes(unfinished), ", which has not ended"));
   }
   if (run.kind == Run::kJob && may_be_slice(job) && ping_may_have_expired(core_, job)) {
-    run.doubts.emplace_back("it may be a slice of a batch whose opening test.ping has expired");
+    run.record.doubts.emplace_back(
+        "it may be a slice of a batch whose opening test.ping has expired");
   }
   return run;
 }

@@ -18,8 +18,7 @@ struct RunTree {
   Status::Run kind = Status::Run::kJob;
   std::string step;  // The id of the state that launched it.
   bool inferred = false;
-  bool going_on = false;            // More jobs may join it.
-  std::vector<std::string> doubts;  // Why it is not known to be whole.
+  bool going_on = false;  // More jobs may join it.
   std::vector<RunTree> jobs;
 };
 

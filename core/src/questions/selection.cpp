@@ -8,8 +8,8 @@
 #include "facts/kinds.hpp"
 #include "facts/tally.hpp"
 #include "questions/filter.hpp"
-#include "questions/records.hpp"
 #include "storage/job_walker.hpp"
+#include "storage/records.hpp"
 
 namespace jobcache {
 namespace {

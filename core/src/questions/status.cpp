@@ -47,34 +47,22 @@ std::vector<Names> shares_of(const std::vector<RunTree>& runs, Names expect) {
   return shares;
 }
 
-void sort_minions(const JobRecord& record, Status& status) {
-  status.failed = status.killed = record.killed;
-  for (const Return& answer : record.returns) {
-    (answer.succeeded ? status.succeeded : status.failed).push_back(answer.minion);
-    if (answer.states.changed > 0) status.changed.push_back(answer.minion);
-    if (answer.states.pending > 0) status.pending.push_back(answer.minion);
-  }
-  if (!status.killed.empty()) sort_distinct(status.failed);
-  auto answer = record.returns.begin();
-  for (const std::string& minion : status.expected) {
-    while (answer != record.returns.end() && answer->minion < minion) ++answer;
-    if (answer != record.returns.end() && answer->minion == minion) continue;
-    if (!has_name(record.killed, minion)) status.missing.push_back(minion);
-  }
-}
-
-void set_aside_ignored(Status& status, const Names& globs) {
-  if (globs.empty()) return;
-  Names ignored;
-  for (const auto list : kLists) {
-    std::erase_if(status.*list, [&](const std::string& minion) {
-      if (!any_matches(globs, minion)) return false;
-      ignored.push_back(minion);
-      return true;
-    });
-  }
-  sort_distinct(ignored);
-  status.ignored = std::move(ignored);
+void sort_minions(const JobRecord& record, const VerdictTerms& terms, Status& status) {
+  for_each_minion(record, terms, [&](const std::string& minion, Standing is, const Return* answer) {
+    if (is == Standing::kIgnored) return status.ignored.push_back(minion);
+    if (has_name(record.expected, minion) ||
+        std::ranges::binary_search(terms.also_expected, minion)) {
+      status.expected.push_back(minion);
+    }
+    (is == Standing::kSucceeded ? status.succeeded
+     : is == Standing::kMissing ? status.missing
+                                : status.failed)
+        .push_back(minion);
+    if (is == Standing::kKilled) status.killed.push_back(minion);
+    if (has_name(record.conflicting, minion)) status.conflicting.push_back(minion);
+    if (answer != nullptr && answer->states.changed > 0) status.changed.push_back(minion);
+    if (answer != nullptr && answer->states.pending > 0) status.pending.push_back(minion);
+  });
 }
 
 // A minion has succeeded in a run only if it has in each of its jobs.
@@ -105,18 +93,15 @@ Status status_of(const RunTree& run, const Names& also_expected, const StatusQue
                 .reused = record.reused,
                 .nocache = record.nocache,
                 .partial = record.partial,
-                .conflicting = record.conflicting,
                 .damaged = record.damaged,
                 .run = run.kind,
                 .inferred = run.inferred,
                 .step = run.step,
-                .doubts = run.doubts};
-  if (record.known) {
-    std::ranges::set_union(record.expected, also_expected, std::back_inserter(status.expected));
-  }
-  status.expected_known = !status.expected.empty() || !run.jobs.empty();
-  sort_minions(record, status);
-  set_aside_ignored(status, query.ignore);
+                .doubts = record.doubts};
+  const VerdictTerms terms{also_expected, query.ignore, query.fail_on_changes, !run.jobs.empty()};
+  status.expected_known =
+      record.known && (!record.expected.empty() || !also_expected.empty() || terms.has_jobs);
+  sort_minions(record, terms, status);
 
   // A batch is never sent to those who missed its ping.
   status.awaited = run.going_on || std::ranges::any_of(status.missing, [&](const auto& minion) {
@@ -124,14 +109,7 @@ Status status_of(const RunTree& run, const Names& also_expected, const StatusQue
                             has_name(also_expected, minion);
                    });
   status.drifted = query.fail_on_changes && !(status.changed.empty() && status.pending.empty());
-  status.verdict = verdict_of({.partial = status.partial,
-                               .known = status.known,
-                               .expected_known = status.expected_known,
-                               .nocache = status.nocache,
-                               .in_doubt = status.damaged || !status.doubts.empty(),
-                               .any_missing = !status.missing.empty(),
-                               .any_failed = !status.failed.empty() || status.drifted,
-                               .conflict = status.reused || !status.conflicting.empty()});
+  status.verdict = verdict_of(record, terms);
   for (const RunTree& job : run.jobs) status.jobs.push_back(status_of(job, {}, query));
   add_up_jobs(status);
   return status;
@@ -156,31 +134,6 @@ std::vector<Status> statuses_of(const std::vector<RunTree>& runs, const StatusQu
 std::vector<Status> status(Cache& cache, const StatusQuery& query) {
   RunReader reader(cache.core());
   return statuses_of(read_runs(reader, cache.core(), query), query);
-}
-
-Verdict verdict_of(const Evidence& evidence) {
-  if (evidence.partial) return Verdict::kUnreachable;
-  if (!evidence.known) return Verdict::kUnknown;
-  if (evidence.any_missing || evidence.nocache || evidence.in_doubt || !evidence.expected_known) {
-    return Verdict::kIncomplete;
-  }
-  return evidence.any_failed || evidence.conflict ? Verdict::kFailed : Verdict::kSucceeded;
-}
-
-std::string_view name_of(Verdict verdict) {
-  switch (verdict) {
-    case Verdict::kSucceeded:
-      return "succeeded";
-    case Verdict::kFailed:
-      return "failed";
-    case Verdict::kIncomplete:
-      return "incomplete";
-    case Verdict::kUnknown:
-      return "unknown";
-    case Verdict::kUnreachable:
-      break;
-  }
-  return "unreachable";
 }
 
 std::vector<std::string> notes_on(const Status& status) {

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "facts/verdict.hpp"
 #include "questions/run.hpp"
 
 namespace jobcache {
@@ -14,20 +15,6 @@ namespace jobcache {
 std::vector<RunTree> read_runs(RunReader& reader, const Core& core, const StatusQuery& query);
 
 std::vector<Status> statuses_of(const std::vector<RunTree>& runs, const StatusQuery& query);
-
-// What a verdict rests on.
-struct Evidence {
-  bool partial = false;
-  bool known = true;
-  bool expected_known = false;
-  bool nocache = false;
-  bool in_doubt = false;  // A record is damaged, or a run is not known to be whole.
-  bool any_missing = false;
-  bool any_failed = false;
-  bool conflict = false;
-};
-Verdict verdict_of(const Evidence& evidence);
-std::string_view name_of(Verdict verdict);
 
 // What the lists of minions do not tell, a sentence each.
 std::vector<std::string> notes_on(const Status& status);

@@ -1,24 +1,20 @@
-#include "questions/records.hpp"
+#include "storage/records.hpp"
 
 #include <algorithm>
+#include <iterator>
 #include <map>
 
 #include "base/sorting.hpp"
 #include "facts/kinds.hpp"
 #include "facts/seal.hpp"
-#include "questions/batch.hpp"
 #include "questions/damage.hpp"
 #include "salt/outcome.hpp"
 #include "salt/run_kind.hpp"
 #include "storage/job_walker.hpp"
+#include "storage/opening_ping.hpp"
 
 namespace jobcache {
 namespace {
-
-// A return's outcome is in its summary, which has a checksum of its own. So that a verdict stays
-// quick on the largest jobs, only so many of their payloads are checked too.
-constexpr size_t kMostPayloadsChecked = 500;
-constexpr int64_t kMostBytesChecked = 8 << 20;
 
 constexpr size_t kMostReturnsSearchedForKills = 20'000;
 constexpr size_t kMostSearchedOfMinion = 1000;
@@ -75,18 +71,13 @@ void find_kills(Storage& storage, JobRecord& record) {
   sort_distinct(record.killed);
 }
 
-void check_payloads(Storage& storage, JobRecord& record) {
-  std::vector<std::string> keys = {""};  // The load's.
-  int64_t bytes = 0;
-  for (const Return& answer : record.returns) {
-    if (keys.size() > kMostPayloadsChecked) break;
-    if (bytes + answer.stored_size > kMostBytesChecked) continue;
-    bytes += answer.stored_size;
-    keys.push_back(answer.minion);
-  }
-  const Kinds both = kinds(Kind::kLoad, Kind::kReturn);
-  const Facts read = storage.read({Space::kJobs, {&record.job.jid, 1}, both, both, keys});
-  record.damaged |= !read.damaged.empty();
+// For a batch whose roster was stored while its ping could not be read.
+void expect_those_pinged(Storage& storage, JobRecord& batch) {
+  const auto ping = opening_ping(storage, batch.job, batch.updated);
+  if (!ping) return;
+  std::vector<std::string> all;
+  std::ranges::set_union(batch.expected, ping->expected, std::back_inserter(all));
+  batch.expected = std::move(all);
 }
 
 // Of a job that `read` may not hold. Its list of the damaged must be sorted.
@@ -131,7 +122,9 @@ void complete(Storage& storage, JobRecord& record) {
   record.damaged |= !record.has_load && !record.returns.empty() && !record.partial;
   const Origin origin = record.job.origin;
   if (origin == Origin::kRunner) return complete_runner(storage, record);
+  if (record.batch && !record.partial) expect_those_pinged(storage, record);
   if (!record.from_release_1) return;
+  if (!record.partial && !record.stored_tally) find_kills(storage, record);
   if (origin == Origin::kScheduled || origin == Origin::kForeign)
     complete_schedule(storage, record);
   // Only salt-ssh publishes without a list of minions.
@@ -159,10 +152,6 @@ std::vector<JobRecord> read_for_verdict(Storage& storage, std::span<const std::s
     complete(storage, record);
     record.partial |= judge_again(storage, record.returns,
                                   [](const Return& answer) { return answer.states.changed > 0; });
-    if (record.partial) continue;
-    if (record.from_release_1) find_kills(storage, record);
-    if (record.batch) add_the_dead(storage, record);
-    if (!record.damaged && record.missing().empty()) check_payloads(storage, record);
   }
   return records;
 }

@@ -1,5 +1,4 @@
-// Jobs' records as questions need them: with what only a payload tells, and with their damage
-// known.
+// Jobs' records as verdict_of() needs them.
 #pragma once
 
 #include <functional>
@@ -24,13 +23,11 @@ std::vector<JobRecord> read_loads(Storage& storage, std::span<const std::string>
 bool judge_again(Storage& storage, std::span<Return> returns,
                  const std::function<bool(const Return&)>& wanted = {});
 
-// Adds a runner's arguments, and corrects the origin and the outcomes that release 1 got wrong.
-// Costs no read for most jobs.
+// Makes an assembled record fit for verdict_of(), by adding what its own summaries lack: a runner's
+// arguments, and what release 1 did not note. Every reader calls it. Costs no read for most jobs.
 void complete(Storage& storage, JobRecord& record);
 
-// One for each jid, in that order; that of an absent job is not `known`. They are fit for a
-// verdict: complete, with pending states told from changed ones, and with a sample of payloads
-// checked.
+// One for each jid, in that order; that of an absent job is not `known`. They are complete.
 std::vector<JobRecord> read_for_verdict(Storage& storage, std::span<const std::string> jids);
 
 }  // namespace jobcache
