@@ -1,16 +1,13 @@
 """What a real master handed over, and every type of msgpack."""
 
-from pathlib import Path
-
 import msgpack
+from support.paths import DATA
 
-SOURCES = ["core/src/base/*.cpp", "core/src/facts/*.cpp"]
-FLAGS = ["-lre2", "-lzstd"]
-OPTIONS = ["-max_len=4096"]
+LONGEST = 4096
 
 
 def seeds():
-    with open(Path(__file__).parents[1] / "data" / "calls-3007.msgpack", "rb") as file:
+    with open(DATA / "calls-3007.msgpack", "rb") as file:
         for call in msgpack.Unpacker(file, strict_map_key=False):
             yield from (msgpack.packb(value) for value in call["args"] if isinstance(value, dict))
     odd = [b"\xff", "\0", 1.0, float("nan"), 2**64 - 1, -(2**63), {1: None}]

@@ -1,7 +1,6 @@
 """One URL of each form."""
 
-SOURCES = ["core/src/base/*.cpp", "returners/redis/location.cpp"]
-OPTIONS = ["-max_len=300"]
+LONGEST = 300
 
 
 def seeds():

@@ -2,17 +2,15 @@
 
 import collections
 import tarfile
-from pathlib import Path
 
-FOLDERS = "base config events facts health questions storage transfer upkeep".split()
-SOURCES = ["core/src/*.cpp", *(f"core/src/{folder}/*.cpp" for folder in FOLDERS)]
-FLAGS = ["-lre2", "-lzstd"]
-OPTIONS = ["-max_len=2048"]
+from support.paths import DATA
+
+LONGEST = 2048
 
 
 def seeds():
     jobs = collections.defaultdict(list)
-    with tarfile.open(Path(__file__).parents[1] / "data" / "local_cache-3007.tar.gz") as archive:
+    with tarfile.open(DATA / "local_cache-3007.tar.gz") as archive:
         for member in archive:
             if member.isfile():
                 *job, path = member.name.split("/", 3)

@@ -2,10 +2,7 @@
 
 import json
 
-FOLDERS = "base config events facts health questions storage transfer upkeep".split()
-SOURCES = ["core/src/*.cpp", *(f"core/src/{folder}/*.cpp" for folder in FOLDERS)]
-FLAGS = ["-lre2", "-lzstd"]
-OPTIONS = ["-max_len=2048"]
+LONGEST = 2048
 
 JID = "20261225084420151201"
 ODD = [{"$bytes": "AP8="}, {"$text": "/w=="}, {"$float": "nan"}, {"$ext": [78, "MjAyNg=="]}, 1.0]

@@ -2,11 +2,7 @@
 
 import struct
 
-SOURCES = [
-    "returners/file/[bdeilqrst]*.cpp",  # All but checksum.cpp and plugin.cpp.
-    "tests/file/client.cpp",
-]
-OPTIONS = ["-max_len=2048"]
+LONGEST = 2048
 
 FACT, START, ERASURE, SEAL, CONTINUED = 1, 2, 3, 4, 0x80
 
