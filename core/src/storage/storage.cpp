@@ -236,6 +236,31 @@ std::vector<int64_t> Storage::count_returns(std::span<const std::string> jobs) {
   return returns;
 }
 
+FeedPage Storage::feed(std::string_view cursor, size_t limit) {
+  FeedPage page;
+  parts_->in_turn([&] {
+    const auto cause = parts_->primary.ask([&](Store& store) { page = store.feed(cursor, limit); });
+    if (cause) throw Error(Error::kUnavailable, *cause);
+  });
+  return page;
+}
+
+std::vector<FactId> Storage::unshipped(Space space) {
+  std::vector<FactId> changes;
+  parts_->in_turn([&] {
+    Queue* spool = parts_->primary.waiting();
+    for (ScanQuery query{.space = space}; spool != nullptr;) {
+      const std::vector<Position> page = spool->scan(query);
+      for (Fact& fact : spool->read({space, jobs_of(page)})) {
+        changes.push_back({space, std::move(fact.job), fact.kind, std::move(fact.key)});
+      }
+      if (page.size() < query.limit) break;
+      query.after = page.back();
+    }
+  });
+  return changes;
+}
+
 Page Storage::scan(const ScanQuery& query) {
   Page page;
   parts_->in_turn([&] {

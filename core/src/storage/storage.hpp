@@ -69,6 +69,10 @@ class Storage {
   Facts history(const HistoryQuery& query);  // By key, then newest first, then by job, descending.
   // For each job; 0 where that is not known, as in an outage or while the spool has a part of it.
   std::vector<int64_t> count_returns(std::span<const std::string> jobs);
+  // The store's feed; throws kUnavailable in an outage. Facts show in it once they are shipped.
+  FeedPage feed(std::string_view cursor, size_t limit = 10'000);
+  // The facts of a space that wait in this master's spool. To miss none, ask before `feed`.
+  std::vector<FactId> unshipped(Space space);
 
   bool defers_writes();  // Whether a return would now go through the spool, the store being up.
 

@@ -38,6 +38,28 @@ Fact copy_of(const jobcache_fact& fact) {
           .payload = std::string(view(fact.payload))};
 }
 
+Loss copy_of(const jobcache_loss& given) {
+  Loss loss{.earliest = given.earliest, .latest = given.latest != 0 ? given.latest : INT64_MAX};
+  if (given.known >= JOBCACHE_KNOWN_SPACE) loss.space = static_cast<Space>(given.space);
+  if (given.known >= JOBCACHE_KNOWN_JOB) loss.job = view(given.job);
+  if (given.known >= JOBCACHE_KNOWN_FACT) {
+    loss.kind = static_cast<Kind>(given.kind);
+    loss.key = view(given.key);
+  }
+  return loss;
+}
+
+void add_to(FeedPage& page, const jobcache_change& change) {
+  const auto space = static_cast<Space>(change.space);
+  std::string job(view(change.job));
+  if (change.kind != 0) {
+    page.changes.push_back(
+        {space, std::move(job), static_cast<Kind>(change.kind), std::string(view(change.key))});
+  } else if (space == Space::kJobs) {
+    page.vacated.push_back({change.started, std::move(job)});
+  }
+}
+
 PluginOptions checked_options(const Plugin& plugin, PluginOptions given) {
   const std::vector<std::string_view> known = split(plugin.slots.options, ' ');
   for (const auto& option : given) {
@@ -60,6 +82,7 @@ struct Store::Call : jobcache_call {
   std::vector<std::string> warnings;
   std::vector<Fact> facts;
   std::vector<Position> jobs;
+  FeedPage page{.too_old = true};
   Answer answer;
   std::exception_ptr trouble;  // Of our own; it must not unwind through the plugin.
 
@@ -84,6 +107,19 @@ struct Store::Call : jobcache_call {
     };
     pause = [](jobcache_call* call, uint32_t milliseconds) {
       static_cast<Call*>(call)->answer.pause = milliseconds * kMillisecond;
+    };
+    lost = [](jobcache_call* call, const jobcache_loss* loss) {
+      gather(call, [&](Call& self) { self.store.losses_.insert(copy_of(*loss)); });
+    };
+    change = [](jobcache_call* call, const jobcache_change* found) {
+      gather(call, [&](Call& self) { add_to(self.page, *found); });
+    };
+    cursor = [](jobcache_call* call, jobcache_bytes next, int end) {
+      gather(call, [&](Call& self) {
+        self.page.cursor = view(next);
+        self.page.more = end == JOBCACHE_FEED_MORE;
+        self.page.too_old = end == JOBCACHE_FEED_TOO_OLD;
+      });
     };
   }
 
@@ -153,6 +189,8 @@ bool Store::open(bool may_create) {
   is_open_ = status == JOBCACHE_PLUGIN_OK;
   opened_for_writing_ = may_create;
   call.check(status);
+  // A plugin with a feed migrates as it writes; an older one has to be asked.
+  if (may_create && !has_feed()) format(kFormatWithBases);
   return true;
 }
 
@@ -318,6 +356,15 @@ std::vector<int64_t> Store::count_returns(std::span<const std::string> jobs) {
   call.check(
       plugin_.slots.count_returns(handle_, &call, names.data(), names.size(), returns.data()));
   return returns;
+}
+
+FeedPage Store::feed(std::string_view cursor, size_t limit) {
+  if (!open_for_reading() || !has_feed()) return {.too_old = true};
+  const jobcache_feed_query asked{sizeof asked, bytes(cursor), std::max<size_t>(limit, 1)};
+  Call call(*this);
+  call.check(plugin_.slots.feed(handle_, &call, &asked));
+  if (call.page.too_old) return {.cursor = std::move(call.page.cursor), .too_old = true};
+  return std::move(call.page);
 }
 
 void Store::erase(std::span<Erasure> jobs) {

@@ -4,8 +4,11 @@
 #include <jobcache/error.hpp>
 #include <jobcache/options.hpp>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
+#include <string_view>
+#include <utility>
 #include <vector>
 
 #include "base/log.hpp"
@@ -45,11 +48,47 @@ struct Erasure {
   bool erased = false;
 };
 
+// The identity of a fact that was added or replaced.
+struct FactId {
+  Space space = Space::kJobs;
+  std::string job;
+  Kind kind = Kind::kLoad;
+  std::string key;
+
+  auto operator<=>(const FactId&) const = default;
+};
+
+// What happened to jobs and events since a cursor: each thing at least once, in no order. Writes to
+// Space::kNotes never show. A changed fact may have been erased since.
+struct FeedPage {
+  std::vector<FactId> changes;
+  // Places that jobs of Space::kJobs have left, by being erased or by getting an earlier start.
+  std::vector<Position> vacated;
+  std::string cursor;  // Any bytes. Empty if the store has no feed.
+  bool more = false;   // Ask again at once.
+  // Nothing is known of what changed: scan the store, then go on from `cursor`. Always so for an
+  // empty cursor, and for a store without a feed.
+  bool too_old = false;
+};
+
+// What a plugin could not read; see jobcache_loss.
+struct Loss {
+  std::optional<Space> space;
+  std::optional<std::string> job;
+  std::optional<Kind> kind;  // With it, `key` is known too.
+  std::string key;
+  Time earliest = 0;  // The span in which the lost facts were received.
+  Time latest = INT64_MAX;
+
+  auto operator<=>(const Loss&) const = default;
+};
+
 // A mirror's options for its plugin: names and values, as jobcache_option has them.
 using PluginOptions = std::vector<std::pair<std::string, std::string>>;
 
-// The newest format of a store, and the first in which state runs share bases.
+// The first format of a store in which state runs share bases, and the newest.
 inline constexpr int64_t kFormatWithBases = 2;
+inline constexpr int64_t kNewestFormat = 3;
 
 // The store works, but will never take one of the facts of a put.
 class Rejection : public Error {
@@ -92,16 +131,21 @@ class Store {
   std::vector<Fact> history(const HistoryQuery& query);  // May give more than the limit asks.
   // For each job; all 0 if the plugin cannot count.
   std::vector<int64_t> count_returns(std::span<const std::string> jobs);
+  // About `limit` changes at most. feed("").cursor is the present, and costs no reading.
+  FeedPage feed(std::string_view cursor, size_t limit = 10'000);
   void erase(std::span<Erasure> jobs);
   bool tidy();  // True if there is more to do.
   jobcache_about describe();
   std::vector<std::string> examine(jobcache_examination examination);
 
+  bool has_feed() const { return plugin_.slots.feed != nullptr; }
   // Whether its plugin knows of formats beyond the first.
   bool may_hold_bases() const { return plugin_.slots.raise_format != nullptr; }
   // The store's format, once it is `at_least` that if the plugin can. 0 if there is no store.
   int64_t format(int64_t at_least = 0);
   int64_t warnings() const { return warnings_; }  // How many its plugin has given.
+  // What the plugin could not read, in all calls since this was last called.
+  std::set<Loss> take_losses() { return std::exchange(losses_, {}); }
 
  private:
   friend RunCoder;
@@ -128,6 +172,7 @@ class Store {
   LogLines& log_;
   RunCoder coder_;
   int64_t warnings_ = 0;
+  std::set<Loss> losses_;
   void* handle_ = nullptr;
   bool is_open_ = false;
   bool opened_for_writing_ = false;

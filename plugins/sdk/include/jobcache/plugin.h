@@ -137,6 +137,44 @@ typedef struct jobcache_receipt {
   uint64_t digest; /* Likewise. */
 } jobcache_receipt;
 
+/* One entry of the feed: a fact was added or replaced. With a `kind` of 0 it says instead that the
+ * job no longer starts at `started`, because it was erased or because its start moved back. */
+typedef struct jobcache_change {
+  uint8_t space;
+  uint8_t kind;
+  jobcache_bytes job;
+  jobcache_bytes key;
+  int64_t started; /* Only with a `kind` of 0. */
+} jobcache_change;
+
+enum jobcache_feed_end {
+  JOBCACHE_FEED_CAUGHT_UP = 0, /* All that was written before this call began has been yielded. */
+  JOBCACHE_FEED_MORE = 1,      /* The page is full. */
+  JOBCACHE_FEED_TOO_OLD = 2    /* Changes may be missing. The new cursor stands for the present. */
+};
+
+/* How much of a loss's identity is known. Each includes those before it. */
+enum jobcache_known {
+  JOBCACHE_KNOWN_NOTHING = 0,
+  JOBCACHE_KNOWN_SPACE = 1,
+  JOBCACHE_KNOWN_JOB = 2,
+  JOBCACHE_KNOWN_FACT = 3 /* `kind` and `key` too. */
+};
+
+/* Something that a store holds, or held, and cannot read. All zero means "it could be anything". */
+typedef struct jobcache_loss {
+  size_t struct_size;
+  int known; /* A jobcache_known. */
+  uint8_t space;
+  uint8_t kind;
+  jobcache_bytes job;
+  jobcache_bytes key;
+  /* Where the job is not known: the `time` of each lost fact lies between these two, both included.
+   * 0 leaves that end open. */
+  int64_t earliest;
+  int64_t latest;
+} jobcache_loss;
+
 /* The host's side of one call. */
 typedef struct jobcache_call jobcache_call;
 struct jobcache_call {
@@ -160,6 +198,13 @@ struct jobcache_call {
   void (*took)(jobcache_call* call, size_t count);
   /* A `queued` sink's put: offer nothing for this long, in place of the host's own back-off. */
   void (*pause)(jobcache_call* call, uint32_t milliseconds);
+  /* Any slot: the answer may lack this, because it could not be read. Say so in every call whose
+   * answer it may concern. The call goes on. The host draws no conclusion from `warn`. */
+  void (*lost)(jobcache_call* call, const jobcache_loss* loss);
+  /* A result of `feed`. */
+  void (*change)(jobcache_call* call, const jobcache_change* change);
+  /* The last thing that `feed` does: where to go on from, and a jobcache_feed_end. */
+  void (*cursor)(jobcache_call* call, jobcache_bytes cursor, int end);
 };
 
 /* One of a mirror's `options`. Those in a map are named "outer.inner", and a list repeats its name.
@@ -209,6 +254,14 @@ typedef struct jobcache_history_query {
   size_t key_count;
   size_t limit; /* For each key, this many facts with the greatest `time`. 0: all. */
 } jobcache_history_query;
+
+typedef struct jobcache_feed_query {
+  size_t struct_size;
+  /* What an earlier call gave, in any process. Any other bytes are too old, so the host passes none
+   * to learn the present cursor. */
+  jobcache_bytes cursor;
+  size_t limit; /* Stop at about this many changes; at least 1. One put's may go beyond it. */
+} jobcache_feed_query;
 
 typedef struct jobcache_erasure {
   uint8_t space;
@@ -281,9 +334,8 @@ typedef struct jobcache_plugin {
    * `put` gets facts in the order in which they came, not sorted. */
   int queued;
   /* Raises the number that the store records as its format to `at_least`, if it is less, and gives
-   * that number. A new store has 2. No stored byte differs between formats 1 and 2, but the plugin
-   * that went with release 1 must refuse the second. Without this slot a store stays at 1, in which
-   * highstates take ten times the room. Cheap when `at_least` is 0. */
+   * that number. The host asks for 2 before it writes, and then lets highstates share bases;
+   * without this slot they take ten times the room. Cheap when there is nothing to raise. */
   int (*raise_format)(void* store, jobcache_call* call, int64_t at_least, int64_t* format);
   /* Sets `returns[i]`, preset to 0, to the number of facts of kind RETURN in `jobs[i]`, far sooner
    * than `read` could yield them. Without it, a listing reads every return of each job. */
@@ -291,6 +343,11 @@ typedef struct jobcache_plugin {
                        int64_t* returns);
   /* 1 to get the last fields of jobcache_columns, which take time to make. */
   int reports;
+  /* Yields each change to jobs and events since the cursor at least once, in any order, and none
+   * before `read` shows it. Notes never appear. A store may forget old changes, to bound its size.
+   * A cursor is then too old, as is one from another store, or from a history that a restore or a
+   * failover has undone. Without this slot, and after "too old", the host scans the store. */
+  int (*feed)(void* store, jobcache_call* call, const jobcache_feed_query* query);
 } jobcache_plugin;
 
 /* The one symbol that a plugin exports. The table must outlive the process's use of it. */

@@ -15,6 +15,7 @@
 //     void examine(Call&, jobcache_examination);
 //     int64_t raise_format(Call&, int64_t at_least);
 //     void count_returns(Call&, std::span<const jobcache_bytes> jobs, std::span<int64_t> returns);
+//     void feed(Call&, const jobcache_feed_query&);  // ends with Call::cursor
 //     static const char* schema();
 //     static constexpr bool kReports = true;  // put wants all of jobcache_columns
 //     static constexpr bool kGuardsKinds = true;  // put passes Call::guarded_kinds to contest
@@ -76,6 +77,11 @@ inline jobcache_receipt contest(const jobcache_fact& offered, const jobcache_fac
           stored.digest};
 }
 
+// Whether the offered fact is now the store's, and so belongs in the feed.
+inline bool is_stored(const jobcache_receipt& receipt) {
+  return receipt.verdict == JOBCACHE_ADDED || receipt.verdict == JOBCACHE_REPLACED;
+}
+
 inline bool is_read_only(const jobcache_settings& settings) {
   return JOBCACHE_HAS(&settings, read_only) && settings.read_only != 0;
 }
@@ -123,6 +129,14 @@ class Call {
   void warn(const std::string& message) { call_->warn(call_, message.c_str()); }
   void yield(const jobcache_fact& fact) { call_->fact(call_, &fact); }
   void yield(std::string_view job, int64_t started) { call_->job(call_, bytes(job), started); }
+  void yield(const jobcache_change& change) { call_->change(call_, &change); }
+  void cursor(std::string_view cursor, jobcache_feed_end end) {
+    call_->cursor(call_, bytes(cursor), end);
+  }
+  void lost(jobcache_loss loss) {  // Sets its struct_size.
+    loss.struct_size = sizeof loss;
+    if (JOBCACHE_HAS(call_, lost)) call_->lost(call_, &loss);
+  }
 
  private:
   jobcache_call* call_;
@@ -199,6 +213,11 @@ void fill_optional_slots(jobcache_plugin& table) {
       return guarded(raw, [&](Call& call) {
         static_cast<Store*>(store)->count_returns(call, {jobs, count}, {returns, count});
       });
+    };
+  }
+  if constexpr (requires { &Store::feed; }) {
+    table.feed = [](void* store, jobcache_call* raw, const jobcache_feed_query* query) {
+      return guarded(raw, [&](Call& call) { static_cast<Store*>(store)->feed(call, *query); });
     };
   }
   if constexpr (requires { Store::kReports; }) table.reports = Store::kReports;
