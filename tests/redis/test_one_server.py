@@ -119,7 +119,9 @@ def test_a_full_server_spools_and_recovers_by_its_own_upkeep(redis, tmp_path, ca
     for number in range(10):
         master.run(f"old{number}", {f"minion{n}": True for n in range(500)})
     redis.command("CONFIG", "SET", "maxmemory", int(redis.info("memory")["used_memory"]) - 400_000)
-    master.now += 7200
+    master.now += 3590
+    master.cache.upkeep()
+    master.now += 60
     master.run("new", {"a": True})
     assert "is out of memory; raise its maxmemory" in caplog.text
     assert len(master.cache.returns("old0")) == 500 and "new" not in jids(redis.url)

@@ -14,7 +14,7 @@ class Site(Master):
         salts = {"keep_jobs_seconds": keep_jobs_seconds, "id": id, "cachedir": str(folder)}
         clock = {"now": settings.pop("now")} if "now" in settings else {}
         super().__init__(url, step=0, **clock, **salts, **settings)
-        self.folder = folder
+        self.folder, self.settings = folder, settings
         self.opts = salts | {"jobcache": {"url": url} | settings}
         (folder / "master").write_text(json.dumps(self.opts))
 
@@ -25,10 +25,13 @@ class Site(Master):
         return {row["jid"] for row in self.cache.jobs(limit=0, all=True)}
 
     def after(self, seconds):
-        """The jobs that are left by the upkeep of that much later. A long leap is taken for a
-        wrong clock, so then upkeep also runs before it, and 12 hours before its end."""
-        for step in [0, seconds - 12 * HOUR, 12 * HOUR] if seconds > 12 * HOUR else [seconds]:
-            self.now += step
+        """The jobs that are left by the upkeep of that much later. A sudden leap would be taken
+        for a wrong clock, so the rounds on the way grow longer step by step."""
+        steps, end = [0], self.now + seconds
+        while sum(steps) < seconds:
+            steps.append(min(max(2 * steps[-1], HOUR), seconds - sum(steps)))
+        for step in steps if seconds > HOUR else [seconds]:
+            self.now = min(self.now + step, end)
             while not self.cache.upkeep()["finished"]:
                 assert self.cache.expire(dry_run=True), "raises what keeps upkeep from finishing"
         return self.jids()

@@ -51,28 +51,79 @@ def test_a_master_that_is_gone_is_named_and_can_be_forgotten(pair, caplog):
     assert two.after(6 * MINUTE) == {"earlier"}
 
 
-@pytest.mark.parametrize("knows", ["its last round", "its note", "only the jobs"])
-def test_expiry_holds_off_after_a_jump_of_the_clock(site, knows, caplog):
+@pytest.mark.parametrize("jump", [2 * HOUR, 14 * HOUR, 23 * HOUR, YEAR])
+@pytest.mark.parametrize("knows", ["its last round", "its note"])
+def test_a_jump_of_the_clock_makes_no_job_older(site, knows, jump, caplog):
     master = site()
-    master.run("job", {"a": True})
-    if knows != "only the jobs":
-        master.after(0)
-    if knows != "its last round":
-        master = site(master.url)
-    master.now += YEAR
-    master.run("dated wrongly", {"a": True})
-    assert "job" in master.after(0)
-    assert "automatic expiry waits" in caplog.text and iso(master.now) in caplog.text
+    for hour in range(6):
+        master.run(f"hour {hour}", {"a": True})
+        before = master.after(HOUR)
+    master.after(MINUTE)
+    if knows == "its note":
+        master = site(master.url, now=master.now)
+    master.now += jump
+    assert master.after(0) == before
+    assert "really passed" in caplog.text and iso(master.now) in caplog.text
+    master.run("afterwards", {"a": True})
 
     restarted = site(master.url, now=master.now)
-    assert "job" in restarted.after(11 * HOUR)
-    assert "job" not in restarted.after(2 * HOUR)
+    restarted.after(MINUTE)
+    assert restarted.after(21 * HOUR) == {"hour 4", "hour 5", "afterwards"}
+    assert restarted.after(3 * HOUR) == set()
+
+
+def test_a_first_upkeep_does_not_count_the_time_for_which_the_store_lay_idle(site):
+    master = site()
+    master.run("job", {"a": True})
+    master.now += YEAR
+    master.run("dated wrongly", {"a": True})
+    assert "job" in master.after(23 * HOUR)
+    assert master.after(2 * HOUR) == set()
+
+
+def test_a_date_in_the_future_counts_from_when_upkeep_first_saw_it(site, url):
+    master, wrong = site(url), site(url, now=NOON + 50 * YEAR, id="wrong")
+    master.run("one late return", {"a": True})
+    wrong.answer("one late return", "b")
+    wrong.run("all of it", {"a": True})
+    wrong.run("written again", {"a": True})
+    wrong.cache.save_events([{"tag": "beacon", "data": {}}])
+    assert len(master.after(23 * HOUR)) == 3 and master.cache.stats()["events"] == 1
+    assert master.command("verify").returncode == 0
+    wrong.now += 1
+    wrong.answer("written again", "b")
+    assert "all of it" not in master.after(2 * HOUR) and master.cache.stats()["events"] == 0
+    assert "written again" in master.jids()
+    assert master.after(DAY + HOUR) == set()
+
+
+def test_a_master_whose_last_note_is_dated_in_the_future_is_forgotten_too(site):
+    master = site()
+    master.run("job", {"a": True})
+    site(master.url, now=NOON + YEAR, id="gone").after(0)
+    master.after(31 * DAY)
+    with pytest.raises(jobcache.InvalidError, match="knows no master"):
+        master.cache.expire(forget_master="gone")
+
+
+def test_upkeep_goes_on_where_the_last_process_stopped(site):
+    master = site(rules=[{"function": "test.*", "keep": "1h"}])
+    for number in range(30):
+        master.run(f"a{number:02}", {"a": ""}, "cmd.run")
+    master.run("z", {"a": True})
+    master.now += 3000
+    master.cache.upkeep()
+    master.now += 3000
+    for _ in range(40):
+        if site(master.url, now=master.now, **master.settings).cache.upkeep(budget=0)["finished"]:
+            break
+    assert len(master.jids()) == 30
 
 
 def test_a_program_that_runs_upkeep_once_a_day_still_expires(site):
     first = site()
     first.run("job", {"a": True})
-    for day in range(3):
+    for day in range(4):
         site(first.url, now=NOON + day * (DAY + MINUTE)).cache.upkeep()
     assert first.jids() == set()
 
@@ -86,14 +137,15 @@ def test_expire_by_hand_acts_after_a_jump(site):
     assert master.jids() == set()
 
 
-def test_expiry_holds_off_for_as_long_as_a_live_master_disagrees_about_the_day(site, caplog):
-    ahead = site(id="ahead")
+def test_expiry_goes_by_the_slowest_clock_among_the_live_masters(site, caplog):
+    ahead = site(id="ahead", keep_jobs_seconds=2 * HOUR)
     right = site(ahead.url, id="right", keep_jobs_seconds=7 * DAY)
-    right.run("job", {"a": True})
-    ahead.now += YEAR
-    for _ in range(8):
-        assert right.after(6 * HOUR) == ahead.after(6 * HOUR) == {"job"}
-    assert "the clock of master 'right' is over a day behind" in caplog.text
+    ahead.now += 14 * HOUR
+    for hour in range(8):
+        right.run(f"hour {hour}", {"a": True})
+        right.after(HOUR)
+        assert f"hour {hour}" in ahead.after(HOUR)
+    assert "master 'right' has stopped, or its clock is behind" in caplog.text
 
 
 def test_a_corrected_master_draws_todays_jids_again(site):

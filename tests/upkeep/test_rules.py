@@ -159,8 +159,8 @@ def test_rounds_that_are_cut_short_never_erase_early_and_leave_nothing_overdue(s
     masters = [site(url, keep_jobs_seconds=3 * HOUR, rules=rules) for _ in range(2)]
     jobs = {}
     for step in range(120):
-        master = rng.choice(masters)
-        master.now = now = max(each.now for each in masters) + rng.choice([1, 60, 200, 1200])
+        master = rng.choice(masters) if step % 3 == 0 else masters[step % 3 - 1]
+        master.now = now = max(each.now for each in masters) + rng.choice([1, 60, 200, 900])
         jid, function = f"j{step}", rng.choice(["test.ping", "state.apply", "cmd.run"])
         origin, failed = rng.choice(["published", "published", "foreign"]), rng.random() < 0.3
         missing = origin == "published" and rng.random() < 0.4

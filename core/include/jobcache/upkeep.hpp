@@ -36,8 +36,8 @@ ExpiryReport expire(Cache& cache, const ExpiryOrder& order = {});
 inline constexpr Duration kUpkeepBudget = 10 * kSecond;
 
 // What a master does every minute: drains the spool, then expires, for about `budget` in all. The
-// next call goes on from there. After a jump of the clock it holds expiry off, which expire() never
-// does. It logs what goes wrong, and never throws. False if work is left.
+// next call goes on from there. It counts only time that has surely passed, while expire() trusts
+// the clock. It logs what goes wrong, and never throws. False if work is left.
 bool upkeep(Cache& cache, Duration budget = kUpkeepBudget);
 
 struct FunctionStats {

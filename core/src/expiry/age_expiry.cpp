@@ -9,6 +9,7 @@ namespace jobcache {
 namespace {
 
 constexpr size_t kLongestQueue = 100'000;
+constexpr size_t kLongestSavedQueue = 256;
 constexpr size_t kRevisitedAtOnce = 256;
 
 // A small store is swept every round, a large one hourly.
@@ -20,6 +21,7 @@ constexpr int64_t kFactsForEachLateArrival = 100;
 
 // The soonest that anything with this load or pulse can fall due, whatever else it holds.
 Time soonest_due(const Retention& retention, const Fact& head) {
+  if (retention.is_far_ahead(head.time)) return 0;
   if (head.space == Space::kEvents) return later(head.time, retention.shortest(head.space));
   try {
     return later(head.time, retention.shortest(job_of(head)));
@@ -37,15 +39,34 @@ bool AgeExpiry::advance(Round& round) {
   if (!front_) {
     front_ = old_enough;
     begin_sweep(round.now);
-  } else if (!sweep_ && round.now > next_sweep()) {
+  } else if (!sweep_ && !ahead_ && round.now > next_sweep()) {
     begin_sweep(round.now);
   }
 
   bool done = revisit(round);
   done &= walk(round, *front_, old_enough);
   if (sweep_ && walk(round, *sweep_, sweep_end_)) sweep_.reset();
+  if (ahead_ && walk(round, *ahead_, Position::newest())) ahead_.reset();
   for (const Place& spared : round.flush()) remember(round.now, spared.position);
-  return done && !sweep_;
+  return done && !sweep_ && !ahead_;
+}
+
+void AgeExpiry::save(ProgressWriter& out) const {
+  const auto saved = static_cast<int64_t>(std::min(queue_.size(), kLongestSavedQueue));
+  const auto end = std::next(queue_.begin(), saved);
+  out(front_, sweep_, sweep_end_, ahead_, sweep_began_, last_sweep_began_, sweep_cost_,
+      late_arrivals_,
+      end == queue_.end() ? first_forgotten_ : std::min(first_forgotten_, end->first), saved);
+  for (auto entry = queue_.begin(); entry != end; ++entry) out(entry->first, entry->second);
+}
+
+void AgeExpiry::restore(ProgressReader& in) {
+  int64_t saved = 0;
+  in(front_, sweep_, sweep_end_, ahead_, sweep_began_, last_sweep_began_, sweep_cost_,
+     late_arrivals_, first_forgotten_, saved);
+  for (std::pair<Time, Position> entry; saved-- > 0 && in.has_more(); queue_.insert(entry)) {
+    in(entry.first, entry.second);
+  }
 }
 
 Time AgeExpiry::next_sweep() const {
@@ -58,6 +79,7 @@ Time AgeExpiry::next_sweep() const {
 void AgeExpiry::begin_sweep(Time now) {
   sweep_ = Position::oldest();
   sweep_end_ = *front_;
+  ahead_ = {later(now, kFarAhead), {}};
   last_sweep_began_ = std::max(sweep_began_, now - kLongestRest);
   sweep_began_ = now;
   sweep_cost_ = 0;
@@ -129,6 +151,9 @@ int64_t AgeExpiry::examine(Round& round, const StoredJob& stored) {
   if (decision.due < round.now) {
     round.erase_expired(stored, decision);
     return 0;
+  }
+  if (stored.understood && !stored.noticed && retention.is_far_ahead(stored.record.updated)) {
+    round.notice_future_date(stored);
   }
   Time again = decision.due;
   if (space_ == Space::kJobs && retention.finished(stored) >= round.now) {

@@ -3,6 +3,7 @@
 // A job is first examined when its start is older than the shortest retention: the front passes it.
 // If it stays, and may fall due before the next sweep, it is queued. A sweep examines again all
 // that is behind the front, for what no queue can foresee: late writes, and jobs that arrived old.
+// It also looks at the jobs that a wrong clock has dated far ahead.
 #pragma once
 
 #include <optional>
@@ -10,6 +11,7 @@
 #include <span>
 #include <utility>
 
+#include "expiry/progress.hpp"
 #include "expiry/round.hpp"
 
 namespace jobcache {
@@ -20,6 +22,9 @@ class AgeExpiry {
 
   // Works while the round has time, and always a little. True if nothing is left for now.
   bool advance(Round& round);
+
+  void save(ProgressWriter& out) const;
+  void restore(ProgressReader& in);
 
  private:
   Time next_sweep() const;
@@ -34,6 +39,7 @@ class AgeExpiry {
   std::optional<Position> front_;
   std::optional<Position> sweep_;  // While one is under way,
   Position sweep_end_;             // up to where the front stood at its beginning.
+  std::optional<Position> ahead_;  // Likewise, among the jobs dated far ahead.
   Time sweep_began_ = 0;
   Time last_sweep_began_ = 0;
   int64_t sweep_cost_ = 0;     // The facts that the next sweep would have to read.

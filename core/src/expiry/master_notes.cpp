@@ -9,7 +9,12 @@
 namespace jobcache {
 namespace {
 
-enum NoteField { kPolicyField = kFirstOwnField, kShippedUntilField, kHoldUntilField };
+enum NoteField {
+  kPolicyField = kFirstOwnField,
+  kShippedUntilField,
+  kClockField = 5,
+  kProgressField
+};
 
 constexpr Duration kCurrentFor = 3 * kHour;
 constexpr Duration kKnownFor = 30 * kDay;
@@ -20,9 +25,14 @@ Fact note_fact(const MasterNote& note, std::string_view group) {
   MapPacker summary;
   summary.numbered(kPolicyField).string(note.policy);
   summary.numbered(kShippedUntilField).integer(*note.shipped_until);
-  if (note.hold_until > note.time) summary.numbered(kHoldUntilField).integer(note.hold_until);
+  summary.numbered(kClockField).raw(note.clock);
+  summary.numbered(kProgressField).raw(note.progress);
   seal(fact, std::move(summary));
   return fact;
+}
+
+bool is_long_gone(const MasterNote& note, const ExpiryClock& clock, Time now) {
+  return clock.when_aged(clock.heard_from(note.master, note.time), kKnownFor) < now;
 }
 
 }  // namespace
@@ -45,7 +55,8 @@ std::vector<MasterNote> read_notes(Store& store) {
       note.time = fact.time;
       note.policy = summary[kPolicyField].text();
       if (summary[kShippedUntilField]) note.shipped_until = summary.integer(kShippedUntilField);
-      note.hold_until = summary.integer(kHoldUntilField);
+      note.clock = summary[kClockField].bytes();
+      note.progress = summary[kProgressField].bytes();
     }
     return true;
   });
@@ -68,18 +79,20 @@ std::vector<MasterPolicy> noted_policies(Core& core) {
   return policies;
 }
 
-void write_note(Core& core, const std::vector<MasterNote>& notes, Time hold_until) {
+void write_note(Core& core, const std::vector<MasterNote>& notes, const ExpiryClock& clock,
+                std::string progress) {
   const Time now = core.now();
   const MasterNote note{.master = core.options.master,
                         .time = now,
                         .policy = policy_of(core.options),
                         .shipped_until = core.storage.shipped_until(now),
-                        .hold_until = hold_until};
+                        .clock = clock.packed(),
+                        .progress = std::move(progress)};
   const std::string spare = note.master.substr(0, JOBCACHE_MAX_NAME - 1) + "~";
   const bool start_afresh = std::ranges::any_of(notes, [&](const MasterNote& old) {
     return old.master == note.master && !old.has_unknown &&
            (old.started < now - kHour || old.time > now || old.group == spare ||
-            (old.time == now && old.policy != note.policy));
+            (old.time == now && (old.policy != note.policy || old.progress != note.progress)));
   });
   core.storage.with_store([&](Store& store) {
     if (!store.exists()) return;
@@ -98,23 +111,25 @@ void write_note(Core& core, const std::vector<MasterNote>& notes, Time hold_unti
   });
 }
 
-void erase_old_notes(Core& core, const std::vector<MasterNote>& notes, std::string_view forgotten) {
+void erase_old_notes(Core& core, const std::vector<MasterNote>& notes, const ExpiryClock& clock,
+                     std::string_view forgotten) {
   const Time now = core.now();
   std::vector<Erasure> erasures;
   for (const MasterNote& note : notes) {
-    if (note.has_unknown || (note.time >= now - kKnownFor && note.master != forgotten)) continue;
+    if (note.has_unknown || (!is_long_gone(note, clock, now) && note.master != forgotten)) continue;
     // A note that cannot be read has no time to go by.
     erasures.push_back({Space::kNotes, note.group, note.policy.empty() ? INT64_MAX : note.time});
   }
   if (!erasures.empty()) core.storage.with_store([&](Store& store) { store.erase(erasures); });
 }
 
-Time unshipped_since(const Core& core, const std::vector<MasterNote>& notes) {
+Time unshipped_since(const Core& core, const std::vector<MasterNote>& notes,
+                     const ExpiryClock& clock) {
   const Time now = core.now();
   Time oldest = INT64_MAX;
   for (const MasterNote& note : notes) {
-    if (note.master == core.options.master || note.time < now - kKnownFor) continue;
-    // Release 1 drained its spool before it wrote a note. One from the future tells nothing.
+    if (note.master == core.options.master || is_long_gone(note, clock, now)) continue;
+    // A note from the future tells nothing.
     const Time since = note.time > now + kHour ? 0 : note.shipped_until.value_or(note.time);
     oldest = std::min(oldest, since);
   }

@@ -42,21 +42,28 @@ bool lacks_returns(const JobRecord& record) { return !record.nocache && !record.
 
 }  // namespace
 
-Time later(Time time, Duration wait) { return time > kNever - wait ? kNever : time + wait; }
-
-Retention::Retention(const Options& options, std::optional<Duration> keep, Time unshipped_since)
+Retention::Retention(const Options& options, std::optional<Duration> keep, Time unshipped_since,
+                     ExpiryClock clock, Time now)
     : options_(options),
       jobs_(comparable(fallback_of(options, keep))),
       events_(comparable(options.keep_events.value_or(jobs_))),
-      unshipped_since_(unshipped_since) {}
+      unshipped_since_(unshipped_since),
+      clock_(std::move(clock)),
+      now_(now) {}
+
+Time Retention::aged_from(const StoredJob& stored) const {
+  const Time updated = stored.record.updated;
+  return is_far_ahead(updated) ? stored.noticed.value_or(updated) : updated;
+}
 
 bool Retention::awaits_a_spool(const StoredJob& stored) const {
   const JobRecord& record = stored.record;
   if (!stored.is_job) return false;
   if (lacks_returns(record))
-    return unshipped_since_ < later(record.updated, options_.abandon_after);
+    return unshipped_since_ < later(aged_from(stored), options_.abandon_after);
   // A publish comes before its returns, give or take the masters' clocks.
-  return record.job.origin == Origin::kForeign && unshipped_since_ < later(record.updated, kMinute);
+  return record.job.origin == Origin::kForeign &&
+         unshipped_since_ < later(aged_from(stored), kMinute);
 }
 
 // Of the rules that may come to match. For a job without its publish, just the function is known.
@@ -75,17 +82,20 @@ Duration Retention::longest(const JobRecord& record) const {
 }
 
 Time Retention::finished(const StoredJob& stored) const {
+  const Duration wait = patience(stored);
+  return wait == 0 ? aged_from(stored) : clock_.when_aged(aged_from(stored), wait);
+}
+
+// How long after its newest write more may come.
+Duration Retention::patience(const StoredJob& stored) const {
   const JobRecord& record = stored.record;
-  if (stored.place.space != Space::kJobs) return record.updated;
+  if (stored.place.space != Space::kJobs) return 0;
   const bool lacking = lacks_returns(record);
-  Duration patience = options_.abandon_after;
   if (record.job.origin == Origin::kForeign) {
     // Without its publish nobody can tell who else should answer, so only the publish is awaited.
-    patience = lacking || awaits_a_spool(stored) ? std::max(patience, kGrace) : kGrace;
-  } else if (!lacking && !record.expected.empty()) {
-    patience = 0;
+    return lacking || awaits_a_spool(stored) ? std::max(options_.abandon_after, kGrace) : kGrace;
   }
-  return later(record.updated, patience);
+  return lacking || record.expected.empty() ? options_.abandon_after : 0;
 }
 
 Decision Retention::decide(const StoredJob& stored) const {
@@ -96,12 +106,11 @@ Decision Retention::decide(const StoredJob& stored) const {
     Duration most = jobs_;
     for (const Rule& rule : options_.rules)
       most = std::max(most, rule.keep ? comparable(*rule.keep) : 0);
-    return {.due = later(stored.newest, most), .keep = most, .wait = most};
+    return {clock_.when_aged(aged_from(stored), most), most};
   }
   const Duration least = awaits_a_spool(stored) ? longest(record) : 0;
   const auto after = [&](Duration wait, Duration keep, size_t rule) {
-    wait = std::max(wait, least);
-    return Decision{.due = later(record.updated, wait), .keep = keep, .rule = rule, .wait = wait};
+    return Decision{clock_.when_aged(aged_from(stored), std::max(wait, least)), keep, rule};
   };
   if (stored.place.space == Space::kEvents) return after(events_, events_, 0);
 
@@ -111,7 +120,7 @@ Decision Retention::decide(const StoredJob& stored) const {
     if (!keeps(rule, record.job) || !accepts_outcome(rule, succeeded)) continue;
     const Duration keep = comparable(*rule.keep);
     if (keep >= jobs_) return after(keep, keep, i + 1);
-    const Duration wait = std::max(keep, finished(stored) - record.updated);
+    const Duration wait = std::max(keep, patience(stored));
     if (wait < jobs_) return after(wait, keep, i + 1);
     break;
   }

@@ -5,23 +5,21 @@
 #include <optional>
 #include <string>
 
+#include "expiry/expiry_clock.hpp"
 #include "expiry/stored_job.hpp"
 
 namespace jobcache {
 
-inline constexpr Time kNever = INT64_MAX;
-
 // How long the publish of a job that only returns tell of may take to leave another master's spool.
 inline constexpr Duration kGrace = 5 * kMinute;
 
-// A sum that stops at kNever.
-Time later(Time time, Duration wait);
+// A date that is further ahead than this comes from a wrong clock.
+inline constexpr Duration kFarAhead = kHour;
 
 struct Decision {
-  Time due = kNever;       // It goes once the clock is past this.
-  Duration keep = 0;       // The retention that applies,
-  size_t rule = 0;         // by this rule, counted from 1; 0 for the fallback.
-  Duration wait = kNever;  // After its newest write: `keep`, or longer while it is unfinished.
+  Time due = kNever;  // It goes once the clock is past this.
+  Duration keep = 0;  // The retention that applies,
+  size_t rule = 0;    // by this rule, counted from 1; 0 for the fallback.
 };
 
 // The options must outlive it.
@@ -29,13 +27,16 @@ class Retention {
  public:
   // Throws kInvalid if the options have problems, or if neither they nor `keep` give a fallback.
   // Another master's spool may hold facts from `unshipped_since` on.
-  Retention(const Options& options, std::optional<Duration> keep, Time unshipped_since = kNever);
+  Retention(const Options& options, std::optional<Duration> keep, Time unshipped_since = kNever,
+            ExpiryClock clock = {}, Time now = kNever);
 
   Decision decide(const StoredJob& stored) const;
 
   // Whether another master's spool may hold its publish or a missing return. Which rule applies is
   // then not known, so it stays as long as any could keep it.
   bool awaits_a_spool(const StoredJob& stored) const;
+
+  bool is_far_ahead(Time date) const { return date > later(now_, kFarAhead); }
 
   // From when nothing more is awaited for it.
   Time finished(const StoredJob& stored) const;
@@ -45,12 +46,16 @@ class Retention {
   Duration shortest(const Job& job) const;
 
  private:
+  Time aged_from(const StoredJob& stored) const;
+  Duration patience(const StoredJob& stored) const;
   Duration longest(const JobRecord& record) const;
 
   const Options& options_;
   Duration jobs_;  // Here "for ever" is kNever, so that it compares as the longest.
   Duration events_;
   Time unshipped_since_;
+  ExpiryClock clock_;
+  Time now_;
 };
 
 }  // namespace jobcache

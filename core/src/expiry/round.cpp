@@ -4,6 +4,7 @@
 #include <chrono>
 #include <thread>
 
+#include "base/log.hpp"
 #include "base/text.hpp"
 
 namespace jobcache {
@@ -15,20 +16,32 @@ constexpr int64_t kSizeOfBatch = int64_t{1} << 20;
 
 }  // namespace
 
-Round::Round(Core& given, const ExpiryOrder& order, const std::vector<MasterNote>& notes)
+Round::Round(Core& given, const ExpiryOrder& order, const std::vector<MasterNote>& notes,
+             const ExpiryClock& clock)
     : core(given),
-      retention(given.options, order.keep, unshipped_since(given, notes)),
+      retention(given.options, order.keep, unshipped_since(given, notes, clock), clock,
+                given.now()),
       now(given.now()),
       walker(bare_store_walker(given.storage)),
       order_(order) {}
 
 void Round::erase_expired(const StoredJob& stored, const Decision& decision) {
   // The store may count the time of a damaged fact that it cannot give to readers.
-  add(stored, std::max(stored.newest, now - decision.wait),
+  add(stored, std::max(stored.newest, later(stored.record.updated, now - decision.due)),
       decision.rule == 0 ? "keep" : concat("rule ", decision.rule), decision.keep);
 }
 
 void Round::erase_for_room(const StoredJob& stored) { add(stored, stored.newest, "max_size", 0); }
+
+void Round::notice_future_date(const StoredJob& stored) {
+  if (is_dry()) return;
+  try {
+    core.storage.with_store(
+        [&](Store& store) { store.put({{future_date_fact(stored, core.stamp())}}); });
+  } catch (const Error& error) {  // A store that is too full for it must still be emptied.
+    log(core.options, LogLevel::kInfo, concat("a job dated in the future stays: ", error.what()));
+  }
+}
 
 void Round::add(const StoredJob& stored, Time newest, std::string reason, Duration keep) {
   const auto is_same = [&stored](const PendingErasure& other) {

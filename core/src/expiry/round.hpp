@@ -14,7 +14,8 @@ namespace jobcache {
 class Round {
  public:
   // Both `core` and `order` must outlive it. Throws as Retention does.
-  Round(Core& core, const ExpiryOrder& order, const std::vector<MasterNote>& notes);
+  Round(Core& core, const ExpiryOrder& order, const std::vector<MasterNote>& notes,
+        const ExpiryClock& clock);
 
   Core& core;
   const Retention retention;
@@ -28,6 +29,9 @@ class Round {
   // Each adds to a batch, which goes when it is full and at flush().
   void erase_expired(const StoredJob& stored, const Decision& decision);
   void erase_for_room(const StoredJob& stored);
+
+  // From now on the job ages, although its date lies far ahead.
+  void notice_future_date(const StoredJob& stored);
 
   // Returns what was spared since the last call, for a newer write or for facts in the spool.
   std::vector<Place> flush();

@@ -12,8 +12,8 @@ namespace {
 constexpr Duration kCapRestForEachFact = 300;
 constexpr Duration kLongestCapRest = kHour;
 
-// How many finished jobs can give way to older ones that turn out to be unfinished.
-constexpr size_t kMostGivingWay = 10'000;
+// How many finished jobs are remembered, to be dropped in place of older, unfinished ones.
+constexpr size_t kMostRemembered = 10'000;
 
 // No backend packs a fact into an eighth of its size with the allowance.
 constexpr int64_t kDensestPacking = 8;
@@ -54,14 +54,30 @@ bool SizeCap::advance(Round& round) {
   return true;
 }
 
+// Without `oldest_kept` a pass may end a little over the cap, which the next one mends.
+void SizeCap::save(ProgressWriter& out) const {
+  out(rest_until_, last_.time, last_.size, last_.backend_bytes, pass_.has_value());
+  if (!pass_) return;
+  out(pass_->backend_bytes, pass_->cursor, pass_->measured, pass_->facts, pass_->kept,
+      pass_->newest_dropped);
+}
+
+void SizeCap::restore(ProgressReader& in) {
+  bool in_pass = false;
+  in(rest_until_, last_.time, last_.size, last_.backend_bytes, in_pass);
+  if (!in_pass) return;
+  Pass& pass = pass_.emplace(Pass{});
+  in(pass.backend_bytes, pass.cursor, pass.measured, pass.facts, pass.kept, pass.newest_dropped);
+}
+
 bool SizeCap::is_plainly_under(const Round& round, int64_t backend_bytes) const {
   const int64_t cap = round.core.options.max_size;
   if (backend_bytes <= 0) return false;
   if (backend_bytes < cap / kDensestPacking) return true;
-  if (!last_ || round.now > last_->time + kLongestCapRest) return false;
+  if (round.now > last_.time + kLongestCapRest) return false;
   // A quarter is held back, since a store also grows into the room that erased jobs have left.
-  const int64_t growth = std::max<int64_t>(backend_bytes - last_->backend_bytes, 0);
-  return last_->size + growth * kDensestPacking < cap - cap / 4;
+  const int64_t growth = std::max<int64_t>(backend_bytes - last_.backend_bytes, 0);
+  return last_.size + growth * kDensestPacking < cap - cap / 4;
 }
 
 bool SizeCap::measure(Round& round) {
@@ -74,7 +90,7 @@ bool SizeCap::measure(Round& round) {
     } else if (!pass.newest_dropped) {
       pass.kept += stored.size();
       pass.oldest_kept.emplace_back(stored.place.position, stored.size());
-      if (pass.oldest_kept.size() > kMostGivingWay) pass.oldest_kept.pop_front();
+      if (pass.oldest_kept.size() > kMostRemembered) pass.oldest_kept.pop_front();
     }
     while (pass.kept > round.core.options.max_size && !pass.oldest_kept.empty()) {
       pass.newest_dropped = pass.oldest_kept.back().first;

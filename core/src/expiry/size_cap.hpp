@@ -7,6 +7,7 @@
 #include <optional>
 #include <utility>
 
+#include "expiry/progress.hpp"
 #include "expiry/round.hpp"
 
 namespace jobcache {
@@ -15,6 +16,9 @@ class SizeCap {
  public:
   // Works while the round has time, and always a little. True if nothing is left for now.
   bool advance(Round& round);
+
+  void save(ProgressWriter& out) const;
+  void restore(ProgressReader& in);
 
  private:
   struct Pass {
@@ -38,7 +42,7 @@ class SizeCap {
   bool drop(Round& round);
 
   std::optional<Pass> pass_;
-  std::optional<Measurement> last_;
+  Measurement last_;
   Time rest_until_ = -1;
 };
 

@@ -15,7 +15,7 @@ StoredJob stored_job_of(const Place& place, std::span<const Fact> facts) {
     stored.events += fact.kind == Kind::kEvent;
     stored.is_job |=
         place.space == Space::kJobs && is_known(fact.kind) && fact.kind != Kind::kClaim;
-    has_unknown |= !is_known(fact.kind) && !is_damaged(fact);
+    has_unknown |= !is_known(fact.kind) && fact.kind != Kind::kFutureDate && !is_damaged(fact);
   }
 
   std::vector<Fact> undamaged;
@@ -37,7 +37,21 @@ StoredJob stored_job_of(const Place& place, std::span<const Fact> facts) {
   if (!record.has_load && !record.returns.empty()) {
     record.job.functions = record.returns.front().functions;
   }
+  for (const Fact& fact : facts) {
+    if (fact.kind == Kind::kFutureDate && fact.rank == INT64_MAX - record.updated) {
+      stored.noticed = fact.time;
+    }
+  }
   return stored;
+}
+
+Fact future_date_fact(const StoredJob& stored, Stamp stamp) {
+  const auto& [space, position] = stored.place;
+  Fact fact = new_fact(space, Kind::kFutureDate, position.job, {}, stamp);
+  fact.rank = INT64_MAX - stored.record.updated;
+  fact.started = position.started;
+  seal(fact);
+  return fact;
 }
 
 JobWalker bare_store_walker(Storage& storage) {

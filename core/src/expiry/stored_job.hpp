@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -23,7 +24,8 @@ struct StoredJob {
   bool is_job = false;     // Not events, a reserved jid, or facts of unknown kinds alone.
   int64_t facts = 0;       // Damaged ones too.
   int64_t events = 0;
-  Time newest = 0;  // The greatest time in any fact, even a damaged one.
+  Time newest = 0;              // The greatest time in any fact, even a damaged one.
+  std::optional<Time> noticed;  // When its newest write was first seen to lie in the future.
 
   int64_t size() const { return record.stored_size + facts * kFactAllowance; }
 };
@@ -32,6 +34,9 @@ struct StoredJob {
 JobWalker bare_store_walker(Storage& storage);
 
 StoredJob stored_job_of(const Place& place, std::span<const Fact> facts);
+
+// Sets StoredJob::noticed, until the job has a newer write.
+Fact future_date_fact(const StoredJob& stored, Stamp stamp);
 
 // Gives the jobs and the groups of events that follow `cursor`, which moves along. Returns false
 // once `each` has.

@@ -6,7 +6,6 @@
 #include "base/text.hpp"
 #include "expiry/age_expiry.hpp"
 #include "expiry/base_expiry.hpp"
-#include "expiry/clock_guard.hpp"
 #include "expiry/policy.hpp"
 #include "expiry/size_cap.hpp"
 #include "expiry/tallying.hpp"
@@ -36,11 +35,26 @@ struct ExpiryTasks {
     // Last, since they write, and a full store must first have its room back.
     return done && round.tidy() && bases.advance(round) && tallies.advance(round);
   }
+
+  std::string progress() const {
+    ProgressWriter out;
+    jobs.save(out);
+    events.save(out);
+    cap.save(out);
+    return out.take();
+  }
+
+  void restore(ProgressReader in) {
+    if (!in.has_more()) return;
+    jobs.restore(in);
+    events.restore(in);
+    cap.restore(in);
+  }
 };
 
 struct ExpiryMemory {
   ExpiryTasks tasks;
-  ClockGuard clock;
+  ExpiryClock clock;
   Time last_round = 0;
   std::map<std::string, Time> logged;
 
@@ -93,21 +107,58 @@ void compare_masters(Core& core, ExpiryMemory& memory, const std::vector<MasterN
                          ", so the strictest one wins; compare them with `jobcache stats`"));
 }
 
-bool expire_some(Core& core, ExpiryMemory& memory, Time end) {
-  memory.clock.note_round(core.now());
-  const std::vector<MasterNote> notes = read_notes(core);
-  const auto reason_to_wait = memory.clock.check(core, notes);
-  // A store that is too full for the note must still be emptied.
-  attempt(core, memory, "noting this master in the store", [&] {
-    write_note(core, notes, memory.clock.hold_until());
-    return true;
+// The start of the newest job, but for those that a wrong clock may have just dated.
+std::optional<Time> last_activity(Core& core, Time now) {
+  std::optional<Time> newest;
+  core.storage.with_store([&](Store& store) {
+    for (const Space space : kExpiringSpaces) {
+      for (const Position& job : store.scan({space, true, {now - kHour, {}}, 1})) {
+        newest = std::max(newest.value_or(0), job.started);
+      }
+    }
   });
-  const ExpiryOrder order;
-  Round round(core, order, notes);
-  if (reason_to_wait) {
-    memory.complain(core, LogLevel::kError, *reason_to_wait);
-    return true;
+  return newest;
+}
+
+// Goes on where the process before this one stopped.
+void resume(Core& core, ExpiryMemory& memory, const std::vector<MasterNote>& notes) {
+  const auto own = std::ranges::find(notes, core.options.master, &MasterNote::master);
+  if (own == notes.end() || own->policy.empty()) {
+    if (const auto last = last_activity(core, core.now())) memory.clock.advance({*last}, false);
+    return;
   }
+  memory.clock = ExpiryClock::unpacked(Value::trusted(own->clock));
+  if (!memory.clock.has_begun()) memory.clock.advance({own->time}, false);
+  memory.last_round = own->time;
+  if (own->policy != policy_of(core.options)) return;
+  memory.tasks.restore(ProgressReader(Value::trusted(own->progress)));
+}
+
+void read_clocks(Core& core, ExpiryMemory& memory, const std::vector<MasterNote>& notes) {
+  ExpiryClock& clock = memory.clock;
+  const Time now = core.now();
+  const Duration gap = clock.advance({now, uptime()}, static_cast<bool>(core.options.clock));
+  if (gap > kHour) {
+    log(core.options, LogLevel::kWarning,
+        concat("the clock says ", iso_time(now), ", but upkeep cannot tell that the last ",
+               duration_text(gap), " really passed, so older jobs stay that much longer. If the ",
+               "clock is right, `jobcache expire` erases what is due at once"));
+  }
+  std::map<std::string, Time> others;
+  for (const MasterNote& note : notes) {
+    if (note.master != core.options.master && !note.policy.empty()) others[note.master] = note.time;
+  }
+  clock.compare(others);
+  if (clock.lead() <= kHour) return;
+  memory.complain(
+      core, LogLevel::kWarning,
+      concat("master ", in_quotes(clock.slowest_master()), " has stopped, or its clock ",
+             "is behind this one's. Until that is clear, expiry goes by its clock"));
+}
+
+bool expire_some(Core& core, ExpiryMemory& memory, const std::vector<MasterNote>& notes, Time end) {
+  const ExpiryOrder order;
+  Round round(core, order, notes, memory.clock);
   compare_masters(core, memory, notes);
   // Taken out, because after a failure its cursors may be ahead of what was erased.
   ExpiryTasks tasks = std::exchange(memory.tasks, {});
@@ -116,9 +167,22 @@ bool expire_some(Core& core, ExpiryMemory& memory, Time end) {
   const auto left = [end] { return std::max<Duration>(end - steady_time(), 0); };
   const bool done = tasks.advance(round, left());
   memory.tasks = std::move(tasks);
-  erase_old_notes(core, notes, {});
+  erase_old_notes(core, notes, memory.clock, {});
   round.allow(left());
   return round.tidy() && done;
+}
+
+bool expire_and_note(Core& core, ExpiryMemory& memory, Time end) {
+  const std::vector<MasterNote> notes = read_notes(core);
+  if (!memory.clock.has_begun()) resume(core, memory, notes);
+  read_clocks(core, memory, notes);
+  const bool done =
+      attempt(core, memory, "expiry", [&] { return expire_some(core, memory, notes, end); });
+  attempt(core, memory, "noting this master in the store", [&] {
+    write_note(core, notes, memory.clock, memory.tasks.progress());
+    return true;
+  });
+  return done;
 }
 
 }  // namespace
@@ -137,11 +201,11 @@ ExpiryReport expire(Cache& cache, const ExpiryOrder& order) {
   }
   const std::vector<MasterNote> all_notes = notes;
   std::erase_if(notes, is_forgotten);
-  Round round(core, order, notes);
+  Round round(core, order, notes, {});
   ExpiryTasks tasks;
   for (bool done = false; !done;) {
     done = tasks.advance(round, kStep);
-    if (done && !order.dry_run) erase_old_notes(core, all_notes, order.forget_master);
+    if (done && !order.dry_run) erase_old_notes(core, all_notes, {}, order.forget_master);
     round.allow(done ? kNever : kStep);
     round.tidy();
   }
@@ -157,7 +221,7 @@ bool upkeep(Cache& cache, Duration budget) {
 
   bool done = attempt(core, *memory, "draining the spool",
                       [&] { return cache.drain(budget / 2).finished; });
-  done &= attempt(core, *memory, "expiry", [&] { return expire_some(core, *memory, end); });
+  done &= attempt(core, *memory, "expiry", [&] { return expire_and_note(core, *memory, end); });
   core.expiry_memory.store(std::move(memory));
   return done;
 }

@@ -31,8 +31,9 @@ enum class Kind : uint8_t {
   kNocache = 7,
   kFinished = JOBCACHE_KIND_JOB,  // For sinks; no store holds it.
   kClaim = 8,                     // Reserves a jid.
-  kPulse = 9,    // Changes with every write to a group of events, so that followers notice.
-  kPolicy = 10,  // A master's retention settings, in Space::kNotes.
+  kPulse = 9,        // Changes with every write to a group of events, so that followers notice.
+  kPolicy = 10,      // A master's retention settings, in Space::kNotes.
+  kFutureDate = 27,  // When expiry first saw that a job is dated in the future.
   // These two never leave a Store; see bases/stored_base.hpp.
   kBase = 30,
   kBaseState = 31
