@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <jobcache/cache.hpp>
 #include <set>
+#include <tuple>
 
 #include "base/text.hpp"
 #include "core.hpp"
 #include "facts/intake.hpp"
 #include "facts/seal.hpp"
+#include "queued_runs.hpp"
 
 namespace jobcache {
 namespace {
@@ -32,9 +34,13 @@ int write_returns(Core& core, std::span<const std::string_view> payloads) {
   // A job's load goes with its returns every time, and nearly always loses. Remembering that it is
   // there would be wrong whenever the job has just expired.
   std::set<std::string> has_load;
+  std::vector<std::tuple<size_t, Return, std::string_view>> state_runs;  // By their loads' places.
   for (const std::string_view payload : payloads) {
     CheckedReturn checked(core.options, payload);
     if (payloads.size() == 1 || has_load.insert(checked.jid()).second) {
+      if (checked.outcome().kind != RunKind::kOther) {
+        state_runs.emplace_back(facts.size(), checked.outcome(), payload);
+      }
       facts.push_back(checked.derived_load(stamp));
     }
     checked.add_kills(stamp, facts);
@@ -42,6 +48,9 @@ int write_returns(Core& core, std::span<const std::string_view> payloads) {
     if (!refusal) refusal = checked.refusal();
   }
   const auto receipts = core.write(facts);
+  for (const auto& [load, outcome, payload] : state_runs) {
+    if (receipts[load].verdict == JOBCACHE_ADDED) link_queued_run(core, outcome, payload, stamp);
+  }
   if (refusal) throw Error(Error::kInvalid, *refusal);
   return receipts.empty() ? JOBCACHE_ADDED : receipts.back().verdict;
 }

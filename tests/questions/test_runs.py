@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.stories import Master, objects
+from support.stories import Master, objects, state
 
 WEB = ["a", "b", "c"]
 
@@ -16,7 +16,7 @@ def ping(master, jid, minions=WEB, dead=(), **fields):
 def slices(master, *jids, fun="cmd.run", **fields):
     """The first letter of each jid is its minion."""
     for jid in jids:
-        master.run(jid, {jid[0]: {}}, fun, tgt=[jid[0]], tgt_type="list", **fields)
+        master.run(jid, {jid[0]: state("x")}, fun, tgt=[jid[0]], tgt_type="list", **fields)
 
 
 def run_of(master, jid, **more):

@@ -32,11 +32,11 @@ struct Job {
   std::vector<std::string> targets;    // One, unless the target is a list; none if not known.
   std::string target_type;
   std::string user;
-  std::string master;         // The master that received the load.
-  std::string arguments;      // msgpack; empty if there are none, or over 2 KiB (see Cache::load).
-  std::string metadata;       // msgpack; empty if there is none.
-  std::string schedule;       // The name of the schedule that ran it.
-  int64_t cut_arguments = 0;  // Their size in bytes, if they are too long to be given here.
+  std::string master;          // The master that received the load.
+  std::string arguments;       // msgpack; empty if there are none, or over 2 KiB (see Cache::load).
+  std::string metadata;        // msgpack; empty if there is none.
+  std::string schedule;        // The name of the schedule that ran it.
+  bool arguments_cut = false;  // They are over 2 KiB, so `arguments` is empty.
 };
 
 // The numbers are the command's exit statuses. Of several, the greatest counts.
@@ -70,6 +70,7 @@ enum class RunKind {
 struct RunScope {
   uint64_t environment = 0;  // Equal for runs with the same saltenv, pillarenv and localconfig.
   bool narrowed = false;     // By exclude, whitelist or pillar; or its arguments are not known.
+  bool top_file = false;     // It is a highstate, real or dry.
 
   bool operator==(const RunScope&) const = default;
 };

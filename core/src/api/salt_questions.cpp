@@ -128,7 +128,7 @@ MapPacker listed(Cache& cache, const Fact& load, const Roster* batch) {
     field("Target-type", kTgtTypeField, "list");
   }
   field("User", kUserField, "root");
-  if (summary[kMetadataField]) out["Metadata"].value(summary[kMetadataField]);
+  if (const Value metadata = metadata_in(summary)) out["Metadata"].value(metadata);
   return out;
 }
 
@@ -155,7 +155,7 @@ struct SaltSearch {
     if (hides_probes && load[kFunField].text() == kFindJob) return false;
     if (!any_passes(functions, load[kFunField], "unknown-function")) return false;
     for (const auto& [key, wanted] : metadata.entries()) {
-      const Value value = load[kMetadataField][key.text()];
+      const Value value = metadata_in(load)[key.text()];
       if (value && to_json(value) == to_json(wanted)) return true;
     }
     return metadata.size() == 0;

@@ -13,8 +13,7 @@ StoredJob stored_job_of(const Place& place, std::span<const Fact> facts) {
   for (const Fact& fact : facts) {
     stored.newest = std::max(stored.newest, fact.time);
     stored.events += fact.kind == Kind::kEvent;
-    stored.is_job |=
-        place.space == Space::kJobs && is_known(fact.kind) && fact.kind != Kind::kClaim;
+    stored.is_job |= place.space == Space::kJobs && makes_a_job(fact.kind);
     has_unknown |= !is_known(fact.kind) && fact.kind != Kind::kFutureDate && !is_damaged(fact);
   }
 

@@ -33,13 +33,20 @@ enum class Kind : uint8_t {
   kClaim = 8,                     // Reserves a jid.
   kPulse = 9,        // Changes with every write to a group of events, so that followers notice.
   kPolicy = 10,      // A master's retention settings, in Space::kNotes.
+  kKill = 12,
+  kQueued = 13,  // See queued_fact().
   kFutureDate = 27,  // When expiry first saw that a job is dated in the future.
   // These two never leave a Store; see bases/stored_base.hpp.
   kBase = 30,
   kBaseState = 31
 };
 
-constexpr bool is_known(Kind kind) { return kind <= Kind::kPolicy; }
+constexpr bool is_known(Kind kind) {
+  return kind <= Kind::kPolicy || kind == Kind::kKill || kind == Kind::kQueued;
+}
+
+// Facts of the other kinds only speak of a job, which need not exist.
+constexpr bool makes_a_job(Kind kind) { return kind <= Kind::kNocache; }
 
 using Kinds = uint32_t;
 template <class... Each>

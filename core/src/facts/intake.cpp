@@ -1,6 +1,7 @@
 #include "facts/intake.hpp"
 
 #include <algorithm>
+#include <iterator>
 #include <jobcache/error.hpp>
 
 #include "base/json.hpp"
@@ -8,9 +9,11 @@
 #include "base/sorting.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "facts/kill.hpp"
 #include "privacy/credentials.hpp"
 #include "privacy/masking.hpp"
 #include "privacy/rules.hpp"
+#include "salt/kills.hpp"
 #include "salt/target.hpp"
 
 namespace jobcache {
@@ -86,6 +89,15 @@ std::string with_marker(const Envelope& envelope, const std::string& marker) {
   return out.take();
 }
 
+void add_soft_kills(const Options& options, Value function, Value arguments,
+                    std::span<const std::string> minions, Stamp stamp, std::vector<Fact>& facts) {
+  const auto kill = soft_kill_in(function.text(), arguments);
+  if (!kill || std::ssize(kill->jid) > options.limits.id_length) return;
+  for (const std::string& minion : minions) {
+    facts.push_back(kill_fact(kill->jid, {minion, true, kill->state_id}, stamp));
+  }
+}
+
 }  // namespace
 
 void check_id(std::string_view id, std::string_view what, const Limits& limits) {
@@ -119,7 +131,11 @@ void take_load(const Options& options, std::string_view jid, std::string_view lo
     sort_distinct(roster.minions);
     roster.dropped = dropped_names(given["tgt_type"].text(), given["tgt"].texts(), roster.minions);
   }
+  // From the publish, since the run that it stops may return before it does itself.
+  std::vector<Fact> kills;
+  add_soft_kills(options, given["fun"], given["arg"], roster.minions, stamp, kills);
   take_roster(options, jid, std::move(roster), stamp, facts);
+  std::ranges::move(kills, std::back_inserter(facts));
   facts.push_back(std::move(fact));
 }
 
@@ -127,7 +143,7 @@ void take_roster(const Options& options, std::string_view jid, Roster roster, St
                  std::vector<Fact>& facts) {
   check_id(jid, "jid", options.limits);
   for (const std::string& minion : roster.minions) check_id(minion, "minion id", options.limits);
-  if (roster.minions.empty() && roster.dropped.empty() && roster.syndic.empty()) return;
+  if (roster == Roster()) return;
   facts.push_back(roster_fact(jid, std::move(roster), stamp));
 }
 
@@ -180,9 +196,11 @@ Fact CheckedReturn::whole_fact(Stamp stamp) const {
   draft.remove_secrets(options_, envelope_.has_credentials);
   if (summary_.withheld == Withheld::kByRule) draft.apply(with_marker(envelope_, kWithheldByRule));
   // Taken only of what may be stored: a digest of a short secret could be guessed back.
-  const uint64_t digest = holds_trimmed_value(payload_)
-                              ? trimmed_digest_of(envelope_)
-                              : digest_of(draft.changed() ? Envelope(draft.value()) : envelope_);
+  const bool failed = reports_failure(envelope_, summary_);
+  const uint64_t digest =
+      holds_trimmed_value(payload_)
+          ? trimmed_digest_of(envelope_, failed)
+          : digest_of(draft.changed() ? Envelope(draft.value()) : envelope_, failed);
   if (summary_.withheld == Withheld::kTooLarge) {
     draft.apply(with_marker(envelope_, concat("[jobcache: not stored: ", payload_.bytes().size(),
                                               " bytes is over max_return_size]")));
@@ -193,7 +211,11 @@ Fact CheckedReturn::whole_fact(Stamp stamp) const {
 void CheckedReturn::add_kills(Stamp stamp, std::vector<Fact>& facts) const {
   for (const std::string& jid : jobs_killed(envelope_)) {
     if (std::ssize(jid) > options_.limits.id_length) continue;
-    facts.push_back(killed_fact(jid, summary_.minion, stamp));
+    facts.push_back(kill_fact(jid, {summary_.minion}, stamp));
+  }
+  if (summary_.succeeded) {
+    add_soft_kills(options_, envelope_.fun, envelope_.arguments, {&summary_.minion, 1}, stamp,
+                   facts);
   }
 }
 

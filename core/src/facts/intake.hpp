@@ -31,6 +31,7 @@ class CheckedReturn {
   CheckedReturn(const Options& options, std::string_view payload);
 
   const std::string& jid() const { return summary_.jid; }
+  const Return& outcome() const { return summary_; }
 
   // Set if the return is over the size limit, so that fact() holds a marker in its place.
   std::optional<std::string> refusal() const;

@@ -4,9 +4,10 @@
 #include <iterator>
 
 #include "base/sorting.hpp"
+#include "base/text.hpp"
 #include "facts/kinds.hpp"
 #include "facts/seal.hpp"
-#include "salt/run_kind.hpp"
+#include "salt/outcome.hpp"
 #include "salt/target.hpp"
 
 namespace jobcache {
@@ -30,6 +31,10 @@ void add_rosters(JobRecord& record, std::vector<Roster> rosters) {
   Names syndics;
   Names behind_syndics;
   for (Roster& roster : rosters) {
+    if (roster.uncached) add_all(record.uncached, roster.dropped);
+    record.syndics_awaited |= roster.syndics == Roster::Syndics::kAwaited;
+    record.batch_listed |= !roster.batch_target.empty() && !roster.minions.empty();
+    add_all(record.excused, std::move(roster.excused));
     if (!roster.syndic.empty()) {
       syndics.push_back(roster.syndic);
       add_all(behind_syndics, roster.minions);
@@ -58,11 +63,53 @@ void add_rosters(JobRecord& record, std::vector<Roster> rosters) {
       std::erase(record.expected, syndic);
     }
   }
+  settle_order(record.uncached);
+  settle_order(record.excused);
+  std::erase_if(record.expected, [&](const std::string& name) {
+    return std::ranges::binary_search(record.excused, name) && !record.return_from(name);
+  });
+  if (record.syndics_awaited) {
+    record.doubts.emplace_back(
+        "syndics may still add minions: the master that published it has not yet stored all that "
+        "they told it");
+  }
   for (Roster& roster : rosters) {
     if (roster.batch_target.empty()) continue;
     record.batch = true;
     job.targets = std::move(roster.batch_target);
     job.target_type = std::move(roster.batch_target_type);
+  }
+}
+
+void add_kill(JobRecord& record, Kill kill, Time time) {
+  const auto answer = std::ranges::lower_bound(record.returns, kill.minion, {}, &Return::minion);
+  const bool answered = answer != record.returns.end() && answer->minion == kill.minion;
+  if (!kill.soft) {
+    // Any minion can claim to have killed a job, and a job may finish just before the signal comes.
+    if (answered ? !answer->succeeded : std::ranges::binary_search(record.expected, kill.minion)) {
+      record.killed.push_back(std::move(kill.minion));
+    }
+  } else if (answered && time <= answer->time && answer->kind != RunKind::kOther &&
+             answer->retcode == 0 && answer->states.failed == 0) {
+    record.killed.push_back(kill.minion);
+    if (answer->succeeded) record.soft_kills.push_back(std::move(kill));
+  }
+}
+
+void add_queued(JobRecord& record, const Fact& queued) {
+  const Names others = others_of(queued);
+  if (record.job.origin == Origin::kForeign && others.size() == 1) {
+    record.belongs_to = others[0];
+    record.expected = {queued.key};
+  } else if (record.job.origin == Origin::kForeign) {
+    record.job.origin = Origin::kPublished;  // It is the only record of what one of them did.
+    record.doubts.push_back(concat("it is the queued run of one of the jobs ", join(others, ", "),
+                                   ", which cannot be told apart"));
+  } else if (record.return_from(queued.key) == nullptr) {
+    record.perhaps_queued.push_back(queued.key);
+    record.doubts.push_back(concat("the queued run of ", in_quotes(queued.key), " under the jid ",
+                                   join(others, ", "),
+                                   " may be this job's, or that of another just like it"));
   }
 }
 
@@ -74,6 +121,10 @@ JobRecord assemble_one(std::span<const Fact> facts) {
   for (const Fact& fact : facts) {
     if (fact.kind == Kind::kReturn) {
       const Return& added = record.returns.emplace_back(return_of(fact));
+      const bool cut_of_states = is_trimmed(fact.digest) && !added.succeeded &&
+                                 added.retcode == 0 && added.kind != RunKind::kOther &&
+                                 state_count(added.states) == 0;
+      if (cut_of_states) record.trimmed.push_back(added.minion);
       record.size += added.size;
       record.stored_size += added.stored_size;
     } else if (fact.kind != Kind::kRoster && is_known(fact.kind)) {
@@ -84,16 +135,16 @@ JobRecord assemble_one(std::span<const Fact> facts) {
     }
     if (fact.kind == Kind::kLoad) {
       record.job = job_of(fact);
+      record.asked = asked_run_of(fact);
       record.has_load = true;
     }
     if (fact.kind == Kind::kRoster) rosters.push_back(roster_of(fact));
-    if (auto minion = killed_minion_of(fact)) record.killed.push_back(std::move(*minion));
     if (is_still_lost(fact, facts)) record.damaged = true;
     if (fact.kind == Kind::kEndTime) record.end_time = end_time_of(fact);
     if (fact.kind == Kind::kNocache) record.nocache = true;
     if (fact.kind == Kind::kConflict && fact.key.empty()) record.reused = true;
     if (fact.kind == Kind::kConflict && !fact.key.empty()) record.conflicting.push_back(fact.key);
-    record.known |= is_known(fact.kind) && fact.kind != Kind::kClaim && fact.kind != Kind::kNocache;
+    record.known |= makes_a_job(fact.kind) && fact.kind != Kind::kNocache;
     record.stored_size += static_cast<int64_t>(fact.key.size() + fact.summary.size());
     record.updated = std::max(record.updated, fact.time);
     started = std::min(started, fact.started);
@@ -106,18 +157,20 @@ JobRecord assemble_one(std::span<const Fact> facts) {
     record.returns.clear();
     record.conflicting.clear();
   }
-  // A job may finish just before the signal comes.
-  std::erase_if(record.killed, [&](const std::string& minion) {
-    const Return* answer = record.return_from(minion);
-    return answer != nullptr && answer->succeeded;
-  });
-  const RunKind asked = kind_asked(record.job.functions, Value::trusted(record.job.arguments));
-  for (Return& answer : record.returns) answer.kind = kind_within(asked, answer);
+  for (Return& answer : record.returns) place_within(record.asked, answer);
   add_rosters(record, std::move(rosters));
-  // Any minion can claim to have killed a job, so only those that had it are believed.
-  std::erase_if(record.killed, [&](const std::string& minion) {
-    return !std::ranges::binary_search(record.expected, minion) && !record.return_from(minion);
-  });
+  for (const Fact& fact : facts) {
+    if (auto kill = kill_of(fact)) add_kill(record, std::move(*kill), fact.time);
+    if (fact.kind == Kind::kQueued) add_queued(record, fact);
+  }
+  settle_order(record.killed);
+  for (Return& answer : record.returns) {
+    answer.succeeded &= !std::ranges::binary_search(record.killed, answer.minion);
+  }
+  if (!record.trimmed.empty()) {
+    record.doubts.push_back(concat("of the state run of ", in_quotes(record.trimmed[0]),
+                                   " only a copy has come that Salt trimmed"));
+  }
   return record;
 }
 

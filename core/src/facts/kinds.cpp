@@ -5,11 +5,11 @@
 
 #include "base/hash.hpp"
 #include "base/json.hpp"
-#include "base/sorting.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "codec/state_run.hpp"
 #include "facts/seal.hpp"
+#include "salt/origin.hpp"
 #include "salt/outcome.hpp"
 #include "salt/state_marks.hpp"
 
@@ -22,23 +22,43 @@ constexpr std::string_view kOriginNames[] = {"published", "scheduled", "salt-cal
 // A load's rank is its source above its time, which fits these bits until the year 38000.
 constexpr int kSourceShift = 60;
 
-enum RosterField {
-  kMinionsField = kFirstOwnField,
-  kDroppedField,
-  kSyndicField,
-  kBatchTargetField,
-  kBatchTargetTypeField
-};
-
-// A trimmed copy ranks as if it had come so much later. It is no more, since release 1 would date a
-// conflict by it.
+// A trimmed copy ranks as if it had come so much later.
 constexpr Duration kTrimmedDelay = 7 * kDay;
 
-constexpr std::string_view kKilledKey = "killed ";
 constexpr std::string_view kLostKey = "lost ";
 constexpr std::string_view kUnreadableKey = "lost beside ";
 
 constexpr int kEndTimeField = kFirstOwnField;
+constexpr int kOthersField = kFirstOwnField;
+
+// Salt also takes `metadata=` among a function's own arguments.
+Value metadata_among(Value arguments) {
+  for (const Value argument : arguments.items()) {
+    if (argument["__kwarg__"] && argument["metadata"].is(Value::Type::kMap)) {
+      return argument["metadata"];
+    }
+  }
+  return {};
+}
+
+Value arguments_in(const Summary& load) {
+  return load[kArgField] ? load[kArgField] : load[kFunArgsField];
+}
+
+bool has_cut_arguments(const Summary& load) {
+  return arguments_in(load).is(Value::Type::kNil) &&
+         load.integer(kSizeField) > static_cast<int64_t>(kLargestSummarisedArguments);
+}
+
+void pack_scope(Packer& out, const RunScope& scope) {
+  out.array(2).unsigned_integer(scope.environment).boolean(scope.narrowed);
+}
+
+RunScope scope_in(Value packed) {
+  if (packed.size() < 2) return {};
+  auto item = packed.items();
+  return {(*item).unsigned_integer().value_or(0), (*++item).boolean() == true};
+}
 
 // What the summary of a load is made from, found in one pass.
 struct LoadFields {
@@ -58,16 +78,6 @@ struct LoadFields {
       if (name == "id") id = value;
       if (name == "schedule") schedule = value;
     }
-  }
-
-  Origin origin(LoadSource source) const {
-    if (source == LoadSource::kPublished) return Origin::kPublished;
-    // A schedule with a returner keeps the minion's own jid, and so gets no target.
-    if (id && schedule && !tgt) return Origin::kScheduled;
-    // Salt makes whoever ran a job unasked its target.
-    if (!id || tgt.bytes() != id.bytes()) return Origin::kForeign;
-    if (runs_on_master(fun.text())) return Origin::kRunner;
-    return schedule ? Origin::kScheduled : Origin::kSaltCall;
   }
 };
 
@@ -103,14 +113,10 @@ Origin origin_numbered(int64_t number) {
   return known ? static_cast<Origin>(number) : Origin::kForeign;
 }
 
-bool runs_on_master(std::string_view function) {
-  return function.starts_with("runner.") || function.starts_with("wheel.");
-}
-
 LoadSource source_of(int64_t rank) { return static_cast<LoadSource>(rank >> kSourceShift); }
 
 Origin origin_of(Value load_or_return, LoadSource source) {
-  return LoadFields(load_or_return).origin(source);
+  return source == LoadSource::kPublished ? Origin::kPublished : origin_told_by(load_or_return);
 }
 
 Fact load_fact(std::string_view jid, Value load, LoadSource source, Stamp stamp) {
@@ -126,17 +132,29 @@ Fact load_fact(std::string_view jid, Value load, LoadSource source, Stamp stamp)
   const auto add = [&summary](LoadField field, Value value) {
     if (value) summary.numbered(field).value(value);
   };
-  const Origin origin = fields.origin(source);
+  const Origin origin = origin_of(load, source);
   summary.numbered(kOriginField).integer(static_cast<int>(origin));
   add(kFunField, fields.fun);
-  if (const Value arguments = fields.arg ? fields.arg : fields.fun_args) {
-    summary.numbered(fields.arg ? kArgField : kFunArgsField)
-        .value(arguments.bytes().size() <= kLargestSummarisedArguments ? arguments : Value());
+  const Value arguments = fields.arg ? fields.arg : fields.fun_args;
+  const bool too_long = arguments.bytes().size() > kLargestSummarisedArguments;
+  if (arguments) {
+    summary.numbered(fields.arg ? kArgField : kFunArgsField).value(too_long ? Value() : arguments);
+  }
+  if (too_long) {
+    const AskedRun asked = asked_run(fields.fun.texts(), arguments);
+    MapPacker packed;
+    packed["kind"].integer(static_cast<int>(asked.kind));
+    pack_scope(packed["scope"], asked.scope);
+    packed["top_file"].boolean(asked.scope.top_file);
+    packed["test"].boolean(asked.test);
+    packed["queues"].boolean(asked.queues);
+    summary.numbered(kAskedField).raw(packed.take());
   }
   add(kTgtField, fields.tgt);
   add(kTgtTypeField, fields.tgt_type);
   add(kUserField, fields.user);
-  add(kMetadataField, fields.metadata ? fields.metadata : fields.kwargs["metadata"]);
+  const Value metadata = fields.metadata ? fields.metadata : fields.kwargs["metadata"];
+  add(kMetadataField, metadata || !too_long ? metadata : metadata_among(arguments));
   summary.numbered(kScheduleField).value(origin == Origin::kScheduled ? fields.schedule : Value());
   if (origin == Origin::kScheduled && !fields.tgt) add(kRanOnField, fields.id);
   seal(fact, std::move(summary), load.bytes());
@@ -145,7 +163,7 @@ Fact load_fact(std::string_view jid, Value load, LoadSource source, Stamp stamp)
 
 Job job_of(const Fact& load) {
   const Summary summary(load);
-  const Value arguments = summary[kArgField] ? summary[kArgField] : summary[kFunArgsField];
+  const Value arguments = arguments_in(summary);
   return {.jid = load.job,
           .started = load.started,
           .origin = origin_numbered(summary.integer(kOriginField)),
@@ -155,36 +173,27 @@ Job job_of(const Fact& load) {
           .user = text_or_json(summary[kUserField]),
           .master = load.master,
           .arguments = std::string(arguments.size() > 0 ? arguments.bytes() : ""),
-          .metadata = std::string(summary[kMetadataField].bytes()),
-          .schedule = text_or_json(summary[kScheduleField])};
+          .metadata = std::string(metadata_in(summary).bytes()),
+          .schedule = text_or_json(summary[kScheduleField]),
+          .arguments_cut = has_cut_arguments(summary)};
 }
 
-Fact roster_fact(std::string_view jid, Roster roster, Stamp stamp) {
-  sort_distinct(roster.minions);
-  sort_distinct(roster.dropped);
-  const std::string minions = Packer().texts(roster.minions).take();
-  const std::string dropped = Packer().texts(roster.dropped).take();
-  uint64_t digest = hash(minions, hash(dropped, hash(roster.syndic)));
-  for (const std::string& target : roster.batch_target) digest = hash(target, digest);
-  Fact fact = new_fact(Space::kJobs, Kind::kRoster, jid, hex(digest), stamp);
-  fact.digest = digest;
-  MapPacker summary;
-  summary.numbered(kMinionsField).raw(minions);
-  if (!roster.dropped.empty()) summary.numbered(kDroppedField).raw(dropped);
-  if (!roster.syndic.empty()) summary.numbered(kSyndicField).text(roster.syndic);
-  if (!roster.batch_target.empty()) {
-    summary.numbered(kBatchTargetField).texts(roster.batch_target);
-    summary.numbered(kBatchTargetTypeField).text(roster.batch_target_type);
+AskedRun asked_run_of(const Fact& load) {
+  const Summary summary(load);
+  const Value packed = summary[kAskedField];
+  if (!packed) {
+    AskedRun asked = asked_run(summary[kFunField].texts(), arguments_in(summary));
+    asked.scope.narrowed |= has_cut_arguments(summary);  // An older release kept no more.
+    return asked;
   }
-  seal(fact, std::move(summary));
-  return fact;
+  AskedRun asked{static_cast<RunKind>(packed["kind"].integer_or(0)), scope_in(packed["scope"]),
+                 packed["test"].boolean() == true, packed["queues"].boolean() == true};
+  asked.scope.top_file = packed["top_file"].boolean() == true;
+  return asked;
 }
 
-Roster roster_of(const Fact& roster) {
-  const Summary summary(roster);
-  return {summary[kMinionsField].texts(), summary[kDroppedField].texts(),
-          std::string(summary[kSyndicField].text()), summary[kBatchTargetField].texts(),
-          std::string(summary[kBatchTargetTypeField].text())};
+Value metadata_in(const Summary& load) {
+  return load[kMetadataField] ? load[kMetadataField] : metadata_among(arguments_in(load));
 }
 
 Fact return_fact(const Return& summary, std::string_view payload, uint64_t digest, Stamp stamp) {
@@ -209,8 +218,12 @@ Fact return_fact(const Return& summary, std::string_view payload, uint64_t diges
     Packer& sightings = fields.numbered(kSightingsField).map(summary.sightings.size());
     for (const Sighting& seen : summary.sightings) sightings.text(seen.jid).integer(seen.pid);
   }
+  if (summary.scope.environment != 0 || summary.scope.narrowed) {
+    pack_scope(fields.numbered(kScopeField), summary.scope);
+  }
+  if (!summary.queued_as.empty()) fields.numbered(kQueuedAsField).text(summary.queued_as);
   const StateCounts& states = summary.states;
-  const int64_t count = states.ok + states.changed + states.pending + states.failed;
+  const int64_t count = state_count(states);
   if (count > states.ok) {
     const std::string marks = packed_marks(Value::trusted(payload), states);
     if (!marks.empty()) fields.numbered(kMarksField).raw(marks);
@@ -245,7 +258,11 @@ Return return_of(const Fact& fact) {
       .size = summary.integer(kSizeField),
       .stored_size = summary.integer(kStoredSizeField),
       .payload = payload_of(fact),
-      .kind = static_cast<RunKind>(summary.integer(kRunKindField))};
+      .kind = static_cast<RunKind>(summary.integer(kRunKindField)),
+      .scope = scope_in(summary[kScopeField]),
+      .queued_as = std::string(summary[kQueuedAsField].text())};
+  weigh_states(out);
+  out.scope.top_file = out.kind == RunKind::kHighstate;
   for (const auto& [jid, pid] : summary[kSightingsField].entries()) {
     out.sightings.push_back({std::string(jid.text()), pid.integer_or(0)});
   }
@@ -289,14 +306,17 @@ Fact claim_fact(std::string_view jid, Time time) {
   return fact;
 }
 
-Fact killed_fact(std::string_view jid, std::string_view minion, Stamp stamp) {
-  return marker_fact(Kind::kClaim, jid, concat(kKilledKey, minion).substr(0, JOBCACHE_MAX_NAME),
-                     stamp);
+Fact queued_fact(std::string_view jid, std::string_view minion, std::span<const std::string> others,
+                 Stamp stamp) {
+  Fact fact = new_fact(Space::kJobs, Kind::kQueued, jid, minion, stamp);
+  MapPacker summary;
+  summary.numbered(kOthersField).texts(others);
+  seal(fact, std::move(summary));
+  return fact;
 }
 
-std::optional<std::string> killed_minion_of(const Fact& fact) {
-  if (fact.kind != Kind::kClaim || !fact.key.starts_with(kKilledKey)) return std::nullopt;
-  return fact.key.substr(kKilledKey.size());
+std::vector<std::string> others_of(const Fact& queued) {
+  return Summary(queued)[kOthersField].texts();
 }
 
 std::optional<Fact> trace_of_lost(const Fact& damaged, std::span<const std::string> expected,
@@ -327,9 +347,13 @@ std::optional<Fact> conflict_between(const Fact& offered, int64_t rank, uint64_t
                              source_of(offered.rank) == LoadSource::kPublished &&
                              source_of(rank) == LoadSource::kPublished;
   if (offered.kind != Kind::kReturn && !two_publishes) return std::nullopt;
-  if (is_trimmed(offered.digest) != is_trimmed(digest)) return std::nullopt;
+  if (offered.kind == Kind::kReturn && !returns_differ(offered.digest, digest)) return std::nullopt;
   // Both rank by their time, and the conflict dates from the later, whichever arrived first.
-  return conflict_fact(offered.job, offered.key, {std::max(offered.rank, rank), {}});
+  const auto time_of = [](int64_t its_rank, uint64_t its_digest) {
+    return is_trimmed(its_digest) ? its_rank - kTrimmedDelay : its_rank;
+  };
+  const Time later = std::max(time_of(offered.rank, offered.digest), time_of(rank, digest));
+  return conflict_fact(offered.job, offered.key, {later, {}});
 }
 
 }  // namespace jobcache

@@ -10,14 +10,15 @@
 
 #include "base/value.hpp"
 #include "facts/fact.hpp"
+#include "facts/roster.hpp"
+#include "facts/seal.hpp"
+#include "salt/run_kind.hpp"
 
 namespace jobcache {
 
 std::string_view name_of(Origin origin);  // As in rules and JSON output: "salt-call".
 std::optional<Origin> origin_named(std::string_view name);
 Origin origin_numbered(int64_t number);  // As stored; one that a later release adds is foreign.
-
-bool runs_on_master(std::string_view function);  // A runner or a wheel function.
 
 // Loads: the best source wins, then the earliest.
 enum class LoadSource { kPublished = 0, kForwarded = 1, kDerived = 2 };
@@ -28,6 +29,8 @@ inline bool is_derived_load(const Fact& fact) {
 Origin origin_of(Value load_or_return, LoadSource source);
 Fact load_fact(std::string_view jid, Value load, LoadSource source, Stamp stamp);
 Job job_of(const Fact& load);
+AskedRun asked_run_of(const Fact& load);  // Also if its arguments are too long for a Job.
+Value metadata_in(const Summary& load);
 
 inline constexpr size_t kLargestSummarisedArguments = 2048;
 
@@ -43,19 +46,8 @@ enum LoadField {
   kFunArgsField,   // Only where there is no `arg`.
   kScheduleField,  // nil if there is none; absent from what release 1 stored.
   kRanOnField,     // The minion, where a schedule's return names no target.
+  kAskedField,     // Beside arguments that are too large: the AskedRun that they make.
 };
-
-// Rosters: keyed by their contents, so all distinct ones are kept.
-struct Roster {
-  std::vector<std::string> minions;  // Sorted.
-  std::vector<std::string> dropped;  // Meant by the target, but not sent the job. Sorted.
-  std::string syndic;                // Who reported it, if not a master of this store.
-  // Set if the job is a batch whose slices share its jid: the whole run's target.
-  std::vector<std::string> batch_target;
-  std::string batch_target_type;
-};
-Fact roster_fact(std::string_view jid, Roster roster, Stamp stamp);
-Roster roster_of(const Fact& roster);
 
 // Returns: the earliest wins, but a whole one beats a trimmed copy. `digest` tells a repeat from a
 // conflict.
@@ -79,6 +71,8 @@ enum ReturnField {
   kRunKindField,  // Absent only from what release 1 stored.
   kStatesPendingField,
   kMarksField,  // See state_marks.hpp.
+  kScopeField,  // [environment, narrowed]
+  kQueuedAsField,
 };
 
 // End times: the latest wins. Throws kInvalid if `text` is not a time.
@@ -90,9 +84,11 @@ Fact conflict_fact(std::string_view jid, std::string_view minion, Stamp stamp);
 Fact nocache_fact(std::string_view jid, Stamp stamp);
 Fact claim_fact(std::string_view jid, Time time);
 
-// A claim that a minion's run of a job was killed, derived from the return that says so.
-Fact killed_fact(std::string_view jid, std::string_view minion, Stamp stamp);
-std::optional<std::string> killed_minion_of(const Fact& fact);
+// Ties a state run that came back under a jid of its own to the jobs that it may belong to. Each
+// of them, and that jid, gets one that names the `others`.
+Fact queued_fact(std::string_view jid, std::string_view minion, std::span<const std::string> others,
+                 Stamp stamp);
+std::vector<std::string> others_of(const Fact& queued);
 
 // What a repair leaves in place of a damaged fact, if the job's verdict would gain by its loss.
 // `expected` is sorted: the loss of one of their returns shows as a missing minion.

@@ -3,10 +3,10 @@
 #include "base/packer.hpp"
 #include "base/units.hpp"
 #include "facts/kinds.hpp"
-#include "questions/result.hpp"
 #include "questions/status.hpp"
 #include "salt/outcome.hpp"
 #include "salt/run_kind.hpp"
+#include "salt/state_report.hpp"
 
 namespace jobcache {
 namespace {

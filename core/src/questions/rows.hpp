@@ -7,8 +7,8 @@
 #include <string_view>
 
 #include "base/packer.hpp"
-#include "questions/result.hpp"
 #include "salt/state_marks.hpp"
+#include "salt/state_report.hpp"
 
 namespace jobcache {
 

@@ -9,8 +9,8 @@
 #include "facts/intake.hpp"
 #include "privacy/rules.hpp"
 #include "questions/filter.hpp"
-#include "questions/result.hpp"
 #include "salt/run_kind.hpp"
+#include "salt/state_report.hpp"
 #include "storage/records.hpp"
 
 namespace jobcache {

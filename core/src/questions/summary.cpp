@@ -6,8 +6,8 @@
 #include "base/hash.hpp"
 #include "base/packer.hpp"
 #include "core.hpp"
-#include "questions/result.hpp"
 #include "questions/status.hpp"
+#include "salt/state_report.hpp"
 
 namespace jobcache {
 namespace {

@@ -49,8 +49,8 @@ struct VerifyPass {
       return std::ranges::any_of(heads, [kind](const Fact& fact) { return fact.kind == kind; });
     };
     if (heads[0].space != Space::kJobs) return;
-    report.jobs += std::ranges::any_of(
-        heads, [](const Fact& fact) { return is_known(fact.kind) && fact.kind != Kind::kClaim; });
+    report.jobs +=
+        std::ranges::any_of(heads, [](const Fact& fact) { return makes_a_job(fact.kind); });
     if (has(Kind::kLoad) || !has(Kind::kReturn)) return;
     jobs_without_load.insert(heads[0].job);
     report.problems.push_back(

@@ -1,11 +1,11 @@
 #include "salt/outcome.hpp"
 
 #include <algorithm>
-#include <cstring>
+#include <set>
+#include <utility>
 
 #include "base/hash.hpp"
 #include "base/text.hpp"
-#include "facts/kinds.hpp"
 #include "salt/run_kind.hpp"
 
 namespace jobcache {
@@ -14,8 +14,14 @@ namespace {
 using Type = Value::Type;
 using EachState = std::function<void(std::string_view, Value, StateResult)>;
 
+constexpr size_t kLongestDrawnJid = 32;
 constexpr std::string_view kTrimmedValue = "VALUE_TRIMMED";
+// A digest shows whether its return was trimmed, and whether Salt reported a failure.
 constexpr uint64_t kTrimmedDigest = 0x7472696d6d656400;  // But for its last byte.
+constexpr uint64_t kTrimmedFailure = 0x7472696d6d654400;
+constexpr uint64_t kFailureMark = 0xfa11;  // The top bits of a whole return's digest.
+constexpr int kFailureShift = 48;
+constexpr uint64_t kContentBits = (uint64_t{1} << kFailureShift) - 1;
 
 // Visits a field's one value, or its value for each of several functions.
 template <class Each>
@@ -62,9 +68,9 @@ bool tells_outcome_inside(const Envelope& envelope) {
   return !envelope.retcode && !envelope.success;
 }
 
-RunKind kind_asked_of(const Envelope& envelope, std::span<const std::string> functions) {
+AskedRun asked_of(const Envelope& envelope, std::span<const std::string> functions) {
   const bool inside = !envelope.arguments && tells_outcome_inside(envelope);
-  return kind_asked(functions, inside ? envelope.value["fun_args"] : envelope.arguments);
+  return asked_run(functions, inside ? envelope.value["fun_args"] : envelope.arguments);
 }
 
 bool is_error_text(Value value) {
@@ -72,24 +78,52 @@ bool is_error_text(Value value) {
   return value.is_text() && !value.text().empty();
 }
 
-// What each function that applies or shows states gave; of an orchestration, each master too.
+bool lists_states(Value result) {
+  for (const auto& [key, state] : result.entries()) {
+    if (is_state_key(key.text()) && state["result"]) return true;
+  }
+  return false;
+}
+
+// Tests what each function that must answer with states gave; of an orchestration, each master.
 template <class Test>
 bool any_state_result(const Envelope& envelope, std::span<const std::string> functions,
                       const Test& test) {
-  for (const auto& master : orchestration_of(envelope).entries()) {
-    if (test(master.second)) return true;
+  if (!envelope.fun.is(Type::kArray)) {
+    if (runs_states(envelope.fun.text())) return test(result_of(envelope));
+    if (kind_asked(functions, {}) == RunKind::kShow) return false;
+    for (const auto& master : orchestration_of(envelope).entries()) {
+      if (master.first.text() != "retcode" && test(master.second)) return true;
+    }
+    return false;
   }
-  const bool several = envelope.fun.is(Type::kArray);
-  return std::ranges::any_of(functions, [&](const std::string& function) {
-    return (runs_states(function) || is_orchestration(function)) &&
-           test(several ? envelope.value[function] : result_of(envelope));
-  });
+  // With `multifunc_ordered` the results are a list, and otherwise a map by function.
+  auto ordered = envelope.value.items();
+  std::set<std::string_view> unanswered;
+  for (const std::string& function : functions) {
+    const bool given = ordered != ordered.end();
+    if (runs_states(function) && given && test(*ordered)) return true;
+    if (runs_states(function) && !given) unanswered.insert(function);
+    if (given) ++ordered;
+  }
+  for (const auto& [function, result] : envelope.value.entries()) {
+    if (unanswered.erase(function.text()) > 0 && test(result)) return true;
+  }
+  return !unanswered.empty() && test(Value());
+}
+
+bool failed_to_render(const Envelope& envelope) {
+  for (const auto& master : orchestration_of(envelope).entries()) {
+    if (is_error_text(master.second)) return true;
+  }
+  return is_orchestration(envelope.fun.text()) && is_error_text(result_of(envelope));
 }
 
 bool is_refusal(Value result) {
   const Value first = result.is(Type::kArray) && result.size() > 0 ? *result.items() : result;
-  return first.text().starts_with("The function") &&
-         first.text().find("is running as PID") != std::string_view::npos;
+  return result["comment"].text() == "Disabled" ||
+         (first.text().starts_with("The function") &&
+          first.text().find("is running as PID") != std::string_view::npos);
 }
 
 // Salt stores no retcode for these, or 0.
@@ -100,16 +134,20 @@ bool failed_to_start(const Envelope& envelope) {
   return !envelope.value["_error"].text().empty() || envelope.value.text().starts_with("ssh:");
 }
 
-RunKind kind_of(const Envelope& envelope, const Return& summary) {
-  const RunKind asked = kind_asked_of(envelope, summary.functions);
+RunKind kind_of(const Envelope& envelope, const AskedRun& asked, const Return& summary) {
   const StateCounts& states = summary.states;
-  if (asked == RunKind::kShow) return is_refusal(result_of(envelope)) ? RunKind::kRefused : asked;
-  if (states.ok == 0 && any_state_result(envelope, summary.functions, is_refusal)) {
-    return RunKind::kRefused;
+  if (asked.kind == RunKind::kShow) {
+    return is_refusal(result_of(envelope)) ? RunKind::kRefused : asked.kind;
   }
-  // A minion may be set to `test: True`. So may one state, and then the others must still count.
-  const bool looks_dry = states.pending > 0 && states.changed == 0 && states.failed == 0;
-  return looks_dry ? RunKind::kDry : asked;
+  if (state_count(states) == 0) {
+    return any_state_result(envelope, summary.functions, is_refusal) ? RunKind::kRefused
+                                                                     : asked.kind;
+  }
+  // A minion may be set to `test: True`, which only its pending states show. So may one state, and
+  // the run beside it is real.
+  const bool looks_dry =
+      states.changed == 0 && (states.pending > 1 || states.pending == state_count(states));
+  return asked.test || looks_dry ? RunKind::kDry : asked.kind;
 }
 
 // A module may set its retcode to anything, such as True or a command's status as text.
@@ -126,10 +164,12 @@ void note_sighting(Value job, std::vector<Sighting>& sightings) {
 }  // namespace
 
 Envelope::Envelope(Value payload) {
+  Value resource;
   for (const auto& [key, field] : payload.entries()) {
     const std::string_view name = key.text();
     if (name == "jid") jid = field;
     if (name == "id") id = field;
+    if (name == "resource_id" && field.is_text()) resource = field;
     if (name == "fun") fun = field;
     if (name == "user") user = field;
     if (name == "fun_args" || (name == "arg" && !arguments)) arguments = field;
@@ -137,8 +177,10 @@ Envelope::Envelope(Value payload) {
     if (name == "retcode") retcode = field;
     if (name == "success") success = field;
     if (name == "out") out = field;
+    if (name == kQueuedAsKey) queued_as = field;
     if (name == "key" || name == "token" || name == "kwargs") has_credentials = true;
   }
+  if (resource) id = resource;  // A master does this itself; a minion's returner gets both.
   if (!fun && runs_on_master(value["fun"].text())) fun = value["fun"];
 }
 
@@ -153,7 +195,7 @@ Value result_of(const Envelope& envelope) {
 
 void for_each_state(const Envelope& envelope, const EachState& each) {
   if (!envelope.value.is(Type::kMap) && !envelope.value.is(Type::kArray)) return;
-  const bool dry = kind_asked_of(envelope, envelope.fun.texts()) == RunKind::kDry;
+  const bool dry = asked_of(envelope, envelope.fun.texts()).test;
   for (const auto& master : orchestration_of(envelope).entries()) {
     visit_states(master.second, dry, each);
   }
@@ -189,9 +231,14 @@ void judge(const Envelope& envelope, Return& summary) {
        : result == StateResult::kPending ? states.pending
                                          : states.changed);
   });
-  summary.kind = kind_of(envelope, summary);
+  const AskedRun asked = asked_of(envelope, summary.functions);
+  summary.kind = kind_of(envelope, asked, summary);
+  summary.scope = asked.scope;
+  summary.queued_as = envelope.queued_as.text().substr(0, kLongestDrawnJid);
   summary.succeeded = !failed && states.failed == 0 && summary.kind != RunKind::kRefused &&
-                      !any_state_result(envelope, summary.functions, is_error_text);
+                      !failed_to_render(envelope) &&
+                      !any_state_result(envelope, summary.functions, std::not_fn(lists_states));
+  weigh_states(summary);
 
   summary.sightings.clear();
   if (envelope.fun.text() == "saltutil.find_job") note_sighting(envelope.value, summary.sightings);
@@ -200,25 +247,18 @@ void judge(const Envelope& envelope, Return& summary) {
   }
 }
 
-bool kills_jobs(std::string_view function) {
-  return function.starts_with("saltutil.kill_") || function.starts_with("saltutil.term_") ||
-         function == "saltutil.signal_job";
+void weigh_states(Return& summary) {
+  const auto any_function = [&](auto test) { return std::ranges::any_of(summary.functions, test); };
+  if (state_count(summary.states) == 0) {
+    if (summary.succeeded && any_function(runs_states)) summary.succeeded = false;
+  } else if (summary.kind == RunKind::kOther && !any_function(is_orchestration) &&
+             !any_function(runs_on_master)) {
+    summary.kind = RunKind::kSls;
+  }
 }
 
-std::vector<std::string> jobs_killed(const Envelope& envelope) {
-  std::vector<std::string> jids;
-  if (!kills_jobs(envelope.fun.text())) return jids;
-  for (const std::string& text : envelope.value.texts()) {
-    // "Signal 9 sent to job JID at pid 123". Other signals than these may leave the job running.
-    for (const std::string_view signal : {"2", "9", "15"}) {
-      const std::string lead = concat("Signal ", signal, " sent to job ");
-      const size_t end = text.rfind(" at pid ");
-      if (text.starts_with(lead) && end != std::string::npos && end > lead.size()) {
-        jids.push_back(text.substr(lead.size(), end - lead.size()));
-      }
-    }
-  }
-  return jids;
+bool reports_failure(const Envelope& envelope, const Return& summary) {
+  return summary.retcode != 0 || summary.states.failed > 0 || envelope.success.boolean() == false;
 }
 
 bool holds_trimmed_value(Value payload) {
@@ -231,15 +271,26 @@ bool holds_trimmed_value(Value payload) {
   return payload.text() == kTrimmedValue;
 }
 
-uint64_t trimmed_digest_of(const Envelope& envelope) {
-  return kTrimmedDigest | (hash(envelope.retcode.bytes(), hash(envelope.success.bytes())) & 0xff);
+uint64_t trimmed_digest_of(const Envelope& envelope, bool failed) {
+  return (failed ? kTrimmedFailure : kTrimmedDigest) |
+         (hash(envelope.retcode.bytes(), hash(envelope.success.bytes())) & 0xff);
 }
 
-bool is_trimmed(uint64_t digest) { return digest >> 8 == kTrimmedDigest >> 8; }
+bool is_trimmed(uint64_t digest) {
+  return digest >> 8 == kTrimmedDigest >> 8 || digest >> 8 == kTrimmedFailure >> 8;
+}
 
-uint64_t digest_of(const Envelope& envelope) {
-  return hash(envelope.value.bytes(),
-              hash(envelope.retcode.bytes(), hash(envelope.success.bytes())));
+uint64_t digest_of(const Envelope& envelope, bool failed) {
+  const uint64_t digest =
+      hash(envelope.value.bytes(), hash(envelope.retcode.bytes(), hash(envelope.success.bytes())));
+  return failed ? (digest & kContentBits) | kFailureMark << kFailureShift : digest;
+}
+
+bool returns_differ(uint64_t one, uint64_t other) {
+  if (is_trimmed(one) == is_trimmed(other)) return ((one ^ other) & kContentBits) != 0;
+  if (is_trimmed(other)) std::swap(one, other);
+  // The whole takes the place of the copy, and must not hide its failure.
+  return one >> 8 == kTrimmedFailure >> 8 && other >> kFailureShift != kFailureMark;
 }
 
 }  // namespace jobcache

@@ -11,32 +11,41 @@
 
 namespace jobcache {
 
+inline constexpr std::string_view kQueuedAsKey = "jobcache_queued_as";
+
 // The fields of a return that matter here, found in one pass.
 struct Envelope {
   explicit Envelope(Value payload);
 
   Value jid, id, fun, user, arguments, value, retcode, success, out;
+  Value queued_as;  // Our own field; see Return::queued_as.
   bool has_credentials = false;
 };
 
 // What the function gave, without the wrapping that a runner or salt-ssh puts around it.
 Value result_of(const Envelope& envelope);
 
-// Fills functions, succeeded, retcode, kind, states and sightings.
+// Fills functions, succeeded, retcode, kind, scope, states and sightings.
 void judge(const Envelope& envelope, Return& summary);
 
-// The jids of the jobs that a return of saltutil.kill_job, or of its like, says that it has ended.
-bool kills_jobs(std::string_view function);
-std::vector<std::string> jobs_killed(const Envelope& envelope);
+// The part of judge() that needs only the summary, and so also corrects those of older releases: a
+// state function succeeds only with states, and a return with states is a state run.
+void weigh_states(Return& summary);
+
+// Whether Salt or one of the states says that it failed. Only that shows in a trimmed copy too.
+bool reports_failure(const Envelope& envelope, const Return& summary);
 
 // Equal for two deliveries of one return, whatever each master added to it.
-uint64_t digest_of(const Envelope& envelope);
+uint64_t digest_of(const Envelope& envelope, bool failed = false);
 
 // In a cluster a peer learns of a return from an event, in which Salt replaces large values with
 // VALUE_TRIMMED. Such a copy has a digest that says so.
 bool holds_trimmed_value(Value payload);
-uint64_t trimmed_digest_of(const Envelope& envelope);
+uint64_t trimmed_digest_of(const Envelope& envelope, bool failed);
 bool is_trimmed(uint64_t digest);
+
+// Whether returns with these digests are known not to be deliveries of the same one.
+bool returns_differ(uint64_t one, uint64_t other);
 
 enum class StateResult { kOk, kPending, kChanged, kFailed };
 bool is_state_key(std::string_view key);  // module_|-id_|-name_|-function

@@ -1,4 +1,4 @@
-// Tells the kinds of state run apart by their function and arguments.
+// What a state run was asked to do, by its function and arguments, and what its return proves.
 #pragma once
 
 #include <jobcache/job.hpp>
@@ -10,18 +10,47 @@
 
 namespace jobcache {
 
-// These answer with a map of states, so a list or a text from one is an error message.
+// These must answer with a map of states; any other answer from one is a failure.
 bool runs_states(std::string_view function);
 bool is_orchestration(std::string_view function);
+bool runs_on_master(std::string_view function);  // A runner or a wheel function.
 
-// What was asked for: never kUnknown or kRefused. Of several functions the first of a kind counts.
-RunKind kind_asked(std::span<const std::string> functions, Value arguments);
+struct AskedRun {
+  RunKind kind = RunKind::kOther;  // Never kUnknown or kRefused.
+  RunScope scope;
+  bool test = false;    // With test=True or mock=True, whatever the function.
+  bool queues = false;  // With queue=True.
+};
+
+// Of several functions, the first that has to do with states counts.
+AskedRun asked_run(std::span<const std::string> functions, Value arguments);
+inline RunKind kind_asked(std::span<const std::string> functions, Value arguments) {
+  return asked_run(functions, arguments).kind;
+}
 
 // The arguments that keep some of the top file out of a highstate, as text to compare.
 std::string states_left_out(std::span<const std::string> functions, Value arguments);
 
 // A return need not repeat its arguments, so those of its job may tell more.
 RunKind kind_within(RunKind of_job, const Return& answer);
+void place_within(const AskedRun& job, Return& answer);  // The same for its kind and its scope.
+
+inline int64_t state_count(const StateCounts& states) {
+  return states.ok + states.changed + states.failed + states.pending;
+}
+
+// Whether the states that it lists as ok or changed really passed. A pending one never did: a
+// minion can be set to `test: True`, and that does not always show.
+inline bool really_ran(const Return& answer) {
+  return answer.kind == RunKind::kHighstate || answer.kind == RunKind::kSls;
+}
+
+// Whether a state that it does not list is gone from the top file of its environment. A run that
+// failed may have been stopped by `failhard`. `answer` must come from a JobRecord, which knows the
+// job's arguments and its kills.
+inline bool is_whole_highstate(const Return& answer) {
+  return answer.kind == RunKind::kHighstate && answer.succeeded && !answer.scope.narrowed;
+}
 
 std::string_view name_of(RunKind kind);
 RunKind kind_named(std::string_view name);

@@ -17,14 +17,19 @@ bool is_marked(const StateCounts& counts, StateResult result) {
 
 }  // namespace
 
-StateKey::StateKey(std::string_view key) : id(key) {
+StateKey::StateKey(std::string_view key, Value fields) : id(key) {
   const size_t first = key.find(kBetween);
   const size_t last = key.rfind(kBetween);
   if (first == last) return;
   module = key.substr(0, first);
   function = key.substr(last + kBetween.size());
   id = key.substr(first + kBetween.size(), last - first - kBetween.size());
-  if (const size_t middle = id.find(kBetween); middle != std::string_view::npos) {
+  size_t middle = id.find(kBetween);
+  if (middle != id.rfind(kBetween)) {
+    const std::string_view own = fields["__id__"].text();
+    if (id.starts_with(concat(own, kBetween))) middle = own.size();
+  }
+  if (middle != std::string_view::npos) {
     name = id.substr(middle + kBetween.size());
     id = id.substr(0, middle);
   }
@@ -38,7 +43,8 @@ std::string_view name_of(StateResult result) {
 }
 
 StateId state_id_of(std::string_view key, Value fields) {
-  const std::string_view module_and_id = key.substr(0, key.find(kBetween, key.find(kBetween) + 1));
+  const StateKey parts(key, fields);
+  const std::string_view module_and_id = key.substr(0, parts.id.end() - key.begin());
   const std::string_view function = key.substr(key.rfind(kBetween));
   return state_in(hash(module_and_id, hash(function, hash(fields["__sls__"].text()))));
 }

@@ -12,8 +12,8 @@ namespace jobcache {
 
 // Of module_|-id_|-name_|-function, where the middle two may hold the separator themselves.
 struct StateKey {
-  explicit StateKey(std::string_view key);
-  std::string full_function() const;  // "file.managed"
+  explicit StateKey(std::string_view key, Value fields = {});  // Their __id__ settles that.
+  std::string full_function() const;                           // "file.managed"
 
   std::string_view module, id, name, function;
 };

@@ -3,13 +3,14 @@
 #include <algorithm>
 #include <iterator>
 #include <map>
+#include <set>
 
 #include "base/sorting.hpp"
 #include "facts/kinds.hpp"
 #include "facts/seal.hpp"
 #include "questions/damage.hpp"
-#include "salt/outcome.hpp"
-#include "salt/run_kind.hpp"
+#include "salt/kills.hpp"
+#include "salt/state_report.hpp"
 #include "storage/job_walker.hpp"
 #include "storage/opening_ping.hpp"
 
@@ -44,9 +45,8 @@ void complete_runner(Storage& storage, JobRecord& record) {
   if (!record.job.arguments.empty() && answer.kind != RunKind::kUnknown) return;
   record.partial |= with_payloads(storage, {&answer, 1}, [&](Return& whole) {
     const Value arguments = Value::trusted(whole.payload)["return"]["fun_args"];
-    if (arguments.size() > 0 && arguments.bytes().size() <= kLargestSummarisedArguments) {
-      record.job.arguments = arguments.bytes();
-    }
+    record.job.arguments_cut = arguments.bytes().size() > kLargestSummarisedArguments;
+    if (arguments.size() > 0 && !record.job.arguments_cut) record.job.arguments = arguments.bytes();
     std::string().swap(whole.payload);
     answer = std::move(whole);
   });
@@ -73,11 +73,29 @@ void find_kills(Storage& storage, JobRecord& record) {
 
 // For a batch whose roster was stored while its ping could not be read.
 void expect_those_pinged(Storage& storage, JobRecord& batch) {
-  const auto ping = opening_ping(storage, batch.job, batch.updated);
-  if (!ping) return;
-  std::vector<std::string> all;
-  std::ranges::set_union(batch.expected, ping->expected, std::back_inserter(all));
-  batch.expected = std::move(all);
+  if (const auto ping = opening_ping(storage, batch.job, batch.updated)) {
+    std::ranges::set_difference(ping->expected, batch.excused, std::back_inserter(batch.expected));
+    sort_distinct(batch.expected);
+  } else if (!batch.batch_listed) {
+    batch.doubts.emplace_back(
+        "Salt trimmed the list of this batch's minions, and its ping is gone");
+  }
+}
+
+// A soft kill did nothing if the state that it named had run already.
+void check_soft_kills(Storage& storage, JobRecord& record) {
+  std::map<std::string, std::set<std::string>> ids;  // By minion.
+  for (const Kill& kill : record.soft_kills) ids[kill.minion].insert(kill.state_id);
+  std::erase_if(ids, [](const auto& entry) { return entry.second.contains(""); });
+  std::vector<Return> returns;
+  for (const auto& entry : ids) returns.push_back(*record.return_from(entry.first));
+  record.partial |= with_payloads(storage, returns, [&](const Return& whole) {
+    std::set<std::string>& unseen = ids[whole.minion];
+    for (const StateReport& state : ResultParts(whole.payload).states) unseen.erase(state.id());
+    if (!unseen.empty()) return;
+    std::erase(record.killed, whole.minion);
+    std::ranges::lower_bound(record.returns, whole.minion, {}, &Return::minion)->succeeded = true;
+  });
 }
 
 // Of a job that `read` may not hold. Its list of the damaged must be sorted.
@@ -122,6 +140,7 @@ void complete(Storage& storage, JobRecord& record) {
   record.damaged |= !record.has_load && !record.returns.empty() && !record.partial;
   const Origin origin = record.job.origin;
   if (origin == Origin::kRunner) return complete_runner(storage, record);
+  if (!record.soft_kills.empty()) check_soft_kills(storage, record);
   if (record.batch && !record.partial) expect_those_pinged(storage, record);
   if (!record.from_release_1) return;
   if (!record.partial && !record.stored_tally) find_kills(storage, record);
@@ -129,7 +148,7 @@ void complete(Storage& storage, JobRecord& record) {
     complete_schedule(storage, record);
   // Only salt-ssh publishes without a list of minions.
   if (origin == Origin::kPublished && record.listed.empty()) {
-    record.partial |= judge_again(storage, record.returns, &Return::succeeded);
+    record.partial |= judge_again(storage, record.returns);
     // Its summaries may call a failure a success, so a payload that cannot be read leaves doubt.
     record.damaged |= !record.partial && std::ranges::any_of(record.returns, [](const auto& each) {
       return each.succeeded && needs_judging(each);

@@ -6,6 +6,7 @@
 #include "base/json.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "facts/kill.hpp"
 #include "facts/kinds.hpp"
 #include "facts/seal.hpp"
 #include "mirrors/sink_text.hpp"
@@ -46,7 +47,7 @@ std::string listed_states(Value payload) {
   size_t count = 0;
   for_each_state(Envelope(payload), [&](std::string_view key, Value fields, StateResult result) {
     if (result == StateResult::kOk) return;
-    const StateKey parts(key);
+    const StateKey parts(key, fields);
     states.array(4).string(name_of(result));
     pack_clean(states, parts.id);
     pack_clean(states, parts.full_function());
@@ -179,8 +180,7 @@ void PluginFacts::report(const Fact& fact) {
   if (fact.space != Space::kJobs || !intact(fact, false)) return;
   jobcache_columns& columns = columns_.back();
   if (fact.kind == Kind::kLoad) {
-    const Job job = job_of(fact);
-    columns.run_kind = bytes(name_of(kind_asked(job.functions, Value::trusted(job.arguments))));
+    columns.run_kind = bytes(name_of(asked_run_of(fact).kind));
   } else if (fact.kind == Kind::kRoster) {
     const Roster roster = roster_of(fact);
     columns.minion = clean(view(kept(roster.syndic)));
@@ -193,8 +193,8 @@ void PluginFacts::report(const Fact& fact) {
     if (notable == 0 || !intact(fact, true)) return;
     std::string room;
     columns.list = kept(listed_states(Value::trusted(payload_of(fact, room))));
-  } else if (auto minion = killed_minion_of(fact)) {
-    columns.minion = clean(view(kept(std::move(*minion))));
+  } else if (auto kill = kill_of(fact); kill && !kill->soft) {
+    columns.minion = clean(view(kept(std::move(kill->minion))));
   }
 }
 

@@ -34,16 +34,6 @@ void describe_load(const Fact& fact, MapPacker& line) {
                                               std::size(kSourceNames) - 1)]);
 }
 
-void describe_roster(const Fact& fact, MapPacker& line) {
-  const Roster roster = roster_of(fact);
-  line["minions"].texts(roster.minions);
-  if (!roster.dropped.empty()) line["dropped"].texts(roster.dropped);
-  if (!roster.syndic.empty()) line["syndic"].text(roster.syndic);
-  if (roster.batch_target.empty()) return;
-  line["batch_target"].texts(roster.batch_target);
-  line["batch_target_type"].text(roster.batch_target_type);
-}
-
 void describe_return(const Return& answer, uint64_t digest, MapPacker& line) {
   line["function"].text(join(answer.functions, ","));
   line["minion"].text(answer.minion);
@@ -90,11 +80,10 @@ class ExportedLine {
     check_id(jid, "jid", limits_);
     if (kind == Kind::kLoad) import_load(jid, stamp);
     if (kind == Kind::kRoster) {
-      importer_.add_roster(
-          jid,
-          {names("minions"), names("dropped"), std::string(line_["syndic"].text()),
-           line_["batch_target"].texts(), std::string(line_["batch_target_type"].text())},
-          stamp);
+      Roster roster = roster_in(line_);
+      roster.minions = names("minions");
+      roster.dropped = names("dropped");
+      importer_.add_roster(jid, std::move(roster), stamp);
     }
     if (kind == Kind::kConflict) {
       if (line_["minion"]) check_id(text("minion"), "minion id", limits_);
@@ -258,7 +247,7 @@ std::string export_line(const Fact& fact) {
     payload = payload_of(fact);
   }
   if (fact.kind == Kind::kLoad) describe_load(fact, line);
-  if (fact.kind == Kind::kRoster) describe_roster(fact, line);
+  if (fact.kind == Kind::kRoster) pack_roster(line, roster_of(fact));
   if (fact.kind == Kind::kEvent) line["tag"].text(Summary(fact)[kTagField].text());
   if (fact.kind == Kind::kEndTime) line["end_time"].text(end_time_of(fact));
   if (fact.kind == Kind::kConflict && !fact.key.empty()) line["minion"].text(fact.key);

@@ -22,11 +22,20 @@ struct StateReport {
   std::string comment() const;
   std::string_view sls() const { return fields["__sls__"].text(); }
   std::optional<double> milliseconds() const;
+  std::string_view error_output() const { return fields["changes"]["stderr"].text(); }
+  std::string_view diff() const { return fields["changes"]["diff"].text(); }
+
+  bool failed_by_requisite() const;  // Only because a state that it requires did.
+  // False if a requisite, such as `onchanges`, or `state.disable` kept it from running.
+  bool ran() const;
 };
 
 // Refers to the payload, which must outlive it.
 struct ResultParts {
   explicit ResultParts(std::string_view payload);
+
+  // Whether the last state that ran failed, so that `failhard` may have kept others from running.
+  bool may_have_stopped() const;
 
   // The failed, then the changed, then the rest; each in the order that they ran.
   std::vector<StateReport> states;

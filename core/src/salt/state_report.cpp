@@ -1,4 +1,4 @@
-#include "questions/result.hpp"
+#include "salt/state_report.hpp"
 
 #include <algorithm>
 #include <charconv>
@@ -7,7 +7,6 @@
 #include "base/json.hpp"
 #include "base/packer.hpp"
 #include "base/text.hpp"
-#include "facts/kinds.hpp"
 #include "salt/state_marks.hpp"
 
 namespace jobcache {
@@ -41,8 +40,8 @@ std::string other_results(Value results) {
 
 }  // namespace
 
-std::string StateReport::id() const { return std::string(StateKey(key).id); }
-std::string StateReport::name() const { return std::string(StateKey(key).name); }
+std::string StateReport::id() const { return std::string(StateKey(key, fields).id); }
+std::string StateReport::name() const { return std::string(StateKey(key, fields).name); }
 
 std::string StateReport::function() const { return StateKey(key).full_function(); }
 
@@ -57,6 +56,24 @@ std::optional<double> StateReport::milliseconds() const {
   const std::string_view text = duration.text();  // Old minions send "12.3 ms".
   std::from_chars(text.data(), text.data() + text.size(), number);
   return number >= 0 && std::isfinite(number) ? std::optional(number) : std::nullopt;
+}
+
+bool StateReport::failed_by_requisite() const {
+  return result == StateResult::kFailed &&
+         fields["comment"].text().starts_with("One or more requisite failed");
+}
+
+bool StateReport::ran() const {
+  const bool disabled =
+      fields["comment"].text().find("is currently disabled by") != std::string::npos;
+  return fields["__state_ran__"].boolean() != false && !failed_by_requisite() && !disabled;
+}
+
+bool ResultParts::may_have_stopped() const {
+  const auto last = std::ranges::max_element(states, {}, [](const StateReport& state) {
+    return state.fields["__run_num__"].integer_or(0);
+  });
+  return last != states.end() && last->result == StateResult::kFailed;
 }
 
 ResultParts::ResultParts(std::string_view payload) {
