@@ -57,8 +57,8 @@ Role survey(const Options& options, const PluginOptions& plugin_options, Duratio
 std::vector<Promise> promises(Role role) {
   if (role == Role::kSink) return sink_promises();
   std::vector<Promise> all;
-  for (const auto& part :
-       {race_promises(), fact_promises(), query_promises(), job_promises(), master_promises()}) {
+  for (const auto& part : {race_promises(), fact_promises(), query_promises(), feed_promises(),
+                           job_promises(), master_promises()}) {
     all.insert(all.end(), part.begin(), part.end());
   }
   return all;

@@ -13,7 +13,7 @@ using plugin::Call;
 using plugin::concat;
 using plugin::Failure;
 
-inline constexpr int64_t kFormat = 2;
+inline constexpr int64_t kFormat = 3;
 
 // Another process removed a file since the folder was listed: list it again and retry.
 struct Vanished : Failure {

@@ -191,6 +191,7 @@ uint64_t Ledger::reserve(Position log_end) const {
 
 void Ledger::append(Call& call, std::span<const Record> records, Purpose purpose) {
   if (records.empty()) return;
+  if (listing_.format < kFormat) listing_.format = directory_.raise_format(kFormat);
   const Segment& segment = log_.newest();
   std::vector<uint64_t> sizes;
   sizes.reserve(records.size());

@@ -12,6 +12,7 @@ constexpr size_t kPayloadSum = 16;
 
 constexpr uint8_t kTypeMask = 0x0f;
 constexpr int kSpaceShift = 4;
+constexpr uint8_t kCopied = 0x40;
 constexpr uint8_t kContinued = 0x80;
 
 uint32_t sum(std::string_view bytes) { return static_cast<uint32_t>(checksum(bytes)); }
@@ -23,7 +24,7 @@ uint32_t header_sum(const char* header, Place place) {
 
 void put_fields(std::string& out, const Record& record, Position at) {
   out += static_cast<char>(record.type | record.space << kSpaceShift |
-                           (record.continued ? kContinued : 0));
+                           (record.copied ? kCopied : 0) | (record.continued ? kContinued : 0));
   if (record.type == Record::kSeal) return;
   put_text(out, record.job);
   put_numbers(out, at - record.born, record.started);
@@ -44,7 +45,8 @@ bool parse_fields(std::string_view fields, Position at, Record& record) {
   if (type < Record::kFact || type > Record::kSeal) return false;
   record.type = static_cast<Record::Type>(type);
   record.continued = (tag & kContinued) != 0;
-  record.space = (tag & ~kContinued) >> kSpaceShift;
+  record.copied = (tag & kCopied) != 0;
+  record.space = (tag & ~(kCopied | kContinued)) >> kSpaceShift;
   if (record.type != Record::kSeal) {
     record.job = in.text();
     record.born = at - std::min(at, in.number());

@@ -22,7 +22,7 @@ void add_garbage(Garbage& total, std::string_view encoded);
 struct Record {
   enum Type : uint8_t {
     kFact = 1,
-    kStart = 2,    // The job began earlier than was known, by a fact that was not kept.
+    kStart = 2,    // The job has this start. If `continued`, it is about to leave it.
     kErasure = 3,  // The job is gone.
     kSeal = 4,     // The segment ends here. Has no other field.
   };
@@ -36,6 +36,7 @@ struct Record {
   std::string_view frees;  // The encoded Garbage that this record makes.
 
   // kFact only.
+  bool copied = false;  // From a segment that is being retired, and so no news for the feed.
   uint8_t kind = 0;
   std::string_view key;
   std::string_view master;

@@ -82,6 +82,8 @@ void offer(Call& call, Ledger& ledger, std::span<const jobcache_fact> facts,
   Job job = stored.value_or(Job{first.space, view(first.job), ledger.end(), first.started});
   for (const jobcache_fact& fact : facts) job.started = std::min(job.started, fact.started);
 
+  const bool moves = stored && job.started < stored->started;
+  if (moves) batch.add(Record::kStart, *stored).continued = true;
   const size_t records_before = batch.records.size();
   for (size_t i = 0; i < facts.size(); ++i) {
     const jobcache_fact& fact = facts[i];
@@ -100,7 +102,7 @@ void offer(Call& call, Ledger& ledger, std::span<const jobcache_fact> facts,
   }
   if (batch.records.size() > records_before) {
     batch.records.back().continued = false;
-  } else if (job.started < stored->started) {
+  } else if (moves) {
     batch.add(Record::kStart, job);
   }
 }

@@ -22,6 +22,9 @@ class Store {
   void history(Call& call, const jobcache_history_query& query);
   void count_returns(Call& call, std::span<const jobcache_bytes> jobs, std::span<int64_t> returns);
 
+  // feed.cpp
+  void feed(Call& call, const jobcache_feed_query& query);
+
   // tidy.cpp
   bool tidy(Call& call);
 

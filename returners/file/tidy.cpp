@@ -55,6 +55,7 @@ void copy_to_end(Call& call, Ledger& ledger, const std::deque<Survivor>& survivo
     if (!job) continue;
     Record& copy = copies.emplace_back(survivor.record);
     copy.continued = false;
+    copy.copied = true;
     copy.started = job->started;
     copy.frees = survivor.frees;
   }

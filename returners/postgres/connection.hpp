@@ -81,7 +81,7 @@ bool names_several_hosts(const std::string& url);
 Connection connect(const std::string& url, bool read_only, Deadline& deadline);
 
 // Requests that are sent before the first is received share one round trip. After any exception
-// the connection is of no use, unless pass_failure() follows.
+// the connection is of no use.
 class Pipeline {
  public:
   Pipeline(PGconn* connection, Deadline& deadline) : connection_(connection), deadline_(deadline) {}
@@ -89,8 +89,6 @@ class Pipeline {
   void send(const Request& request);
   // Returns once the oldest request that was sent has committed.
   void receive(const RowReader& read_row = {});
-  // Passes over what is left of a request whose statement has failed.
-  void pass_failure();
   void run(const Request& request, const RowReader& read_row = {}) {
     send(request);
     receive(read_row);

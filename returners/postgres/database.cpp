@@ -12,7 +12,6 @@ using plugin::Failure;
 
 constexpr char kSchemaStart[] =
     R"(-- Creates or migrates jobcache's schema, and does nothing if it is up to date.
--- Release 1 cannot use the result: on its store, run this only where `jobcache upgrade` says so.
 -- If the masters' role is not the one that runs this, follow it with:
 --
 --   GRANT USAGE ON SCHEMA jobcache TO the_role;
@@ -30,6 +29,7 @@ END IF;
 )";
 
 constexpr int64_t kNewestFormat = std::ssize(kEmbeddedFiles);
+constexpr std::string_view kNotPermitted = "42501";
 
 // libpq's buffers never shrink, so a connection that carried more than this is not kept.
 constexpr size_t kMostKeptBytes = size_t{32} << 20;
@@ -129,11 +129,26 @@ void Database::reconnect(Deadline& deadline) {
 }
 
 int64_t Database::raise_format(plugin::Call& call, int64_t at_least) {
-  query(call, {"SELECT 1"}, [](const Row& /*row*/) {});  // Connects anew if it has changed.
-  if (format_ >= at_least) return format_;
-  write(call, [](Pipeline& pipeline) { pipeline.run({{schema()}}); });
-  connection_.reset();
-  return kNewestFormat;
+  if (at_least > 0) {
+    write(call, [](Pipeline& /*pipeline*/) {});
+  } else {
+    query(call, {"SELECT 1"}, [](const Row& /*row*/) {});  // Connects anew if it has changed.
+  }
+  return format_;
+}
+
+void Database::migrate(Pipeline& pipeline) {
+  try {
+    pipeline.run({{schema()}});
+  } catch (const Error& error) {
+    if (error.state() != kNotPermitted) throw;
+    throw Failure(JOBCACHE_PLUGIN_UNAVAILABLE,
+                  concat("the role ", PQuser(connection_.get()), " may not bring the store at ",
+                         server_name(connection_.get()), " from format ", format_, " to ",
+                         kNewestFormat, "; run `jobcache --url URL upgrade` with the URL of the ",
+                         "role that owns its tables"));
+  }
+  format_ = kNewestFormat;
 }
 
 void Database::retrying(plugin::Call& call, const bool& too_late,
@@ -170,7 +185,10 @@ void Database::query(plugin::Call& call, Statement statement, const RowReader& r
 }
 
 void Database::write(plugin::Call& call, const std::function<void(Pipeline&)>& step) {
-  retrying(call, false, step);
+  retrying(call, false, [&](Pipeline& pipeline) {
+    if (format_ < kNewestFormat) migrate(pipeline);
+    step(pipeline);
+  });
 }
 
 Request Database::put_request(plugin::Call& call, Statement put) {

@@ -22,7 +22,8 @@ class Database {
   // gone stale and no row has been seen yet.
   void query(plugin::Call& call, Statement statement, const RowReader& read_row);
 
-  // Runs `step`, once more on a new connection if the kept one has gone stale.
+  // Migrates a store of an older format, and runs `step`: once more on a new connection if the kept
+  // one has gone stale.
   void write(plugin::Call& call, const std::function<void(Pipeline&)>& step);
   // For such a step: the request that runs `put`, whose text never changes and is kept prepared
   // where that is safe; and the id of the type jobcache.offer.
@@ -34,6 +35,7 @@ class Database {
 
  private:
   void reconnect(Deadline& deadline);
+  void migrate(Pipeline& pipeline);
   int64_t greet(Deadline& deadline);
   void retrying(plugin::Call& call, const bool& too_late,
                 const std::function<void(Pipeline&)>& step);

@@ -30,9 +30,9 @@ void examine_setup(Database& database, Call& call) {
        "turn on autovacuum and track_counts"},
       {"current_setting('transaction_read_only') = 'on'",
        "PostgreSQL is a standby or read-only; name the primary in the URL, or every host"},
-      {"EXISTS (SELECT FROM unnest('{stored_jobs,stored_facts,erased_jobs}'::text[]) name, "
+      {"EXISTS (SELECT FROM unnest('{stored_jobs,stored_facts,erased_jobs,feed}'::text[]) name, "
        "unnest('{SELECT,INSERT,UPDATE,DELETE}'::text[]) privilege "
-       "WHERE NOT has_table_privilege('jobcache.' || name, privilege))",
+       "WHERE NOT has_table_privilege(to_regclass('jobcache.' || name), privilege))",
        "the PostgreSQL role may not write jobcache's tables; run the grants at the top of what "
        "`jobcache schema postgres` prints"},
       {"current_setting('server_encoding') NOT IN ('UTF8', 'SQL_ASCII')",

@@ -141,11 +141,6 @@ void Pipeline::receive(const RowReader& read_row) {
   check(end && PQresultStatus(end.get()) == PGRES_PIPELINE_SYNC);
 }
 
-void Pipeline::pass_failure() {
-  awaited_.push_front({});
-  receive();
-}
-
 // Empty at the end of each statement's results.
 Pipeline::Result Pipeline::next() {
   while (PQisBusy(connection_) != 0) await(POLLIN);

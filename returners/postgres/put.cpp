@@ -16,7 +16,6 @@ struct Offer {
   const jobcache_fact* fact;
   jobcache_receipt* receipt;
   std::optional<int64_t> started;  // Set on the first offer of each job.
-  bool yields = false;             // It goes with a standing that loses to any incumbent.
 };
 
 // The fields of the type jobcache.offer, in order.
@@ -31,15 +30,14 @@ void add_record(Array& array, const Offer& offer, bool with_payload) {
   array.field(offer.started.value_or(0), first);
   array.field<int16_t>(fact.unless_kind);
   array.field(fact.time);
-  array.field(offer.yields ? INT64_MAX : fact.rank);
+  array.field(fact.rank);
   array.field<int16_t>(fact.kind);
   array.field(view(fact.key));
-  static const std::string last_master(JOBCACHE_MAX_NAME + 1, '\xff');
-  array.field(offer.yields ? last_master : view(fact.master));
+  array.field(view(fact.master));
   array.field<std::string_view>(big_endian(fact.digest));  // A bigint would order as signed.
   array.field(view(fact.summary));
   array.field(view(fact.payload), with_payload);
-  // What format 2's views add goes where a fact's kind leaves room; see 002-bases.sql.
+  // What the later views add goes where a fact's kind leaves room; see 002-bases.sql.
   std::string_view minion = view(columns.minion);
   std::string_view target = view(columns.target);
   std::string target_type(view(columns.target_type));
@@ -64,33 +62,17 @@ void add_record(Array& array, const Offer& offer, bool with_payload) {
 
 using Transaction = std::vector<Offer>;
 
-// The function jobcache.put knows nothing of guarded kinds, and a master need not be allowed to
-// replace it. So the statement around it fails, and undoes all, if a guard was passed. $3 has nine
-// bytes an offer: 'g' if it is guarded, and its digest.
-constexpr std::string_view kGuardPassed = "22P02";
-constexpr char kUnlessGuardPassed[] =
-    " WHERE CASE WHEN verdict = 1 AND substr($3::bytea, 9 * place + 1, 1) = 'g'"
-    " AND substr($3, 9 * place + 2, 8) <> old_digest"
-    " THEN ('no fault: jobcache met a conflict and writes again; ' || place)::integer = 0"
-    " ELSE true END";
-
-void send(Database& database, plugin::Call& call, Pipeline& pipeline, const Transaction& offers,
-          uint32_t guarded_kinds) {
+void send(Database& database, plugin::Call& call, Pipeline& pipeline, const Transaction& offers) {
   const Offer& largest =
       *std::ranges::max_element(offers, {}, [](const Offer& o) { return o.fact->payload.size; });
   const bool apart = largest.fact->payload.size >= kLargePayload;
   Array array(database.offer_type(), offers.size());
-  std::string guards;
-  for (const Offer& offer : offers) {
-    add_record(array, offer, !apart || &offer != &largest);
-    guards += plugin::has_kind(guarded_kinds, offer.fact->kind) ? 'g' : '-';
-    guards += big_endian(offer.fact->digest);
-  }
+  for (const Offer& offer : offers) add_record(array, offer, !apart || &offer != &largest);
+  const std::string guarded = big_endian<int64_t>(call.guarded_kinds());
   pipeline.send(database.put_request(
-      call,
-      {plugin::concat("SELECT * FROM jobcache.put(", database.format(), ", ",
-                      database.power_safe() ? "true" : "false", ", $1, $2)", kUnlessGuardPassed),
-       {array.bytes(), apart ? view(largest.fact->payload) : "", guards}}));
+      call, {plugin::concat("SELECT * FROM jobcache.put(", database.format(), ", ",
+                            database.power_safe() ? "true" : "false", ", $1, $2, $3)"),
+             {array.bytes(), apart ? view(largest.fact->payload) : "", guarded}}));
 }
 
 void receive(Pipeline& pipeline, const Transaction& offers) {
@@ -99,28 +81,6 @@ void receive(Pipeline& pipeline, const Transaction& offers) {
     *offers.at(row.integer(0)).receipt = {static_cast<int32_t>(row.integer(1)), row.integer(2),
                                           static_cast<uint64_t>(row.integer(3))};
   });
-}
-
-// Tries the offers out, until just those that meet a guard yield, and commits that.
-void put_around_guards(Database& database, plugin::Call& call, Pipeline& pipeline,
-                       Transaction& offers) {
-  for (bool right = false; !right;) {
-    pipeline.send({{"BEGIN"}});
-    send(database, call, pipeline, offers, 0);
-    pipeline.receive();
-    receive(pipeline, offers);
-    right = true;
-    for (Offer& offer : offers) {
-      const jobcache_receipt& receipt = *offer.receipt;
-      const bool replaced = receipt.verdict == JOBCACHE_REPLACED;
-      const bool meets_guard = (replaced || receipt.verdict == JOBCACHE_KEPT) &&
-                               plugin::has_kind(call.guarded_kinds(), offer.fact->kind) &&
-                               receipt.digest != offer.fact->digest;
-      if (meets_guard ? replaced : offer.yields) right = false;
-      offer.yields = meets_guard;
-    }
-    pipeline.run({{right ? "COMMIT" : "ROLLBACK"}});
-  }
 }
 
 // Adds the offers for one job's facts, and returns their size.
@@ -166,21 +126,9 @@ void put(Database& database, plugin::Call& call, std::span<const jobcache_fact> 
   // Each transaction is emptied once it has committed, so that a second try sends only the rest.
   database.write(call, [&](Pipeline& pipeline) {
     std::erase_if(open, [](const Transaction& offers) { return offers.empty(); });
+    for (const Transaction& offers : open) send(database, call, pipeline, offers);
     for (Transaction& offers : open) {
-      for (Offer& offer : offers) offer.yields = false;
-      send(database, call, pipeline, offers, call.guarded_kinds());
-    }
-    for (Transaction& offers : open) {
-      try {
-        receive(pipeline, offers);
-        offers.clear();
-      } catch (const Error& error) {
-        if (error.state() != kGuardPassed) throw;
-        pipeline.pass_failure();
-      }
-    }
-    for (Transaction& offers : open) {
-      if (!offers.empty()) put_around_guards(database, call, pipeline, offers);
+      receive(pipeline, offers);
       offers.clear();
     }
   });

@@ -14,6 +14,8 @@ using plugin::Call;
 using plugin::concat;
 using plugin::view;
 
+constexpr int64_t kFirstFormatWithFeed = 3;
+
 // What fact_in() takes, but for the payload.
 constexpr char kSelectFacts[] =
     "SELECT j.name, j.started, f.kind, f.key, f.time, f.rank, f.digest, f.master, f.summary, ";
@@ -127,6 +129,7 @@ class Store {
   }
 
   void erase(Call& call, std::span<jobcache_erasure> jobs) {
+    database_.raise_format(call, kFirstFormatWithFeed);
     // Locks are taken in the order that puts take them.
     std::vector<jobcache_erasure*> sorted;
     for (jobcache_erasure& job : jobs) sorted.push_back(&job);
@@ -150,7 +153,27 @@ class Store {
     }
   }
 
+  void feed(Call& call, const jobcache_feed_query& query) {
+    const auto has_feed = [&] { return database_.format() >= kFirstFormatWithFeed; };
+    if (!has_feed()) database_.raise_format(call, 0);
+    if (!has_feed()) return call.cursor("", JOBCACHE_FEED_TOO_OLD);
+    database_.query(
+        call,
+        {concat("SELECT * FROM jobcache.changes(encode($1::bytea, 'escape'), ",
+                std::min<size_t>(query.limit, INT32_MAX), ")"),
+         {view(query.cursor)}},
+        [&](const Row& row) {
+          if (row.bytes(1).empty()) {
+            call.cursor(row.bytes(2), static_cast<jobcache_feed_end>(row.integer(4)));
+          } else {
+            call.change({static_cast<uint8_t>(row.integer(0)), static_cast<uint8_t>(row.integer(1)),
+                         plugin::bytes(row.bytes(2)), plugin::bytes(row.bytes(3)), row.integer(4)});
+          }
+        });
+  }
+
   bool tidy(Call& call) {
+    database_.raise_format(call, kFirstFormatWithFeed);
     bool more = false;
     database_.query(call, {"SELECT jobcache.tidy()"},
                     [&](const Row& row) { more = row.integer(0) != 0; });

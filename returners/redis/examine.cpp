@@ -46,6 +46,7 @@ class Audit {
   void run() {
     bool usable = check_type(keys_.history(), "zset");
     usable = check_type(keys_.erased(), "hash") && usable;
+    usable = check_type(keys_.feed(), "stream") && usable;
     for (uint8_t space = 0; space < kSpaces; ++space) {
       usable = check_type(keys_.starts(space), "zset") && usable;
     }

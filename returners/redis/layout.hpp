@@ -10,7 +10,7 @@
 
 namespace jobcache::redis {
 
-constexpr int64_t kFormat = 2;
+constexpr int64_t kFormat = 3;
 // Six spread evenly over two, three or six primaries. Every index query pays for each of them.
 constexpr size_t kShards = 6;
 constexpr uint8_t kSpaces = 3;
@@ -41,6 +41,7 @@ class Keys {
   std::string marker() const { return stem_ + "format"; }
   std::string starts(uint8_t space) const { return plugin::concat(stem_, "starts:", space); }
   std::string history() const { return stem_ + "history"; }
+  std::string feed() const { return stem_ + "feed"; }
   std::string erased() const { return stem_ + "erased"; }
   std::string erased(std::string_view field) const { return plugin::concat(erased(), ":", field); }
   std::string damaged(std::string_view token) const {

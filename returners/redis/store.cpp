@@ -33,19 +33,13 @@ Store::Store(Call& call, const jobcache_settings& settings, const Location& loca
   for (size_t shard = 0; shard < kShards; ++shard) keys_.emplace_back(location.prefix, shard);
 
   const std::vector<Reply> markers = read_markers(call);
-  if (format_ == 0) format_ = kFormat;
-  std::vector<Command> missing;
-  for (size_t shard = 0; shard < kShards; ++shard) {
-    if (markers[shard][0].is_text()) continue;
-    missing.push_back({shard, {"HSETNX", keys_[shard].marker(), "format", concat(format_)}});
-  }
-  marked_ = missing.empty();
+  marked_ = std::ranges::all_of(markers, [](const Reply& marker) { return marker[0].is_text(); });
   if (settings.may_create) {
     // A full server or a user who may only read refuses this; a later put would make up for it.
-    const std::vector<Reply> made = servers_.run(call, missing, Servers::Mode::kAnyError);
-    marked_ = std::none_of(made.begin(), made.end(), [](const Reply& r) { return r.is_error(); });
+    const auto made = servers_.run(call, raising(markers), Servers::Mode::kAnyError);
+    marked_ = marked_ || std::ranges::none_of(made, [](const Reply& r) { return r.is_error(); });
     if (power_safe_) check_settings(call);  // Only the server can keep that promise.
-  } else if (missing.size() == kShards) {
+  } else if (format_ == 0) {
     throw plugin::Failure(
         JOBCACHE_PLUGIN_ABSENT,
         concat("Redis at ", servers_.owner(0).text(), " has no job cache with the prefix '",
@@ -71,15 +65,21 @@ std::vector<Reply> Store::read_markers(Call& call) {
   return markers;
 }
 
-int64_t Store::raise_format(Call& call, int64_t at_least) {
-  const std::vector<Reply> markers = read_markers(call);
+// What brings each shard to the newest format. An empty entry gives its feed a first cursor.
+std::vector<Command> Store::raising(std::span<const Reply> markers) const {
   std::vector<Command> commands;
   for (size_t shard = 0; shard < kShards; ++shard) {
-    if (markers[shard][0].number() >= std::min(at_least, kFormat)) continue;
+    if (markers[shard][0].number() == kFormat) continue;
+    commands.push_back({shard, {"XADD", keys_[shard].feed(), "*", "", ""}});
     commands.push_back({shard, {"HSET", keys_[shard].marker(), "format", concat(kFormat)}});
   }
-  if (commands.empty()) return format_;
-  servers_.run(call, commands, Servers::Mode::kReplicated);
+  return commands;
+}
+
+int64_t Store::raise_format(Call& call, int64_t at_least) {
+  const std::vector<Reply> markers = read_markers(call);
+  if (at_least == 0) return format_;
+  servers_.run(call, raising(markers), Servers::Mode::kReplicated);
   return format_ = kFormat;
 }
 

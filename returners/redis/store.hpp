@@ -1,5 +1,5 @@
-// The Redis backend. Its slots are spread over store.cpp, writer.cpp, reader.cpp, history.cpp and
-// examine.cpp.
+// The Redis backend. Its slots are spread over store.cpp, writer.cpp, reader.cpp, history.cpp,
+// feed.cpp and examine.cpp.
 #pragma once
 
 #include "servers.hpp"
@@ -20,6 +20,7 @@ class Store {
   void history(plugin::Call& call, const jobcache_history_query& query);
   void count_returns(plugin::Call& call, std::span<const jobcache_bytes> jobs,
                      std::span<int64_t> returns);
+  void feed(plugin::Call& call, const jobcache_feed_query& query);
   bool tidy(plugin::Call& call);
   void describe(plugin::Call& call, jobcache_about& about);
   int64_t raise_format(plugin::Call& call, int64_t at_least);
@@ -29,6 +30,8 @@ class Store {
   Store(plugin::Call& call, const jobcache_settings& settings, const Location& location);
 
   std::vector<Reply> read_markers(plugin::Call& call);
+  std::vector<Command> raising(std::span<const Reply> markers) const;
+  bool shorten_feed(plugin::Call& call);  // True if there may be more to remove.
   void check_settings(plugin::Call& call);
   Command put_command(std::span<const jobcache_fact> facts, uint32_t guarded);
   Command erase_command(const jobcache_erasure& erasure, std::string_view record);

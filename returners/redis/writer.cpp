@@ -53,9 +53,10 @@ Command Store::put_command(std::span<const jobcache_fact> facts, uint32_t guarde
   Command command{shard_of(job), {}, "put.lua"};
   const Keys& keys = keys_[command.shard];
   Words& words = command.words;
-  words.add(concat(kJobPlace + std::popcount(keyed_kinds)));
+  words.add(concat(kJobPlace + std::popcount(keyed_kinds) + 1));
   words.add(keys.marker()).add(keys.starts(space)).add(keys.history()).add(keys.job(space, job));
   for (const uint8_t kind : kinds_in(keyed_kinds)) words.add(keys.heads(space, kind, job));
+  words.add(keys.feed());
   words.add(concat(encoded(static_cast<uint64_t>(started)), token(), job));
   for (const jobcache_fact& fact : facts) {
     const int earlier_kinds = std::popcount(keyed_kinds & (JOBCACHE_KIND_BIT(fact.kind) - 1));
@@ -85,11 +86,11 @@ void Store::put(Call& call, std::span<const jobcache_fact> facts,
     first = end;
   }
   size_t next = 0;
-  bool lost_marker = false;
+  bool outdated = false;
   for (const Reply& reply : servers_.run(call, commands, Servers::Mode::kReplicated)) {
     std::string_view answer = reply.text();
-    lost_marker = lost_marker || answer.at(0) != '\0';
-    if (answer.at(0) != '\0' && std::exchange(marked_, false)) {
+    outdated = outdated || answer.at(0) != '0' + kFormat;
+    if (answer.at(0) == '0' && std::exchange(marked_, false)) {
       call.warn(
           "Redis has lost the jobs that it held, through a restart without persistence or a "
           "flush; storing goes on. Set `appendonly yes` to keep them through restarts");
@@ -97,13 +98,13 @@ void Store::put(Call& call, std::span<const jobcache_fact> facts,
     answer.remove_prefix(1);
     while (!answer.empty() && next < receipts.size()) receipts[next++] = take_receipt(answer);
   }
-  if (lost_marker && format_ > 1) raise_format(call, format_);  // The script knows only of 1.
+  if (outdated) raise_format(call, kFormat);
 }
 
 Command Store::erase_command(const jobcache_erasure& erasure, std::string_view record) {
   const std::string_view job = view(erasure.job);
   const std::vector<uint8_t> kinds = kinds_in(JobRecord::parse(record).value().keyed_kinds);
-  Command command{shard_of(job), {concat(5 + 2 * kinds.size())}, "erase.lua"};
+  Command command{shard_of(job), {concat(6 + 2 * kinds.size())}, "erase.lua"};
   const Keys& keys = keys_[command.shard];
   Words& words = command.words;
   words.add(keys.marker()).add(keys.starts(erasure.space)).add(keys.history()).add(keys.erased());
@@ -113,6 +114,7 @@ Command Store::erase_command(const jobcache_erasure& erasure, std::string_view r
     fields.push_back(is_listed(erasure.space, kind) ? concat(token(), encoded(kind, 1), job) : "");
     words.add(keys.heads(erasure.space, kind, job)).add(keys.erased(fields.back()));
   }
+  words.add(keys.feed());
   words.add(job).add(record).add(encoded(std::max<int64_t>(erasure.newest, 0)));
   words.add(listed_kinds(erasure.space));
   for (const std::string& field : fields) words.add(field);
@@ -161,7 +163,7 @@ bool Store::tidy(Call& call) {
     commands.push_back({shard, {"HRANDFIELD", keys_[shard].erased(), kErasedHashesAtOnce}});
   }
   const std::vector<Reply> erased = servers_.run(call, commands);
-  bool more = false;
+  bool more = shorten_feed(call);
   for (size_t shard = 0; shard < kShards; ++shard) {
     const Value& fields = erased[shard];
     if (fields.size() == 0) continue;

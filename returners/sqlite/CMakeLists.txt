@@ -5,7 +5,7 @@ if(NOT SQLite3_FOUND)
 endif()
 
 jobcache_add_returner(sqlite
-  connection.cpp database.cpp examine.cpp history.cpp reading.cpp store.cpp writing.cpp)
+  connection.cpp database.cpp examine.cpp feed.cpp history.cpp reading.cpp store.cpp writing.cpp)
 file(GLOB migrations CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/schema/sqlite/*.sql)
 jobcache_embed(returner_sqlite migrations.hpp ${migrations})
 

@@ -42,6 +42,7 @@ class Rows {
 
   bool next();
   int64_t integer(int column) const { return sqlite3_column_int64(statement_, column); }
+  bool is_null(int column) const { return sqlite3_column_type(statement_, column) == SQLITE_NULL; }
   std::string_view bytes(int column) const;
   Value value(int column) const;
 

@@ -241,13 +241,7 @@ int64_t Database::stored_format() {
   return found;
 }
 
-void Database::migrate() {
-  Transaction transaction(*this, Transaction::kWrite);
-  for (int64_t done = stored_format(); done < format(); ++done) {
-    sql().script(kEmbeddedFiles[done].text.data());
-  }
-  transaction.commit();
-}
+void Database::migrate() { Transaction(*this, Transaction::kWrite).commit(); }
 
 int64_t Database::bytes() const {
   int64_t total = 0;
@@ -325,7 +319,10 @@ Database::Transaction::Transaction(Database& database, Mode mode) : database_(da
   if (mode == kWrite) lock_.emplace(database.lock());
   database.sql().run(mode == kWrite ? "BEGIN IMMEDIATE" : "BEGIN");
   try {
-    if (database.sql().integer("PRAGMA user_version") > format()) database.stored_format();
+    if (database.sql().integer("PRAGMA user_version") == format()) return;
+    for (int64_t done = database.stored_format(); mode == kWrite && done < format(); ++done) {
+      database.sql().script(kEmbeddedFiles[done].text.data());
+    }
   } catch (...) {
     roll_back();
     throw;

@@ -25,7 +25,7 @@ class Database {
   };
 
   // Rolls back unless committed. Begins by checking the format, which a newer jobcache may have
-  // changed since the store was opened.
+  // changed since the store was opened. One that writes first migrates a store of an older format.
   class Transaction {
    public:
     enum Mode { kRead, kWrite };
@@ -44,7 +44,7 @@ class Database {
     std::optional<plugin::ByteLock> lock_;
   };
 
-  // Creates or migrates the store as needed.
+  // Creates the store if need be.
   Database(const Settings& settings, std::chrono::milliseconds patience);
   Database(const Database&) = delete;
   Database& operator=(const Database&) = delete;
@@ -53,7 +53,7 @@ class Database {
   static int64_t format();
   static const char* schema();
   int64_t stored_format();
-  void migrate();  // To format(). Only a new store does so unasked.
+  void migrate();  // To format().
 
   Connection& sql() { return *connection_; }
   const plugin::Folder& folder() const { return folder_; }

@@ -3,6 +3,7 @@
 
 #include "examine.hpp"
 #include "facts.hpp"
+#include "feed.hpp"
 
 namespace jobcache::sqlite {
 namespace {
@@ -50,6 +51,10 @@ class Store {
 
   void count_returns(Call& call, std::span<const jobcache_bytes> jobs, std::span<int64_t> returns) {
     use(call, [&](Database& database) { sqlite::count_returns(database, jobs, returns); });
+  }
+
+  void feed(Call& call, const jobcache_feed_query& query) {
+    use(call, [&](Database& database) { sqlite::feed(database, call, query); });
   }
 
   bool tidy(Call& call) {

@@ -1,4 +1,5 @@
 #include "facts.hpp"
+#include "feed.hpp"
 #include "history.hpp"
 
 namespace jobcache::sqlite {
@@ -73,6 +74,7 @@ int64_t job_for(Connection& sql, std::span<const jobcache_fact> facts) {
       job.next()) {
     const int64_t id = job.integer(0);
     if (started < job.integer(1)) {
+      announce_vacancy(sql, space, name, job.integer(1));
       sql.run("UPDATE jobs SET started = ? WHERE space = ? AND name = ?", {started, space, name});
     }
     return id;
@@ -150,6 +152,9 @@ int64_t put_job(Connection& sql, std::span<const jobcache_fact> facts,
     receipts[i] =
         held ? jobcache_receipt{JOBCACHE_DROPPED} : offer(sql, job, entries, facts[i], guarded);
   }
+  for (size_t i = 0; i < facts.size(); ++i) {
+    if (plugin::is_stored(receipts[i])) announce_fact(sql, job, facts[i]);
+  }
   return entries.put_off();
 }
 
@@ -160,6 +165,8 @@ bool erase_job(Connection& sql, const jobcache_erasure& job) {
       sql.integer("SELECT 1 FROM facts WHERE job = ? AND time > ?", {id, job.newest}) != 0) {
     return false;
   }
+  announce_vacancy(sql, job.space, view(job.job),
+                   sql.integer("SELECT started FROM jobs WHERE id = ?", {id}));
   sql.run("DELETE FROM jobs WHERE space = ? AND name = ?", {job.space, view(job.job)});
   sql.run("DELETE FROM backlog WHERE job = ?", {id});
   sql.run("INSERT INTO erased (id) VALUES (?)", {id});
@@ -200,7 +207,9 @@ bool has_room_to_give(Connection& sql) {
          sql.integer("PRAGMA auto_vacuum") == kIncremental;
 }
 
-bool is_untidy(Connection& sql) { return has_erased(sql) || has_room_to_give(sql); }
+bool is_untidy(Connection& sql) {
+  return has_erased(sql) || feed_is_long(sql) || has_room_to_give(sql);
+}
 
 }  // namespace
 
@@ -241,6 +250,8 @@ bool tidy(Database& database) {
     do {
       if (has_erased(sql)) {
         sweep(sql, until);
+      } else if (feed_is_long(sql)) {
+        shorten_feed(sql);
       } else if (has_room_to_give(sql)) {
         sql.run("PRAGMA incremental_vacuum(32)");
       } else {

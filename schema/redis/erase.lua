@@ -3,7 +3,7 @@
 -- through the hashes of heads that are renamed here.
 --
 -- KEYS: marker, starts, history, erased, the job; then for each kind that has a hash: that hash,
---   and its name from now on.
+--   and its name from now on; then the feed.
 -- ARGV: the job, its record as the caller saw it, the newest time allowed(8), the kinds that
 --   history lists (a byte each); then for each hash its field in `erased`, or '' to drop it now.
 -- Returns 1, or 0 if the job has changed so that the caller must look again.
@@ -25,6 +25,7 @@ call('HLEN', KEYS[4])
 call('RENAME', KEYS[5], KEYS[5])
 call('ZREM', KEYS[3], '')
 call('ZREM', KEYS[2], '')
+announce(job, change(0, start))
 
 call('UNLINK', KEYS[5])
 call_on_all('ZREM', KEYS[3], stale)

@@ -9,7 +9,7 @@ local call, sub, pack, decode = redis.call, string.sub, struct.pack, struct.unpa
 local JOB, JOB_SIZE = '>c8c8c8i4I6I6', 40
 
 local format = call('HGET', KEYS[1], 'format')
-if format and format ~= '1' and format ~= '2' then
+if format and format ~= '3' and format ~= '2' and format ~= '1' then
   return redis.error_reply('JOBCACHEFORMAT ' .. format)
 end
 
@@ -29,6 +29,17 @@ end
 
 local function history_entry(kind, key, head, job)
   return pack('>BI2c0c8c0', kind, #key, key, head, job)
+end
+
+-- One of a job's changes. With a kind of 0, the key is the start that the job leaves.
+local function change(kind, key) return pack('>BI2c0', kind, #key, key) end
+
+-- Adds a job's changes to the feed, as one entry: the space as a digit, the job's size(2), the job,
+-- the changes. For scripts whose KEYS[2] is the starts of the job's space, and whose last is the feed.
+local function announce(job, changes)
+  local space = sub(KEYS[2], -1)
+  if space == '2' or changes == '' then return end
+  call('XADD', KEYS[#KEYS], '*', '', pack('>c1I2c0c0', space, #job, job, changes))
 end
 
 -- Runs a command on a list of any length; `unpack` takes only some thousands at once.

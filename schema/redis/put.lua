@@ -1,12 +1,12 @@
 #!lua
 -- Offers facts to one job.
 --
--- KEYS: marker, starts, history, the job, then its hash for each kind that comes with keys.
+-- KEYS: marker, starts, history, the job, then its hash for each kind that comes with keys; the feed.
 -- ARGV: start(8) .. token(8) .. job; then for each fact: directions, key, head, payload.
 --   Directions are five bytes: kind, unless_kind, the place in KEYS of the hash that holds the
 --   head, 1 if history lists the fact, and 1 if it may not replace one with another digest.
--- Returns a byte, 1 if the marker was gone; then for each fact its verdict, followed by the
--- incumbent's rank and digest if it had one.
+-- Returns the shard's format as a digit, 0 if the marker was gone; then for each fact its verdict,
+-- followed by the incumbent's rank and digest if it had one.
 local ADDED, REPLACED, KEPT, DROPPED = '\0', '\1', '\2', '\3'
 -- About what Redis itself spends on a job, a fact and a history entry.
 local JOB_COST, FACT_COST, ENTRY_COST = 350, 140, 120
@@ -39,12 +39,13 @@ if (last == 2 or outranked) and place == 5 and listed == 1 and format and not ba
   growth = #head + #number + #payload + FACT_COST + ENTRY_COST + 3 * #key + #job
   if less(newest, head) then newest = head end
   kinds = bit.bor(kinds, bit.lshift(1, kind))
+  announce(job, change(kind, key))
   call('ZADD', KEYS[3], '0', history_entry(kind, key, head, job))
   call('HSET', KEYS[5], key, head .. number)
   call('HSET', KEYS[4], pack('Bc0', kind, key), payload,
        'job', pack(JOB, start, newest, epoch, kinds, puts, bytes + growth))
   call('HINCRBY', KEYS[1], 'bytes', growth)
-  return outranked and '\0' .. KEPT .. sub(incumbent, 9, 24) .. ADDED or '\0' .. ADDED
+  return outranked and format .. KEPT .. sub(incumbent, 9, 24) .. ADDED or format .. ADDED
 end
 
 local function outranks(head, old)
@@ -59,8 +60,8 @@ local function outranks(head, old)
   return #master < #old_master
 end
 
-local receipts, holds = {format and '\0' or '\1'}, {[0] = false, [unless] = barred}
-local fields, entries, stale, stored = {[4] = {}}, {}, {}, 0
+local receipts, holds = {format or '0'}, {[0] = false, [unless] = barred}
+local fields, entries, stale, changes, stored = {[4] = {}}, {}, {}, {}, 0
 local function add(list, a, b)
   local size = #list
   list[size + 1], list[size + 2] = a, b
@@ -99,6 +100,7 @@ for i = 2, #ARGV, 4 do
       if less(newest, head) then newest = head end
       if place == 4 then holds[kind] = true else kinds = bit.bor(kinds, bit.lshift(1, kind)) end
       stored = stored + 1
+      changes[stored] = change(kind, key)
       fields[place] = fields[place] or {}
       add(fields[place], field, head .. number)
       add(fields[4], payload_field, payload)
@@ -108,6 +110,8 @@ for i = 2, #ARGV, 4 do
 end
 
 -- Indexes go first: should one be broken, no data has changed, and readers check every entry.
+if start and less(offered_start, start) then changes[stored + 1] = change(0, start) end
+announce(job, table.concat(changes))
 call_on_all('ZADD', KEYS[3], entries)
 if not start or less(offered_start, start) then
   call('ZADD', KEYS[2], '0', offered_start .. job)

@@ -202,7 +202,7 @@ TEST(FileStore, BeginsAgainWhenItsFilesAreDeletedUnderIt) {
 
 TEST(FileStore, RefusesANewerFormat) {
   const Scratch scratch;
-  scratch.write("format-3", "");
+  scratch.write("format-4", "");
   try {
     Client client(scratch.path());
     FAIL();

@@ -47,13 +47,13 @@ def test_a_store_keeps_to_its_prefix(redis):
     assert redis.command("GET", "someone else's") == b"data"
 
 
-def test_expiry_leaves_only_the_markers(redis):
+def test_expiry_leaves_only_the_markers_and_the_feed(redis):
     master = Master(redis.url, timeout=30)
     for number in range(20):
         master.run(f"job{number}", {f"minion{n}": True for n in range(50)})
     master.now += 9999
     master.cache.expire(keep=1)
-    assert {key.split(b":", 2)[2] for key in redis.command("KEYS", "*")} == {b"format"}
+    assert {key.split(b":", 2)[2] for key in redis.command("KEYS", "*")} == {b"format", b"feed"}
 
 
 def test_the_documented_acl_is_enough_and_reading_needs_less(redis):
@@ -159,12 +159,12 @@ def test_a_newer_format_is_refused_even_by_a_connected_master(redis, tmp_path):
     connected = jobcache.Cache(redis.url, timeout=30, cachedir=str(tmp_path))
     connected.save_return(a_return("job", "a"))
     for marker in redis.command("KEYS", "*:format"):
-        redis.command("HSET", marker, "format", 3)
+        redis.command("HSET", marker, "format", 4)
     before = redis.info("persistence")["rdb_changes_since_last_save"]
     connected.save_return(a_return("job", "b"))  # It waits in the spool.
-    with pytest.raises(jobcache.UnavailableError, match="format 3.*upgrade jobcache"):
+    with pytest.raises(jobcache.UnavailableError, match="format 4.*upgrade jobcache"):
         connected.drain()
-    with pytest.raises(jobcache.FailedError, match="format 3.*upgrade jobcache"):
+    with pytest.raises(jobcache.FailedError, match="format 4.*upgrade jobcache"):
         jids(redis.url)
     assert redis.info("persistence")["rdb_changes_since_last_save"] == before
 
@@ -221,7 +221,7 @@ def test_a_server_that_blocks_config_and_script_serves_a_master(caplog):
         assert master.cache.expire(keep=1)[-1]["jobs"] == 1 and not caplog.messages
 
 
-@pytest.mark.parametrize("denied", ["evalsha", "hset", "zadd", "hincrby", "hmget"])
+@pytest.mark.parametrize("denied", ["evalsha", "hset", "zadd", "hincrby", "hmget", "xadd"])
 def test_a_denied_command_is_an_outage_and_leaves_nothing_behind(redis, denied):
     def size():
         return sum(int(redis.command("HGET", k, "bytes") or 0) for k in redis.command("KEYS", "*t"))

@@ -12,6 +12,7 @@ from releases.record import ALERTS, MIRRORS, UNUSUAL, master_config
 from support.command import jobcache as command
 from support.highstates import highstate
 from support.paths import DATA
+from support.postgres import Postgres, as_user
 from support.redis import Redis
 from support.steady import drain_fully
 from support.stories import Master, objects
@@ -132,25 +133,38 @@ def test_jobs_that_a_master_still_had_to_tell_of_are_told(archive, tmp_path, mon
     assert states == [("abandoned", "incomplete"), ("failed", "failed")]
 
 
-@pytest.mark.parametrize("old_format", [1], indirect=True)
-def test_upgrade_rewrites_nothing_and_makes_new_highstates_small(old_store):
-    def rows(*words):
-        return objects(command("--url", old_store, "--out", "json", *words).stdout)
+def rows_of(url, *words):
+    return objects(command("--url", url, "--out", "json", *words).stdout)
 
-    def room_for_a_highstate(number):
-        with jobcache.Cache(old_store) as cache:
-            before = cache.stats()["stored_bytes"]
-            load = highstate("web", number, 1, f"new-{number}")
-            cache.save_return(load)
-            assert cache.returns(load["jid"])[0]["return"] == load["return"]
-            return cache.stats()["stored_bytes"] - before
 
-    assert room_for_a_highstate(0) > 10_000
-    assert "jobcache upgrade" in command("--url", old_store, "doctor").stdout
-    before = rows("export"), rows("stats")[0]["stored_bytes"]
-    assert rows("upgrade") == [{"format": 2, "format_before": 1}]
-    assert rows("upgrade") == [{"format": 2, "format_before": 2}]
-    assert (rows("export"), rows("stats")[0]["stored_bytes"]) == before
-    assert "jobcache upgrade" not in command("--url", old_store, "doctor").stdout
-    assert room_for_a_highstate(1) < 2000
+def test_reading_leaves_the_format_and_upgrade_rewrites_nothing(old_store, old_format):
+    before = rows_of(old_store, "export"), rows_of(old_store, "stats")[0]["stored_bytes"]
+    assert rows_of(old_store, "upgrade") == [{"format": 3, "format_before": old_format}]
+    assert (rows_of(old_store, "export"), rows_of(old_store, "stats")[0]["stored_bytes"]) == before
     assert_sound(old_store)
+
+
+def test_the_first_write_raises_the_format(old_store):
+    with jobcache.Cache(old_store) as cache:
+        load = highstate("web", 0, 1, "new")
+        cache.save_return(load)
+        assert cache.returns(load["jid"])[0]["return"] == load["return"]
+    assert rows_of(old_store, "upgrade") == [{"format": 3, "format_before": 3}]
+    assert_sound(old_store)
+
+
+@pytest.mark.parametrize("kind", ["postgres"])
+def test_a_role_that_may_not_migrate_spools_until_the_owner_has(old_store, tmp_path, caplog):
+    role = "salt_" + old_store.rpartition("/")[2]
+    Postgres.sql(
+        old_store,
+        f"CREATE ROLE {role} LOGIN PASSWORD 'sesame'; GRANT USAGE ON SCHEMA jobcache TO {role};"
+        f"GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA jobcache TO {role}",
+    )
+    master = Master(as_user(old_store, f"{role}:sesame"), timeout=60, cachedir=str(tmp_path))
+    master.run("new", {"web1": True})
+    assert "`jobcache --url URL upgrade` with the URL of the role that owns" in caplog.text
+    assert command("--url", old_store, "status", "new").returncode == 4
+    assert command("--url", old_store, "upgrade").returncode == 0
+    drain_fully(master.cache)
+    assert command("--url", old_store, "status", "new").returncode == 0

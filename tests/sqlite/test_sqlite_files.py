@@ -48,7 +48,7 @@ def test_a_newer_format_is_refused_also_by_a_cache_that_is_open(url, path):
     for call in (lambda: master.answer("job", "web2"), master.cache.jobs, Master(url).cache.jobs):
         with pytest.raises(jobcache.Error, match="format 99.*upgrade jobcache"):
             call()
-    sql(path, "PRAGMA user_version = 1")
+    sql(path, "PRAGMA user_version = 3")
     assert minions(url) == ["web1"]
 
 

@@ -26,7 +26,7 @@ class Files:
         return sum(path.stat().st_size for path in self.paths() if path.is_file())
 
     def leftovers(self):
-        """What is there besides the format marker and empty structure."""
+        """What is there besides the format marker, the feed and empty structure."""
         return [path.name for path in self.paths() if path.stat().st_size > 4096]
 
 
@@ -50,7 +50,7 @@ class SqliteFile(Files):
             return database.execute(pages).fetchone()[0]
 
     def leftovers(self):
-        return [name for name, rows in self._tables().items() if rows]
+        return [name for name, rows in self._tables().items() if rows and name != "feed"]
 
 
 class PostgresSchema:
@@ -77,7 +77,8 @@ class PostgresSchema:
         return sum(map(int, self._of_each_table("SELECT pg_total_relation_size('%s')").split()))
 
     def leftovers(self):
-        return self._of_each_table("SELECT '%1$s' FROM %1$s LIMIT 1").split()
+        names = self._of_each_table("SELECT '%1$s' FROM %1$s LIMIT 1").split()
+        return [name for name in names if name != "jobcache.feed"]
 
 
 class RedisKeys:
@@ -92,6 +93,9 @@ class RedisKeys:
     def contents(self):
         found = self.keys()
         for key in list(found):
+            if key.endswith(b"feed"):
+                found += [entry[1][1] for entry in self._server.command("XRANGE", key, "-", "+")]
+                continue
             name, *arguments = self.READS[self._server.command("TYPE", key)]
             found += self._server.command(name, key, *arguments)
         return found
@@ -105,7 +109,7 @@ class RedisKeys:
         return self._server.command("EVAL", script, 0, self._pattern)
 
     def leftovers(self):
-        return [key for key in self.keys() if not key.endswith(b"format")]
+        return [key for key in self.keys() if not key.endswith((b"format", b"feed"))]
 
 
 def inside(url, shared_server):

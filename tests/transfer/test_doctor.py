@@ -72,7 +72,7 @@ def test_a_sound_master_passes_every_check_and_its_store_is_unchanged(kind, fres
     assert checkup.status == 0 and not checkup.checks("warning")
     everything = {"config", "plugin", "store", "write", "backend", "clock", "spool", "disk"}
     assert checkup.checks("ok") == everything
-    assert "format 2" in checkup.said("store", "ok")
+    assert "format 3" in checkup.said("store", "ok")
     assert export_of(url) == before
 
 

@@ -195,11 +195,6 @@ class Doctor {
     say("store", kOk,
         concat(store.name(), " answers", about.format > 0 ? concat(", format ", about.format) : "",
                about.bytes > 0 ? ", " + size_text(about.bytes) : ""));
-    if (store.may_hold_bases() && about.format < kFormatWithBases) {
-      say("format", kWarning,
-          "in format 2 highstates take far less room; once no master of this store runs "
-          "release 1, run `jobcache upgrade`");
-    }
     if (attempt("write", [&] { write_note(store); })) {
       say("write", kOk, concat("user ", user_, " can write to it"));
     }

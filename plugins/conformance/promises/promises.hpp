@@ -14,7 +14,8 @@ namespace jobcache::conformance {
 // What plugin.h says, slot by slot.
 std::vector<Promise> fact_promises();   // put and erase
 std::vector<Promise> query_promises();  // read, scan, history and the optional slots
-std::vector<Promise> race_promises();   // all of them, among processes that race and die
+std::vector<Promise> feed_promises();
+std::vector<Promise> race_promises();  // all of them, among processes that race and die
 std::vector<Promise> sink_promises();
 
 // What a master relies on, through Cache.

@@ -129,7 +129,7 @@ class Call {
   void warn(const std::string& message) { call_->warn(call_, message.c_str()); }
   void yield(const jobcache_fact& fact) { call_->fact(call_, &fact); }
   void yield(std::string_view job, int64_t started) { call_->job(call_, bytes(job), started); }
-  void yield(const jobcache_change& change) { call_->change(call_, &change); }
+  void change(const jobcache_change& change) { call_->change(call_, &change); }
   void cursor(std::string_view cursor, jobcache_feed_end end) {
     call_->cursor(call_, bytes(cursor), end);
   }
