@@ -14,7 +14,7 @@ namespace jobcache::bench {
 namespace {
 
 // Two runs differ by this much even when each is steady within itself.
-constexpr double kLeastNoise = 0.1;
+constexpr double kLeastNoise = 0.15;
 
 std::string checked_row(std::string_view line) {
   std::string packed = from_json(line);
@@ -77,17 +77,21 @@ std::optional<Comparison> Baseline::compare(const Result& result) const {
   }
   if (result.forecast) return old;  // Its rate is the one that it was offered.
 
-  // Release 1 did not say how steady a run was, so it is taken to have been like this one.
+  // The runs may differ by this factor: for how unevenly each went, for the spread of the earlier
+  // ones, and for how much more of the machine one had to itself.
   const double own = result.pace.noise();
-  old.noise = kLeastNoise;
+  double factor = 1;
   for (const Value row : runs) {
     const double within = std::hypot(own, row["noise"].number().value_or(own));
     const double between = 2 * std::abs(*row["per_second"].number() / old.per_second - 1);
-    old.noise = std::max({old.noise, within, between});
+    const double held_up = std::clamp(row["held_up"].number().value_or(result.held_up), 0.0, 0.99);
+    const double crowding =
+        (1 - std::min(held_up, result.held_up)) / (1 - std::max(held_up, result.held_up));
+    factor = std::max(factor, (1 + kLeastNoise + std::max(within, between)) * crowding);
   }
   old.change = result.per_second() / old.per_second - 1;
-  // As a ratio, so that a fall to a half weighs as much as a doubling.
-  old.beyond_noise = std::abs(std::log1p(*old.change)) > std::log1p(old.noise);
+  old.noise = old.change > 0 ? factor - 1 : 1 - 1 / factor;
+  old.beyond_noise = std::abs(*old.change) > old.noise;
   return old;
 }
 

@@ -13,42 +13,52 @@ namespace jobcache::bench {
 namespace {
 
 // Redis frees an expired job at once. A store on disk gives room back or reuses it in steps.
-double allowance_for_expired(std::string_view url) {
-  return plugin_name_for(url) == "redis" ? 1 : 1.2;
-}
+constexpr double kAllowanceForExpired = 1.2;
 
-// Writes a sample of each stream, and sees how much the store grows. Returns how many were lost.
-int64_t forecast_room(const Scratch& scratch, const Site& site, const Traffic& traffic,
+struct Samples {
+  int64_t lost = 0;
+  double following = 0;  // The share of its time for which the follower would be busy.
+};
+
+// Writes a sample of each stream, and sees how much the store grows and how long the follower
+// takes.
+Samples forecast_room(const Scratch& scratch, const Site& site, const Traffic& traffic,
                       Forecast& forecast) {
   scratch.create();
   std::optional<int64_t> before = scratch.footprint().bytes;
-  const int64_t empty = before.value_or(0);
+  int64_t fixed = before.value_or(0);
   double held = 0;
+  double most_held = -1;
   double per_second = 0;
-  int64_t lost = 0;
+  bool for_ever = false;
+  Samples samples;
   for (const Stream& stream : traffic.streams) {
     if (stream.sample.arrivals.empty()) continue;
-    forecast.keeps.insert(stream.keep);
     Playback sample(scratch.options(), site, traffic, stream.sample);
     sample.backdated();
-    const std::optional<int64_t> after = scratch.footprint().bytes;
-    lost += sample.count_lost();
-    if (interrupted()) return lost;
+    const int64_t after = scratch.footprint().bytes.value_or(0);
+    const double following = scratch.seconds_to_follow();
+    samples.lost += sample.count_lost();
+    if (interrupted()) return samples;
     double weight = 0;
     for (size_t i = 0; i < stream.sample.arrivals.size(); ++i) {
       if (sample.took(i) > 0) weight += stream.sample.arrivals[i].weight;
     }
-    const double bytes = std::max<int64_t>(after.value_or(0) - before.value_or(0), 0) / weight;
+    const double bytes = std::max<int64_t>(after - before.value_or(0), 0) / weight;
     held += bytes * stream.weight_held;
     per_second += bytes * stream.weight_per_second;
-    before = after;
+    samples.following += following / weight * stream.weight_per_second;
+    for_ever |= stream.keep == kForever;
+    if (bytes * stream.weight_held > most_held) forecast.keep = stream.keep;
+    most_held = std::max(most_held, bytes * stream.weight_held);
+    before = scratch.footprint().bytes;
+    fixed += std::max<int64_t>(before.value_or(0) - after, 0);  // The records of the minions.
   }
-  if (!before) return lost;
+  if (!before) return samples;
   forecast.bytes_per_day = std::llround(per_second * kDay / kSecond);
-  if (!forecast.keeps.contains(kForever)) {
-    forecast.room = empty + std::llround(held * allowance_for_expired(scratch.options().url));
-  }
-  return lost;
+  if (!for_ever)
+    forecast.room = fixed + std::llround(held * (forecast.in_memory ? 1 : kAllowanceForExpired));
+  return samples;
 }
 
 // For each stream, the seconds that all workers together need for a unit of its weight.
@@ -75,9 +85,10 @@ std::vector<double> costs_of(const Traffic& traffic, const Playback& flat_out, d
   return costs;
 }
 
-// The most by which the load can be multiplied, so that the workers keep up in the long run and the
-// queue before them never outlasts `patience` at the peak.
-double headroom_of(const Traffic& traffic, const std::vector<double>& costs, Duration patience) {
+// The most by which the load can be multiplied, so that the workers and the follower keep up in the
+// long run, and the queue before the workers never outlasts `patience` at the peak.
+void forecast_headroom(const Traffic& traffic, const std::vector<double>& costs, double following,
+                       Duration patience, Forecast& forecast) {
   const auto is_borne = [&](double times) {
     double queue = 0;
     Duration last = 0;
@@ -90,12 +101,16 @@ double headroom_of(const Traffic& traffic, const std::vector<double>& costs, Dur
   double busy = 0;
   for (size_t i = 0; i < costs.size(); ++i) busy += costs[i] * traffic.streams[i].weight_per_second;
   double low = 0;
-  double high = 1 / busy;
+  double high = 1 / std::max(busy, following);
+  forecast.headroom = high;
+  forecast.limit = busy < following ? Forecast::Limit::kFollower : Forecast::Limit::kWrites;
+  if (is_borne(high)) return;
   for (int step = 0; step < 40; ++step) {
     const double middle = (low + high) / 2;
     (is_borne(middle) ? low : high) = middle;
   }
-  return low;
+  forecast.headroom = low;
+  forecast.limit = Forecast::Limit::kBurst;
 }
 
 // Why the store does not hold, the gravest cause first. Empty if it does.
@@ -113,38 +128,43 @@ std::string objection_to(const Result& paced, const Forecast& forecast, const Si
   if (forecast.highstate && !forecast.highstate->after) {
     return "another process could not see a highstate's returns in time";
   }
-  return forecast.headroom >= 1 ? "" : "it is too slow to keep that up";
+  return forecast.headroom >= 1 ? ""
+         : forecast.limit == Forecast::Limit::kFollower
+             ? "the records of the minions would fall ever further behind"
+             : "it is too slow to keep that up";
 }
 
 }  // namespace
 
-std::vector<Result> assess(const Options& options, const Site& site, const Traffic& traffic) {
+std::optional<Result> assess(const Options& options, const Site& site, const Traffic& traffic) {
   const Scratch scratch(options, site.progress);
-  std::vector<Result> results;
+  std::optional<Result> answer;
   scratch.borrow([&] {
     // Room comes first, since a store that has had jobs erased may fill their gaps.
-    Forecast forecast{.minions = traffic.minions, .history = traffic.history};
-    int64_t lost = forecast_room(scratch, site, traffic, forecast);
+    Forecast forecast{.minions = traffic.minions,
+                      .in_memory = plugin_name_for(options.url) == "redis",
+                      .history = traffic.history};
+    const Samples samples = forecast_room(scratch, site, traffic, forecast);
+    if (interrupted()) return;
 
     Playback at_pace(scratch.options(), site, traffic, traffic.peak);
-    Playback flat_out(scratch.options(), site, traffic, traffic.peak);
-    if (!interrupted()) results.push_back(at_pace.at_pace());
-    if (!interrupted()) results.push_back(flat_out.flat_out());
+    Result result = at_pace.at_pace();
     if (interrupted()) return;
-    lost += at_pace.count_lost() + flat_out.count_lost();
+    Playback flat_out(scratch.options(), site, traffic, traffic.peak);
+    const double seconds = flat_out.flat_out().seconds;
+    if (interrupted()) return;
 
-    results[0].lost = lost;
-    forecast.highstate = at_pace.visibility();
-    forecast.headroom =
-        headroom_of(traffic, costs_of(traffic, flat_out, results[1].seconds), site.patience);
-    forecast.objection = objection_to(results[0], forecast, site);
-    results[0].forecast = forecast;
-  });
-  for (Result& result : results) {
     result.store = scratch.name();
     result.workload = traffic.history > 0 ? "replay" : "fleet";
-  }
-  return results;
+    result.lost = samples.lost + at_pace.count_lost() + flat_out.count_lost();
+    forecast.highstate = at_pace.visibility();
+    forecast_headroom(traffic, costs_of(traffic, flat_out, seconds), samples.following,
+                      site.patience, forecast);
+    forecast.objection = objection_to(result, forecast, site);
+    result.forecast = forecast;
+    answer = result;
+  });
+  return answer;
 }
 
 }  // namespace jobcache::bench

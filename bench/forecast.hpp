@@ -5,8 +5,8 @@
 
 namespace jobcache::bench {
 
-// Borrows an empty store as run() does. Gives the result of the traffic at its pace, which has the
-// Forecast, and that of the same flat out.
-std::vector<Result> assess(const Options& options, const Site& site, const Traffic& traffic);
+// Borrows an empty store as run() does. Gives the result of the traffic at its pace, with the
+// Forecast. Nothing if it is interrupted.
+std::optional<Result> assess(const Options& options, const Site& site, const Traffic& traffic);
 
 }  // namespace jobcache::bench

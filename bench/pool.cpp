@@ -5,7 +5,9 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <cstring>
+#include <fstream>
 #include <jobcache/error.hpp>
 #include <jobcache/files.hpp>
 
@@ -28,6 +30,14 @@ int64_t peak_memory_so_far() {
   rusage usage{};
   getrusage(RUSAGE_SELF, &usage);
   return usage.ru_maxrss * 1024;
+}
+
+// How long this process was ready to run while others had the processors.
+Nanoseconds held_up_so_far() {
+  Nanoseconds running = 0;
+  Nanoseconds waiting = 0;
+  std::ifstream("/proc/self/schedstat") >> running >> waiting;
+  return waiting;
 }
 
 void note_failure(WorkerStats& stats, Error::Code code, std::string_view message) {
@@ -68,6 +78,7 @@ void Worker::start() {
     if (++signals.ready == std::ssize(pool_.tasks_)) signals.started = steady_nanoseconds();
   }
   while (signals.started == 0 && !signals.stop) pause_for(kMillisecond);
+  stats_.held_up = -held_up_so_far();
 }
 
 Nanoseconds Worker::elapsed() const { return pool_.elapsed_nanoseconds(); }
@@ -128,6 +139,7 @@ pid_t WorkerPool::spawn(size_t task) {
     note_failure(stats, Error::kFailed, error.what());
   }
   stats.ended = steady_nanoseconds();
+  stats.held_up += held_up_so_far();
   stats.peak_memory = peak_memory_so_far();
   _exit(0);
 }
@@ -192,7 +204,10 @@ Result WorkerPool::result(std::string operation, size_t first_task, size_t task_
     result.peak_memory = std::max(result.peak_memory, stats.peak_memory);
     result.retries += stats.retries;
     result.restarts += stats.restarts;
+    result.held_up += static_cast<double>(stats.held_up) / 1e9;
   }
+  result.held_up =
+      std::clamp(result.held_up / std::max(result.seconds * task_count, 1e-9), 0.0, 0.99);
   return result;
 }
 

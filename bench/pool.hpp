@@ -53,6 +53,7 @@ struct WorkerStats {
   Latencies latencies;
   Pace pace;
   Nanoseconds ended = 0;
+  Nanoseconds held_up = 0;  // From the start until then, it waited so long for a processor.
   int64_t idle_memory = 0;
   int64_t peak_memory = 0;
   int64_t retries = 0;

@@ -1,6 +1,7 @@
 #include "bench/result.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 
@@ -16,10 +17,13 @@ double to_thousandths(double number) { return std::round(number * 1000) / 1000; 
 void add_forecast(const Forecast& forecast, MapPacker& row) {
   row["holds"].boolean(forecast.objection.empty());
   row["headroom"].number(to_thousandths(forecast.headroom));
+  row["limit"].string(
+      std::array{"writes", "burst", "follower"}.at(static_cast<size_t>(forecast.limit)));
   Packer& visible = row["visible_seconds"];
   const auto after = forecast.highstate.value_or(Visibility()).after;
   after ? visible.seconds(*after) : visible.nil();
   pack_if_known(row["room_bytes"], forecast.room);
+  pack_if_known(row["buy_bytes"], forecast.room_to_buy());
   pack_if_known(row["bytes_per_day"], forecast.bytes_per_day);
 }
 
@@ -37,6 +41,13 @@ std::string packed_comparison(const Comparison& old) {
 }
 
 }  // namespace
+
+// The forecast may be a quarter off, and a store needs free room to tidy itself in.
+std::optional<int64_t> Forecast::room_to_buy() const {
+  constexpr int64_t kGibibyte = int64_t{1} << 30;
+  if (!room) return std::nullopt;
+  return (2 * *room / kGibibyte + 1) * kGibibyte;
+}
 
 int64_t Result::count() const { return std::accumulate(counts.begin(), counts.end(), int64_t{0}); }
 
@@ -75,6 +86,7 @@ MapPacker row_of(const Result& result) {
   row["restarts"].integer(result.restarts);
   row["lost"].integer(result.lost);
   row["noise"].number(to_thousandths(result.pace.noise()));
+  row["held_up"].number(to_thousandths(result.held_up));
   if (result.forecast) add_forecast(*result.forecast, row);
   if (result.compared) row["compared"].raw(packed_comparison(*result.compared));
   return row;

@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <jobcache/job.hpp>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -28,14 +27,24 @@ struct Visibility {
 
 // What a store would make of a site's traffic.
 struct Forecast {
+  enum class Limit {
+    kWrites,   // The workers cannot keep up in the long run.
+    kBurst,    // At the peak a return waits past Salt's timeout.
+    kFollower  // The records of the minions fall ever further behind.
+  };
+
   int64_t minions = 0;
-  Duration history = 0;   // On which it rests, for a replay.
-  std::string objection;  // Why it does not hold. Empty if it does.
-  double headroom = 0;    // How many times that load it could take.
+  bool in_memory = false;        // The store's room is no disk.
+  Duration history = 0;          // On which it rests, for a replay.
+  std::string objection;         // Why it does not hold. Empty if it does.
+  double headroom = 0;           // How many times that load it could take,
+  Limit limit = Limit::kWrites;  // until this gives out.
   std::optional<Visibility> highstate;
-  std::set<Duration> keeps;              // The retentions that apply.
+  Duration keep = 0;                     // The retention of the jobs that take the most room.
   std::optional<int64_t> bytes_per_day;  // Unless the store does not tell its size,
   std::optional<int64_t> room;           // nor this if some jobs are kept for ever.
+
+  std::optional<int64_t> room_to_buy() const;  // With a margin.
 };
 
 // With an earlier run, whose figures these are.
@@ -44,7 +53,7 @@ struct Comparison {
   double per_second = 0;
   double p99_ms = 0;
   std::optional<double> change;  // Of the rate: 0.5 is half as fast again.
-  double noise = 0;
+  double noise = 0;              // The greatest change in that direction that chance would explain.
   bool beyond_noise = false;
 };
 
@@ -57,6 +66,7 @@ struct Result {
   double seconds = 0;
   Latencies latencies;  // Of calls.
   Pace pace;
+  double held_up = 0;  // The share of their time for which its processes waited for a processor.
   std::optional<int64_t> bytes_per_return;
   std::optional<int64_t> inodes;  // That were added.
   int64_t idle_memory = 0;        // Bytes, of the largest process: before its first call,

@@ -8,8 +8,8 @@ import sys
 import time
 from collections.abc import Callable
 
-from suite import fleet, history, housekeeping, machine, native, room, shapes, soak, spooling
-from suite import through_master, through_salt
+from suite import fleet, growth, history, housekeeping, machine, native, room, shapes, soak
+from suite import spooling, through_master, through_salt
 from suite.session import Session, say
 from suite.stores import BACKENDS
 
@@ -27,6 +27,7 @@ SECTIONS: dict[str, Callable[[Session], None]] = {
     "room": room.highstates,
     "fleet": fleet.highstate_questions,
     "shapes": shapes.awkward_jobs,
+    "growth": growth.ten_times_the_input,
     "expiry": housekeeping.expiry,
     "import": housekeeping.importing,
     "soak": soak.soak,

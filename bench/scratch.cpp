@@ -8,6 +8,7 @@
 #include "base/log.hpp"
 #include "base/secret_url.hpp"
 #include "base/text.hpp"
+#include "base/units.hpp"
 #include "bench/fleet.hpp"
 #include "bench/pool.hpp"
 
@@ -74,6 +75,19 @@ Footprint Scratch::footprint() const {
   const Shared<int64_t> bytes;
   one_child([&](Worker&) { bytes[0] = store_info(options_).bytes; }).run([] {});
   return {bytes[0] > 0 ? std::optional(bytes[0]) : std::nullopt, inodes_at(options_.url)};
+}
+
+double Scratch::seconds_to_follow() const {
+  const Shared<Duration> took;
+  one_child([&](Worker& worker) {
+    Cache cache(options_);
+    const Time began = steady_time();
+    for (bool done = false; !done && worker.goes_on();) {
+      worker.persist([&] { done = cache.drain(kSecond).finished; });
+    }
+    took[0] = steady_time() - began;
+  }).run([] {});
+  return static_cast<double>(took[0]) / kSecond;
 }
 
 void Scratch::clear() const {

@@ -18,6 +18,7 @@ class Scratch {
   void require_empty() const;  // Throws kInvalid.
   void create() const;
   Footprint footprint() const;
+  double seconds_to_follow() const;  // Lets the follower take in all that was written.
 
   // Erases what benchmarks wrote. What a master may have written meanwhile stays.
   void clear() const;

@@ -69,17 +69,20 @@ class Cost:
     memory: int  # At its peak. Linux counts this Python's too, so it is never less than that.
 
 
-def cost_of(url: str, *words: object) -> Cost:
-    """Of one jobcache command, which must succeed, from its start to its exit."""
-    streams = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+def cost_of(
+    url: str, *words: object, verdicts: bool = False, output: Path = Path(os.devnull)
+) -> Cost:
+    """Of one jobcache command, from its start to its exit. It must succeed, but with `verdicts` it
+    may tell of failed and missing minions."""
     began = time.perf_counter()
-    with started(COMMAND, "--url", url, *words, **streams) as process:
+    line = (COMMAND, "--url", url, *words)
+    with output.open("w") as file, started(*line, stdout=file, stderr=subprocess.PIPE) as process:
         assert process.stderr
         notes = process.stderr.read()
         _, status, usage = os.wait4(process.pid, 0)
         elapsed = time.perf_counter() - began
         process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode != 0:
+    if process.returncode not in ((0, 1, 3) if verdicts else (0,)):
         raise RuntimeError(f"jobcache {words[0]} exited with {process.returncode}: {notes}")
     return Cost(elapsed, usage.ru_maxrss * 1024)
 

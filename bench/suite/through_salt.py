@@ -27,7 +27,9 @@ from .tables import (
 )
 
 NULL, LOCAL_CACHE, STOCK_REDIS, PGJSONB = "`null`", "`local_cache`", "Salt's `redis`", "`pgjsonb`"
-STORE_OF_STOCK = {NULL: "file", LOCAL_CACHE: "file", STOCK_REDIS: "redis", PGJSONB: "postgres"}
+SALT_CACHE = "`salt_cache`"
+STORE_OF_STOCK = {STOCK_REDIS: "redis", PGJSONB: "postgres"}
+STORE_OF_STOCK |= dict.fromkeys([NULL, LOCAL_CACHE, SALT_CACHE], "file")
 
 # The stock cache that each backend replaces, and by how much it is to beat it: ping, highstate.
 RIVALS = {
@@ -66,8 +68,8 @@ def store_for(session: Session, cache: str) -> contextlib.AbstractContextManager
 
 def settings_of(cache: str, store: Store) -> dict[str, Any]:
     """The master's settings for that job cache. Makes what a stock cache expects to find."""
-    if cache == LOCAL_CACHE:
-        return {"master_job_cache": "local_cache"}
+    if cache in (LOCAL_CACHE, SALT_CACHE):
+        return {"master_job_cache": cache.strip("`")}
     if cache == NULL:
         (store.folder / "null.py").write_text(NULL_RETURNER)
         return {"master_job_cache": "null", "returner_dirs": [str(store.folder)]}
@@ -132,7 +134,7 @@ def _measure(session: Session, cache: str, samples: Path) -> list[Figure]:
                 figures.append(Figure(f"{workload}: inodes for {count * jobs:,} returns", inodes))
             if cache not in (NULL, PGJSONB):
                 figures.append(Figure(f"`get_jid` of a {workload}", found["get_jid"], milliseconds))
-        if cache in (*BACKENDS, LOCAL_CACHE):
+        if cache in (*BACKENDS, LOCAL_CACHE, SALT_CACHE):
             count = session.scaled(RETURNS["scheduled"], 100)
             found = call("schedule", f"{samples}/scheduled/floor", count)
             figures += [
@@ -156,6 +158,7 @@ def ratios(backend: str, found: dict[str, list[Figure]]) -> list[Figure]:
 
     for workload, goal in zip(JOBS, goals):
         compare(workload, backend, rival, "against its stock cache", times, goal)
+        compare(workload, backend, SALT_CACHE, f"against {SALT_CACHE}", times, None)
     compare("ping", backend, NULL, f"share of {NULL}", percent, 0.7 if backend == "file" else None)
     for label, least in READ_GOALS.items():
         compare(label, LOCAL_CACHE, backend, f"against {LOCAL_CACHE}", times, least)
@@ -173,6 +176,15 @@ def write_samples(folder: Path, workload: str, count: int) -> Path:
 def has_salt() -> bool:
     if not (found := bool(os.environ.get("SALT_PYTHON"))):
         say("skipped: SALT_PYTHON does not name a Python that has Salt")
+    return found
+
+
+def salt_has(cache: str) -> bool:
+    """3008 adds salt_cache, and has moved most returners out into extensions."""
+    module = {STOCK_REDIS: "redis_return"}.get(cache, cache.strip("`"))
+    script = f"import importlib.util as u; print(bool(u.find_spec('salt.returners.{module}')))"
+    if not (found := output_of(os.environ["SALT_PYTHON"], "-I", "-c", script) == "True\n"):
+        say(f"left out: this Salt has no {cache}")
     return found
 
 
@@ -201,8 +213,8 @@ def beside_stock_caches(session: Session) -> None:
     """With SALT_PYTHON: jobcache and Salt's stock caches, through Salt's store_job."""
     if not has_salt():
         return
-    rivals = [RIVALS[backend][0] for backend in session.backends]
-    caches = dict.fromkeys([*session.backends, NULL, LOCAL_CACHE, *rivals])
+    rivals = [LOCAL_CACHE, SALT_CACHE, *(RIVALS[backend][0] for backend in session.backends)]
+    caches = [*session.backends, NULL, *filter(salt_has, dict.fromkeys(rivals))]
     with tempfile.TemporaryDirectory(prefix="jobcache-bench-") as samples:
         for workload, count in RETURNS.items():
             write_samples(Path(samples), workload, session.scaled(count, 100))

@@ -4,7 +4,6 @@
 #include <climits>
 #include <filesystem>
 #include <fstream>
-#include <iomanip>
 #include <jobcache/files.hpp>
 
 #include "base/text.hpp"
@@ -89,7 +88,7 @@ Measurement of_traffic(const Setup& setup, const Request& request, Output& outpu
   if (site.duration) options["duration"].seconds(*site.duration);
   return {options, [=](const Options& store, const auto& progress, const EachResult& each) mutable {
             site.progress = progress;
-            std::ranges::for_each(bench::assess(store, site, *traffic), each);
+            if (const auto result = bench::assess(store, site, *traffic)) each(*result);
           }};
 }
 
@@ -110,11 +109,9 @@ void print_bench_run(const BenchRun& run, Output& output) {
     output.line("");
     output.table(changes.columns, changes.rows);
   }
-  for (const Result& result : run.results) {
-    if (!result.forecast) continue;
+  for (const Conclusion& conclusion : conclusions_of(run)) {
     output.line("");
-    output.line({{answer_of(*result.forecast, run.label_of(result)),
-                  result.is_sound() ? Colour::kGreen : Colour::kRed}});
+    output.line({{conclusion.text, conclusion.good ? Colour::kGreen : Colour::kRed}});
   }
   output.flush();
   output.note(run.conditions());
@@ -160,11 +157,12 @@ void check_report_path(const std::string& path) {
   const bool is_new = access(path.c_str(), F_OK) != 0;
   std::error_code unless_a_file;
   if (std::filesystem::file_size(path, unless_a_file) > 0 && !unless_a_file) {
-    std::string first_word;
-    std::ifstream(path) >> std::setw(16) >> first_word;
-    if (first_word != "<!doctype") {
-      throw Error(Error::kInvalid, concat("--report would overwrite ", printable(path),
-                                          ", which is no report; name another file"));
+    std::string head(1024, '\0');
+    std::ifstream(path).read(head.data(), std::ssize(head));
+    if (head.find(concat("<title>", kBenchTitle)) == std::string::npos) {
+      throw Error(Error::kInvalid,
+                  concat("--report would overwrite ", printable(path),
+                         ", which is no report of a benchmark; name another file"));
     }
   }
   if (!std::ofstream(path, std::ios::app)) throw cannot_write_report(path);

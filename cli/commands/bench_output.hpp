@@ -27,6 +27,7 @@ struct BenchTable {
   std::vector<std::vector<Cell>> rows;
 };
 
+std::string with_decimals(double number, int decimals);
 std::string title_of(const bench::Result& result);
 std::string latency_text(bench::Nanoseconds time);  // In milliseconds.
 std::string answer_of(const bench::Forecast& forecast, std::string_view store);
@@ -34,6 +35,14 @@ std::string answer_of(const bench::Forecast& forecast, std::string_view store);
 BenchTable figures_of(const BenchRun& run, bool with_bars);
 BenchTable changes_of(const BenchRun& run);  // Of the results that were compared.
 
+// What the run comes to, in a few sentences.
+struct Conclusion {
+  std::string text;
+  bool good = true;
+};
+std::vector<Conclusion> conclusions_of(const BenchRun& run);
+
+inline constexpr std::string_view kBenchTitle = "jobcache bench on ";  // And the host.
 std::string bench_page(const BenchRun& run);
 
 }  // namespace jobcache::cli

@@ -126,14 +126,9 @@ Html bench_table_section(std::string_view title, const BenchTable& table) {
 
 std::string bench_page(const BenchRun& run) {
   Html body = html("<h1>Benchmark</h1><p>{}</p>\n", run.conditions());
-  for (const bench::Result& result : run.results) {
-    if (result.forecast) {
-      body += html("<p class='banner {}'>{}</p>\n", result.is_sound() ? "ok" : "failed",
-                   answer_of(*result.forecast, run.label_of(result)));
-    } else if (!result.is_sound()) {
-      body += html("<p class='banner failed'>{}, {}: {} acknowledged returns were lost.</p>\n",
-                   run.label_of(result), title_of(result), with_commas(result.lost));
-    }
+  for (const Conclusion& conclusion : conclusions_of(run)) {
+    body +=
+        html("<p class='banner {}'>{}</p>\n", conclusion.good ? "ok" : "failed", conclusion.text);
   }
   if (const BenchTable changes = changes_of(run); !changes.rows.empty()) {
     body += bench_table_section("Against the earlier run", changes);
@@ -146,7 +141,7 @@ std::string bench_page(const BenchRun& run) {
   }
   body += html("<div class='columns'>{}</div>", sections);
   body += bench_table_section("Figures", figures_of(run, false));
-  return html_page("jobcache bench on " + run.host, body);
+  return html_page(concat(kBenchTitle, run.host), body);
 }
 
 }  // namespace jobcache::cli

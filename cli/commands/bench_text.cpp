@@ -13,62 +13,19 @@ namespace {
 
 constexpr int kRateBarWidth = 16;
 
-std::string with_decimals(double number, int decimals) {
-  char text[32];
-  std::snprintf(text, sizeof text, "%.*f", decimals, number);
-  return text;
-}
-
 std::string rate_bar(double rate, double best) {
   std::string bar;
   for (int i = 0; i < kRateBarWidth && i * best < rate * kRateBarWidth; ++i) bar += "█";
   return bar;
 }
 
-std::string fine_duration_text(Duration span) {
-  if (span < kSecond || span >= kMinute) return duration_text(span);
-  return with_decimals(static_cast<double>(span) / kSecond, 1) + "s";
-}
-
-std::string verdict_sentence(const bench::Forecast& forecast, std::string_view store) {
-  const std::string load =
-      concat(forecast.history > 0 ? "this history on " : "", with_commas(forecast.minions),
-             forecast.minions == 1 ? " minion" : " minions");
-  if (forecast.objection.empty()) {
-    const std::string times = forecast.headroom < 10
-                                  ? with_decimals(std::floor(forecast.headroom * 10) / 10, 1)
-                                  : with_commas(static_cast<int64_t>(forecast.headroom));
-    return concat(store, " holds ", load, ", and could take ", times, " times the load.");
-  }
-  const auto share = static_cast<int64_t>(forecast.headroom * 100);
-  return concat(store, " does not hold ", load, ": ", forecast.objection,
-                share < 100 ? concat("; it can take ", share, "% of the load.") : ".");
-}
-
-std::string visibility_clause(const bench::Visibility& job) {
-  const std::string returns = concat("A highstate's ", with_commas(job.returns), " returns");
-  if (!job.after) return returns + " were not all visible when the run ended";
-  return concat(returns, " arrive over ", fine_duration_text(job.burst), " and are all visible ",
-                fine_duration_text(*job.after - job.burst), " after the last");
-}
-
-std::string room_clause(const bench::Forecast& forecast) {
-  if (!forecast.bytes_per_day) return "the store does not tell what room it takes";
-  const std::string basis =
-      forecast.history > 0
-          ? concat(", to judge by ", duration_text(forecast.history), " of history")
-          : "";
-  if (!forecast.room) {
-    return concat("with jobs kept for ever, the store takes in ",
-                  size_text(*forecast.bytes_per_day), " a day", basis);
-  }
-  const std::string shortest = duration_text(*forecast.keeps.begin());
-  const std::string longest = duration_text(*forecast.keeps.rbegin());
-  return concat("keeping jobs for ", shortest, shortest == longest ? "" : " to " + longest,
-                " takes ", size_text(*forecast.room), basis);
-}
-
 }  // namespace
+
+std::string with_decimals(double number, int decimals) {
+  char text[32];
+  std::snprintf(text, sizeof text, "%.*f", decimals, number);
+  return text;
+}
 
 std::string BenchRun::label_of(const bench::Result& result) const {
   const std::string scheme = result.store.substr(0, result.store.find("://"));
@@ -102,9 +59,6 @@ std::string BenchRun::conditions() const {
 }
 
 std::string title_of(const bench::Result& result) {
-  if (result.workload == "fleet" || result.workload == "replay") {
-    return result.workload + (result.forecast ? ": at its pace" : ": flat out");
-  }
   if (result.workload != "reads" && result.workload != "mixed") return result.workload;
   return concat(result.workload, ": ", result.operation);
 }
@@ -112,13 +66,6 @@ std::string title_of(const bench::Result& result) {
 std::string latency_text(bench::Nanoseconds time) {
   const double milliseconds = static_cast<double>(time) / 1e6;
   return with_decimals(milliseconds, milliseconds < 1 ? 3 : milliseconds < 100 ? 1 : 0);
-}
-
-std::string answer_of(const bench::Forecast& forecast, std::string_view store) {
-  std::string rest = room_clause(forecast);
-  if (forecast.highstate) rest = concat(visibility_clause(*forecast.highstate), "; ", rest);
-  rest[0] = static_cast<char>(std::toupper(rest[0]));
-  return concat(verdict_sentence(forecast, store), " ", rest, ".");
 }
 
 BenchTable figures_of(const BenchRun& run, bool with_bars) {

@@ -66,12 +66,13 @@ def test_every_workload_is_measured_and_nothing_is_left(url):
 
 def test_stores_are_shown_side_by_side(fresh_url):
     urls = fresh_url("file"), fresh_url("sqlite")
-    title, first, second = output_of(
+    title, first, second, _, conclusion = output_of(
         COMMAND, "bench", *urls, *BRIEF, "--workload", "ping"
     ).splitlines()
     assert title.split()[:4] == ["WORKLOAD", "STORE", "PER", "SECOND"]
     assert first.split()[:2] == ["ping", "file"]
     assert second.split()[0] == "sqlite"
+    assert " is the fastest at ping. " in conclusion
 
 
 @pytest.mark.parametrize("workload", ["ping", "scheduled", "reads", "mixed"])

@@ -32,13 +32,16 @@ def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-def test_the_answer_is_two_sentences(fresh_url):
+def test_the_answer_is_whether_it_holds_what_gives_out_first_and_the_disk_to_buy(fresh_url):
     done = jobcache("bench", fresh_url("sqlite"), *SMALL)
     assert done.returncode == 0
-    verdict, rest = done.stdout.splitlines()[-1].split(". ")
-    assert verdict.startswith("sqlite holds 10 minions, and could take ")
-    assert rest.startswith("A highstate's 10 returns arrive over ")
-    assert "keeping jobs for 1h takes " in rest
+    _, figures, _, conclusion = done.stdout.splitlines()
+    assert figures.startswith("fleet ")
+    verdict, limit, disk, visibility = conclusion.split(". ")
+    assert verdict == "sqlite holds 10 minions"
+    assert limit.startswith("At about ") and " minions " in limit
+    assert disk.startswith("Give it 1.0 GiB of disk: ") and "kept for 1h" in disk
+    assert visibility.startswith("A highstate's 10 returns arrive over ")
 
 
 @pytest.mark.parametrize("kind", ["file", "sqlite", "postgres", "redis"])
@@ -70,7 +73,7 @@ def test_the_fleet_is_that_of_the_masters_configuration(fresh_url, tmp_path):
     wanted = {"minions": 7, "writers": 3, "keep": 7200, "highstate_every": 1800, "ping_every": 60}
     assert wanted.items() <= row["options"].items()
     assert (row["count"], len(row["counts"])) == (14, 3)
-    assert "keeping jobs for 5m to 2h takes" in row["answer"]
+    assert "kept for 2h" in row["answer"] and row["buy_bytes"] >= 2 * row["room_bytes"]
     assert not (tmp_path / "real").exists()
 
 

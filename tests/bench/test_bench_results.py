@@ -10,7 +10,7 @@ from support.command import jobcache, output_of
 from support.paths import COMMAND
 
 PING = ("--workload", "ping", "--minions", 10, "--duration", "100ms")
-RELEASE_1_ROW = {
+OLD_ROW = {
     "store": "file:///var/tmp/bench",
     "workload": "ping",
     "operation": "write",
@@ -43,7 +43,7 @@ def compare(fresh_url, tmp_path):
 
 def test_a_row_says_what_ran_where_and_when(fresh_url):
     row = json.loads(output_of(COMMAND, "bench", fresh_url("file"), *PING, "--out", "json"))
-    assert row.keys() > RELEASE_1_ROW.keys()
+    assert row.keys() > OLD_ROW.keys()
     assert f"jobcache {row['version']}\n" == output_of(COMMAND, "--version")
     assert row["host"] == socket.gethostname()
     age = datetime.datetime.now(datetime.UTC) - datetime.datetime.fromisoformat(row["time"])
@@ -53,15 +53,31 @@ def test_a_row_says_what_ran_where_and_when(fresh_url):
 
 
 @pytest.mark.parametrize("rate, word", [(0.1, "faster"), (1e9, "slower")])
-def test_release_1s_results_can_be_compared_with(rate, word, compare):
-    other = RELEASE_1_ROW | {"store": "sqlite:///a.db", "per_second": 1 / rate}
-    done = compare([other, RELEASE_1_ROW | {"per_second": rate}])
+def test_the_results_of_an_older_version_can_be_compared_with(rate, word, compare):
+    other = OLD_ROW | {"store": "sqlite:///a.db", "per_second": 1 / rate}
+    done = compare([other, OLD_ROW | {"per_second": rate}])
     assert done.returncode == 0
-    assert done.stdout.split()[-1] == word
+    *_, row, _, _, _, conclusion = done.stdout.splitlines()
+    change, noise, meaning = row.split()[-3:]
+    assert meaning == word and abs(int(change[:-1])) > int(noise[:-1])
+    assert conclusion == f"Against the earlier run, 1 of 1 rates are {word}."
+
+
+def test_a_run_that_had_to_wait_for_a_processor_makes_no_later_one_faster(compare):
+    (first,) = map(json.loads, compare([OLD_ROW], "--out", "json").stdout.splitlines())
+    crowded = first | {"per_second": first["per_second"] / 20, "held_up": 0.99}
+    compared = json.loads(compare([crowded], "--out", "json").stdout)["compared"]
+    assert compared["change"] > 0 and not compared["beyond_noise"]
+
+
+def test_a_report_replaces_no_other_page(fresh_url, tmp_path):
+    (page := tmp_path / "index.html").write_text("<!doctype html><title>Mine</title>")
+    done = jobcache("bench", fresh_url("file"), *PING, "--report", page)
+    assert done.returncode == 2 and "Mine" in page.read_text()
 
 
 def test_a_change_within_the_noise_is_called_so_and_other_options_are_named(compare):
-    old = RELEASE_1_ROW | {"per_second": 1000, "noise": 1e6, "options": {"writers": 8}}
+    old = OLD_ROW | {"per_second": 1000, "noise": 1e6, "options": {"writers": 8}}
     done = compare([old], "--out", "json")
     row = json.loads(done.stdout)
     assert row["compared"]["change"] == pytest.approx(row["per_second"] / 1000 - 1, abs=0.002)
@@ -70,7 +86,7 @@ def test_a_change_within_the_noise_is_called_so_and_other_options_are_named(comp
 
 
 def test_a_file_of_something_else_is_refused(compare):
-    done = compare([RELEASE_1_ROW, {"jid": "1"}])
+    done = compare([OLD_ROW, {"jid": "1"}])
     assert (done.returncode, done.stdout) == (2, "")
     assert "line 2: this is no result" in done.stderr
 
@@ -79,6 +95,7 @@ def test_the_page_draws_each_store_and_fetches_nothing(tmp_path):
     urls = f"file://{tmp_path}/a", f"file://{tmp_path}/<b>"
     output_of(COMMAND, "bench", *urls, *PING, "--report", tmp_path / "bench.html")
     page = (tmp_path / "bench.html").read_text()
+    assert "is the fastest at ping" in page
     assert page.count("<rect ") == 2
     assert len(re.findall(r"<circle [^>]*><title>[^<]*, p99: [\d.]+ ms", page)) == 2
     assert "/&#60;b&#62;" in page and "/<b>" not in page
