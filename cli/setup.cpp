@@ -79,7 +79,6 @@ Options Setup::options_for(std::string url) const {
   options.url = std::move(url);
   options.spool_dir.clear();
   options.mirrors.clear();
-  options.queued_mirrors.clear();
   return options;
 }
 

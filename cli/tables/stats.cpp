@@ -64,6 +64,13 @@ void print_spools(Value stats, Output& output) {
                 {"REJECTED", Column::kNumber},
                 {"SHIPPER"}},
                rows);
+  for (const Value each : stats["spools"].items()) {
+    if (each["outcomes_only"].integer_or(0) == 0) continue;
+    output.line({{concat("The spool for ", text_of(each["store"]), " came near its cap of ",
+                         bytes_of(each["cap"]), ": ", count_of(each["outcomes_only"]),
+                         " returns kept only their outcome."),
+                  Colour::kRed}});
+  }
 }
 
 void print_policies(Value stats, Output& output) {
@@ -120,6 +127,8 @@ void add_spool_gauges(Value stats, Gauges& gauges) {
   };
   add("facts", "Writes that wait in the spool.");
   add("bytes", "Their size.");
+  add("cap", "The size at which the spool refuses writes.", "_bytes");
+  add("outcomes_only", "Returns that came near the cap, and kept only their outcome.");
   add("age", "The age of the oldest write that waits.", "_seconds");
   add("rejected", "Writes that the store refused, now set aside.");
   add("shipper", "1 while an engine or `drain --follow` ships the spool.");

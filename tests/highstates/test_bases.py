@@ -243,10 +243,11 @@ def test_an_export_holds_whole_returns_which_an_import_codes_again(fresh_url, fl
         assert count_of_bases(copy.url) == 1
 
 
-def test_a_mirror_holds_whole_returns(fresh_url, fleet):
+def test_a_mirror_holds_whole_returns(fresh_url, fleet, tmp_path):
     mirror = fresh_url("sqlite")
-    master = fleet(fresh_url("file"), mirrors=[mirror])
+    master = fleet(fresh_url("file"), mirrors=[mirror], cachedir=str(tmp_path))
     master.send("job-{}", range(3))
+    master.cache.drain()
     exports = [command("--url", each, "export").stdout for each in (master.url, mirror)]
     assert exports[0] == exports[1]
     assert room_of_a_return(master) < 2000 < room_of_a_return(fleet(mirror)) < 15_000

@@ -384,22 +384,6 @@ def test_damage_in_the_spool_costs_one_return_at_most_and_is_reported(
     assert len(kept) == sum("damaged" in line for line in logged()) == 30 - len(whole)
 
 
-def test_a_full_spool_refuses_and_keeps_what_it_has(redis, worker):
-    url = redis.fresh_url()
-    cache = worker(url, spool_max_size="200KB")
-    for jid in ("first outage", "second outage"):
-        redis.daemon.stop()
-        kept = []
-        with pytest.raises(jobcache.UnavailableError, match="refused.*jobcache.spool_max_size"):
-            for number in range(100):
-                cache.save_return(a_return(jid, f"minion{number:02}", noise(10_000)))
-                kept.append(f"minion{number:02}")
-        assert 10 < len(kept) <= 20 and minions(cache, jid) == kept
-        redis.daemon.start()
-        drain_fully(cache)
-        assert stored(url, jid) == kept
-
-
 def test_shipping_needs_no_room_on_the_spools_disk(redis, worker, tmp_path):
     def forbid_growth():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)

@@ -114,6 +114,7 @@ def test_the_syslog_sink_sends_one_line_a_return(syslog_master, syslog):
     master.publish("j1", ["web1"])
     master.answer("j1", "web1")
     master.answer("j1", "web2\n<0>forged", retcode=2)
+    master.cache.drain()
     assert [syslog.next(), syslog.next()] == [
         "<30>jobcache: jid=j1 minion=web1 function=test.ping retcode=0 succeeded",
         "<28>jobcache: jid=j1 minion=web2?<0>forged function=test.ping retcode=2 failed",
@@ -167,6 +168,7 @@ def test_a_salt_master_runs_on_the_lmdb_store_with_both_sinks(installed, syslog,
         site.minions({"web1": master})
         jid = master.finish("web1", "test.ping")["jid"]
         assert master.runner("jobs.lookup_jid", jid) == {"web1": True}
+        wait_until(lambda: master.ask("stats")[0]["spools"][2]["facts"] == 0, "the engine")
         assert syslog.next().endswith(f"{jid} minion=web1 function=test.ping retcode=0 succeeded")
         rows = objects((tmp_path / "jobs.jsonl").read_text())
         assert [row["kind"] for row in rows if row["jid"] == jid] == ["load", "return"]

@@ -164,6 +164,7 @@ def test_a_plugin_built_against_the_first_abi_gets_what_it_expects(tmp_path, fre
     )
     returns = [a_return("j1", "db", retcode=7), a_return("j2", "web", fun="a.b")]
     master.cache.save_returns(returns)
+    master.cache.drain()
     lines = [line.rsplit(" ", 1) for line in (tmp_path / "seen").read_text().splitlines()]
     assert [fact for fact, _ in lines] == [f"3 j1 db {NOON} test.ping 7", f"3 j2 web {NOON} a.b 0"]
     assert all(0 < int(timeout) <= 60_000 for _, timeout in lines)

@@ -90,6 +90,9 @@ def test_a_store_takes_more_returns_knows_its_own_and_expires(old_store):
 
 def test_a_spool_answers_and_is_counted_while_its_store_is_down(cachedir, recorded, tmp_path):
     config = master_config(f"redis+unix://{tmp_path}/no-server", cachedir)
+    with jobcache.Cache.from_config(config) as cache, pytest.raises(jobcache.UnavailableError):
+        cache.drain()  # Which takes the oldest kind of spool into the queue.
+    assert not list(cachedir.rglob("waiting"))
     assert_covers(answers_of(config), recorded["spool"]["waiting"])
 
     def counts(spools):
@@ -114,7 +117,8 @@ def test_spools_drain_to_the_store_and_the_mirrors(cachedir, recorded, fresh_url
         return sorted(lines, key=lambda line: [line.get(name, "") for name in names])
 
     lines = objects((tmp_path / "mirrors/lines.jsonl").read_text())
-    assert_covers(in_order(lines), in_order(expected["lines"]))
+    filled = [{key: line[key] for key in line if line[key] != ""} for line in expected["lines"]]
+    assert_covers(in_order(lines), in_order(filled))
 
     aside = f"file://{cachedir}/jobcache-spool/store/rejected"
     assert command("--url", url, "import", aside).returncode == 0

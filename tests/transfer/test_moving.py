@@ -157,8 +157,10 @@ def test_a_move_applies_the_redaction_of_the_new_store(fresh_url, tmp_path):
 
 
 def test_the_lines_of_a_jsonl_mirror_can_be_imported(fresh_url, tmp_path):
-    master = Master(fresh_url("file"), mirrors=[f"jsonl://{tmp_path}/jobs.jsonl"])
+    sink = f"jsonl://{tmp_path}/jobs.jsonl"
+    master = Master(fresh_url("file"), cachedir=str(tmp_path), mirrors=[sink])
     master.run("job", {"a": 1, "b": 2})
+    master.cache.drain()
     store = fresh_url("file")
     assert import_into(store, tmp_path / "jobs.jsonl")["imported"] == tally(1, 2)
     assert list(library.Cache(store).returns("job")) == list(master.cache.returns("job"))

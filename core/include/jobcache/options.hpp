@@ -28,7 +28,7 @@ struct Rule {
   std::optional<Store> store;
 };
 
-// A mirror that only the shipper feeds. docs/mirrors.md describes it.
+// A store or a sink that gets copies, by way of the spool. docs/mirrors.md describes it.
 struct Mirror {
   enum Send : unsigned { kLoads = 1, kReturns = 2, kEvents = 4, kJobs = 8 };
 
@@ -58,12 +58,12 @@ struct Options {
   bool power_safe = false;
   std::string group;
   std::vector<std::string> plugin_dirs;
-  std::vector<std::string> mirrors;
+  std::vector<Mirror> mirrors;
   bool must_exist = false;  // Reading a store that was never written is an error, not emptiness.
 
   std::string spool_dir;  // Without one, an outage is an error.
   bool spool_on_outage = true;
-  int64_t spool_max_size = int64_t{1} << 30;
+  int64_t spool_max_size = 0;  // Of each queue. 0: a share of the free disk.
 
   std::string master;  // This master's id; the host's name if empty.
   bool unique_jid = false;
@@ -85,7 +85,6 @@ struct Options {
   std::vector<std::string> problems;
   std::string write_problem;  // One that makes storing unsafe: every write fails with it.
 
-  std::vector<Mirror> queued_mirrors;
   WriteBehind write_behind = WriteBehind::kAuto;
   bool read_only = false;  // Whatever would change the store or the spool throws kInvalid.
 

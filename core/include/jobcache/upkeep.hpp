@@ -54,8 +54,10 @@ struct SpoolStats {
   int64_t bytes = 0;
   std::optional<Duration> age;  // Of the oldest write that waits.
   int64_t rejected = 0;
-  bool has_shipper = false;  // An engine or `drain --follow` is at work on it.
-  std::string outage;        // The cause, while the store is held to be down.
+  bool has_shipper = false;   // An engine or `drain --follow` is at work on it.
+  std::string outage;         // The cause, while the store is held to be down.
+  int64_t cap = 0;            // Of `bytes`.
+  int64_t outcomes_only = 0;  // Returns that came near the cap, and lost their payloads.
 };
 
 struct MasterPolicy {

@@ -63,8 +63,7 @@ Options options_of(const char* config, const jobcache_host* given_host) {
     throw Error(Error::kInvalid, join(options.problems, ". Also: "));
   }
   for (const std::string& problem : options.problems) {
-    const bool of_mirror =
-        std::ranges::count(options.queued_mirrors, problem, &Mirror::problem) > 0;
+    const bool of_mirror = std::ranges::count(options.mirrors, problem, &Mirror::problem) > 0;
     log(options, LogLevel::kError,
         concat("wrong configuration, so ",
                of_mirror ? "a mirror waits: " : "expiry is off: ", problem));

@@ -25,6 +25,8 @@ std::string packed(const SpoolStats& spool) {
   row["bytes"].integer(spool.bytes);
   spool.age ? row["age"].integer(*spool.age / kSecond) : row["age"].nil();
   row["rejected"].integer(spool.rejected);
+  row["cap"].integer(spool.cap);
+  row["outcomes_only"].integer(spool.outcomes_only);
   row["shipper"].boolean(spool.has_shipper);
   spool.outage.empty() ? row["outage"].nil() : row["outage"].text(spool.outage);
   return row.take();

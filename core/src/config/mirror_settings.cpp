@@ -73,26 +73,23 @@ void set_mirrors(Options& options, const Setting& setting) {
     const std::string url((is_map ? items[i]["url"] : items[i]).text());
     if (url.find("://") == std::string::npos) {
       all_have_urls = false;
-    } else if (!is_map) {
-      options.mirrors.push_back(url);
     } else {
       Mirror mirror{.url = url};
       const std::string name = concat("mirror ", i + 1, " of ", setting.name);
       try {
-        read_mirror({name, items[i]}, mirror);
+        if (is_map) read_mirror({name, items[i]}, mirror);
       } catch (const Error& error) {
         options.problems.push_back(mirror.problem = error.what());
       }
       const auto has_its_spool = [&](const Mirror& other) {
         return other.name == mirror.name && (!mirror.name.empty() || other.url == url);
       };
-      if (std::ranges::any_of(options.queued_mirrors, has_its_spool) ||
-          (mirror.name.empty() && std::ranges::count(options.mirrors, url) > 0)) {
+      if (std::ranges::any_of(options.mirrors, has_its_spool)) {
         throw Error(Error::kInvalid, concat(name,
                                             " cannot be told from an earlier one; give it a "
                                             "'name' of its own"));
       }
-      options.queued_mirrors.push_back(std::move(mirror));
+      options.mirrors.push_back(std::move(mirror));
     }
   }
   if (!all_have_urls) throw Setting{setting.name}.wrong("a list of URLs, or of maps with a 'url'");

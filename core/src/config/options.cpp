@@ -199,8 +199,7 @@ Options Options::from_config(std::string_view json) {
   }
   plugin_name_for(options.url);
   add_secrets_of(options.url, options.secrets);
-  for (const std::string& mirror : options.mirrors) add_secrets_of(mirror, options.secrets);
-  for (const Mirror& mirror : options.queued_mirrors) {
+  for (const Mirror& mirror : options.mirrors) {
     add_secrets_of(mirror.url, options.secrets);
     for (const auto& [name, value] : mirror.options)
       add_secret_option(name, value, options.secrets);

@@ -18,9 +18,9 @@
 #include "doctor/group_access.hpp"
 #include "expiry/master_notes.hpp"
 #include "facts/seal.hpp"
+#include "mirrors/outlets.hpp"
 #include "question.hpp"
 #include "repair/local_files.hpp"
-#include "storage/destination.hpp"
 
 namespace jobcache {
 namespace {
@@ -104,8 +104,7 @@ class Doctor {
       attempt("store", [&] { check_store(); });
       attempt("spool", [&] { check_spools(); });
     }
-    for (const std::string& url : options_.mirrors) check_mirror({url});
-    for (const Mirror& mirror : options_.queued_mirrors) check_mirror(mirror);
+    for (const Mirror& mirror : options_.mirrors) check_mirror(mirror);
     check_disks();
     std::ranges::move(check_group_access(options_), std::back_inserter(result_.findings));
     return std::move(result_);
@@ -296,7 +295,6 @@ class Doctor {
     Options bare = options_;
     bare.spool_dir.clear();
     bare.mirrors.clear();
-    bare.queued_mirrors.clear();
     Core core(std::move(bare));
     const std::vector<MasterPolicy> policies = noted_policies(core);
     for (const MasterPolicy& other : policies) {
@@ -331,6 +329,12 @@ class Doctor {
                    duration_text(age), " for ", backlog.store,
                    "; once it answers, run `jobcache drain`"));
       }
+      if (backlog.outcomes_only > 0) {
+        say("spool", kProblem,
+            concat("the spool of ", backlog.store, " came near its cap of ", size_text(backlog.cap),
+                   ", so ", backlog.outcomes_only, " returns kept only their outcome; free some ",
+                   "room, or raise jobcache.spool_max_size"));
+      }
       if (backlog.rejected > 0) {
         say("spool", kWarning,
             concat(backlog.store, " refused ", backlog.rejected, " records; the master's log says ",
@@ -358,14 +362,15 @@ class Doctor {
   void check_mirror(const Mirror& mirror) {
     try {
       LogLines warnings;
-      Destination destination(mirror, Destination::Role::kQueuedMirror, options_, warnings);
-      Store& store = destination.store();
+      std::optional<Store> loaded;
+      load_mirror(mirror, options_, warnings, loaded);
+      Store& store = loaded.value();
+      const std::string name = shown_name(mirror, options_);
       const std::vector<std::string> findings = store.examine(JOBCACHE_EXAMINE_SETUP);
       for (const std::string& finding : findings)
-        say("mirror", kProblem, concat(destination.name(), ": ", finding));
+        say("mirror", kProblem, concat(name, ": ", finding));
       if (findings.empty())
-        say("mirror", kOk,
-            concat(destination.name(), store.exists() ? " opens" : " is not made yet"));
+        say("mirror", kOk, concat(name, store.exists() ? " opens" : " is not made yet"));
     } catch (const Error& error) {
       say("mirror", kProblem, error.what());
     }

@@ -105,11 +105,9 @@ std::vector<Diagnosis> check_settings(const Options& options, std::string_view c
   std::vector<Diagnosis> findings;
   for (const std::string& problem : options.problems)
     findings.push_back({"config", Diagnosis::kProblem, problem});
-  std::vector<std::string> mirrors = options.mirrors;
-  for (const Mirror& mirror : options.queued_mirrors) mirrors.push_back(mirror.url);
-  for (const std::string& mirror : mirrors) {
+  for (const Mirror& mirror : options.mirrors) {
     try {
-      plugin_info(plugin_name_for(mirror), options.plugin_dirs);
+      plugin_info(plugin_name_for(mirror.url), options.plugin_dirs);
     } catch (const Error& error) {
       findings.push_back(
           {"config", Diagnosis::kProblem, concat("a mirror cannot be used: ", error.what())});

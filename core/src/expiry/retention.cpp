@@ -13,7 +13,7 @@ Duration comparable(Duration keep) { return keep == kForever ? kNever : keep; }
 
 Duration fallback_of(const Options& options, std::optional<Duration> keep) {
   const auto is_a_mirrors = [&](const std::string& problem) {
-    return std::ranges::count(options.queued_mirrors, problem, &Mirror::problem) > 0;
+    return std::ranges::count(options.mirrors, problem, &Mirror::problem) > 0;
   };
   if (!std::ranges::all_of(options.problems, is_a_mirrors)) {
     throw Error(Error::kInvalid, concat("nothing expires until the configuration is mended: ",

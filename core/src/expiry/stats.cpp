@@ -81,6 +81,8 @@ Stats stats(Cache& cache) {
     spool.rejected = backlog.rejected;
     spool.has_shipper = backlog.has_shipper;
     spool.outage = backlog.outage;
+    spool.cap = backlog.cap;
+    spool.outcomes_only = backlog.outcomes_only;
     stats.spools.push_back(std::move(spool));
   }
   return stats;

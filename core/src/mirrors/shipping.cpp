@@ -4,13 +4,13 @@
 
 #include "base/text.hpp"
 #include "core.hpp"
-#include "expiry/retention.hpp"
 #include "facts/seal.hpp"
-#include "mirrors/mirror_filter.hpp"
+#include "mirrors/outlets.hpp"
 #include "mirrors/sink.hpp"
 #include "privacy/rules.hpp"
 #include "questions/filter.hpp"
 #include "questions/rows.hpp"
+#include "storage/mirror_filter.hpp"
 
 namespace jobcache {
 namespace {
@@ -58,7 +58,7 @@ std::optional<Time> next_look(Core& core, const WatchedJob& job, Time now) {
   if (!record) return std::nullopt;
   // A little early, since from then on a rule may erase it.
   const Duration patience = core.options.abandon_after;
-  const Time abandoned = later(record->updated, patience - std::min(patience / 10, 10 * kSecond));
+  const Time abandoned = record->updated + patience - std::min(patience / 10, 10 * kSecond);
   if (now >= abandoned) return std::nullopt;
   return std::min(abandoned, now + std::clamp((now - job.since) / 8, kSecond / 10, kMinute / 2));
 }
@@ -66,7 +66,13 @@ std::optional<Time> next_look(Core& core, const WatchedJob& job, Time now) {
 void tell_of_finished_jobs(Cache& cache, size_t destination, bool as_shipper) {
   Core& core = cache.core();
   const Time now = core.now();
-  const WatchedJobs taken = core.storage.watched_jobs(destination, as_shipper, now);
+  const Mirror& settings = core.options.mirrors[destination];
+  if ((settings.send & Mirror::kJobs) == 0 || core.options.spool_dir.empty()) return;
+  WatchedJobs taken;
+  core.storage.with_mirror(destination, [&](MirrorQueue& mirror) {
+    StoreHealth& health = mirror.spool.health();
+    if (as_shipper || !health.has_shipper(health.state())) taken = mirror.watch_list.take(now);
+  });
   if (taken.jobs.empty()) return;
 
   std::map<std::string, WatchedJob> waiting;
@@ -88,7 +94,7 @@ void tell_of_finished_jobs(Cache& cache, size_t destination, bool as_shipper) {
       job.due = *due;
       continue;
     }
-    const Rule& when = taken.mirror->when;
+    const Rule& when = settings.when;
     if (of_interest && job_meets(when, status.job) &&
         accepts_outcome(when, status.verdict == Verdict::kSucceeded)) {
       finished.push_back(job);
@@ -98,7 +104,7 @@ void tell_of_finished_jobs(Cache& cache, size_t destination, bool as_shipper) {
   }
 
   std::vector<Fact> messages;
-  const auto receipts = claim_messages(core, taken.mirror_id, finished);
+  const auto receipts = claim_messages(core, id_of(settings), finished);
   for (size_t i = 0; i < finished.size(); ++i) {
     if (receipts[i].verdict != JOBCACHE_ADDED && receipts[i].digest != finished[i].id) continue;
     messages.push_back(message_of(cache, statuses[i]));
@@ -106,7 +112,10 @@ void tell_of_finished_jobs(Cache& cache, size_t destination, bool as_shipper) {
   std::vector<WatchedJob> rest;
   for (auto& [jid, job] : waiting) rest.push_back(std::move(job));
   std::ranges::sort(rest, {}, &WatchedJob::due);
-  core.storage.replace_watched_jobs(destination, taken, rest, messages);
+  core.storage.with_mirror(destination, [&](MirrorQueue& mirror) {
+    if (!messages.empty()) mirror.spool.queue().add(messages);
+    mirror.watch_list.replace(taken, rest);
+  });
 }
 
 void tell_if_the_store_is_up(Cache& cache, size_t destination, bool as_shipper) {
@@ -117,22 +126,58 @@ void tell_if_the_store_is_up(Cache& cache, size_t destination, bool as_shipper) 
   }
 }
 
+void drain_mirror(Cache& cache, size_t index, Time deadline, bool as_shipper, DrainReport& report) {
+  Core& core = cache.core();
+  tell_if_the_store_is_up(cache, index, as_shipper);
+  report.finished &= drain_in_turns(deadline, [&](Time end) {
+    Shipped state{};
+    core.storage.with_mirror(index, [&](MirrorQueue& mirror) {
+      const auto outlet = [&]() -> Outlet& { return outlet_of(mirror, core.options); };
+      state = mirror.spool.drain(outlet, end, as_shipper, report);
+    });
+    return state;
+  });
+}
+
 }  // namespace
 
 DrainReport Cache::drain(Duration budget) {
-  for (size_t mirror = 1; mirror < destinations(); ++mirror)
-    tell_if_the_store_is_up(*this, mirror, false);
-  return core_->storage.drain(budget);
+  const Time deadline = steady_time() + budget;
+  DrainReport report;
+  std::exception_ptr store_down;
+  try {
+    report = core_->storage.drain(budget, false);
+  } catch (const Error&) {
+    store_down = std::current_exception();
+  }
+  // Each has a share of the time, so that a slow one starves no other.
+  for (size_t left = core_->options.mirrors.size(), index = 0; left > 0; --left, ++index) {
+    const Time now = steady_time();
+    try {
+      drain_mirror(*this, index, now + (deadline - now) / static_cast<Duration>(left), false,
+                   report);
+    } catch (const Error&) {
+      report.finished = false;  // The log has the cause already.
+    }
+  }
+  if (store_down) std::rethrow_exception(store_down);
+  return report;
 }
 
 DrainReport Cache::ship(size_t destination, Duration budget) {
-  if (destination > 0 && destination < destinations())
-    tell_if_the_store_is_up(*this, destination, true);
-  return core_->storage.ship(destination, budget);
+  if (destination >= destinations()) {
+    throw Error(Error::kInvalid,
+                concat("there is no destination ", destination, "; 0 is the store, ",
+                       "and there are ", core_->options.mirrors.size(), " mirrors"));
+  }
+  if (destination == 0) return core_->storage.drain(budget, true);
+  DrainReport report;
+  drain_mirror(*this, destination - 1, steady_time() + budget, true, report);
+  return report;
 }
 
 void Cache::queue_rejected() { core_->storage.queue_rejected(); }
 
-size_t Cache::destinations() const { return core_->storage.destinations(); }
+size_t Cache::destinations() const { return 1 + core_->options.mirrors.size(); }
 
 }  // namespace jobcache

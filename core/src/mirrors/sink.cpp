@@ -2,9 +2,13 @@
 
 #include <algorithm>
 
+#include "base/hash.hpp"
+#include "base/json.hpp"
 #include "base/text.hpp"
+#include "base/units.hpp"
 #include "facts/kinds.hpp"
 #include "facts/seal.hpp"
+#include "mirrors/sink_text.hpp"
 #include "store/plugin_facts.hpp"
 
 namespace jobcache {
@@ -14,6 +18,55 @@ constexpr size_t kEnoughLineBytes = size_t{4} << 20;
 constexpr Duration kFirstBackOff = 250 * kMillisecond;
 constexpr Duration kLongestBackOff = 30 * kSecond;
 constexpr Duration kLongestAskedPause = kHour;
+
+std::string json_line(const Fact& fact, const jobcache_columns& columns, Value data) {
+  using plugin::view;
+  MapPacker line;
+  line["kind"].string(fact.kind == Kind::kLoad       ? "load"
+                      : fact.kind == Kind::kReturn   ? "return"
+                      : fact.kind == Kind::kFinished ? "job"
+                                                     : "event");
+  line["id"].string(view(columns.id));
+  line["time"].string(iso_time(fact.time));
+  line["master"].string(view(columns.master));
+  if (fact.kind == Kind::kEvent) {
+    line["tag"].string(view(columns.tag));
+  } else {
+    line["jid"].string(view(columns.job));
+    line["function"].string(view(columns.function));
+    line["user"].string(view(columns.user));
+    line["target"].string(view(columns.target));
+  }
+  if (fact.kind == Kind::kReturn) line["minion"].string(view(columns.minion));
+  if (fact.kind == Kind::kReturn || fact.kind == Kind::kFinished) {
+    line["succeeded"].boolean(columns.succeeded != 0);
+  }
+  line["data"].value(data);
+  return to_json(Value::trusted(line.take()));
+}
+
+// Throws for a damaged fact, and has then added nothing.
+void add_message(PluginFacts& offers, const Message& message) {
+  const Fact& fact = *message.fact;
+  const std::string payload = payload_of(fact);
+  const Value data = Value::trusted(payload);
+  const Summary summary(fact);
+  offers.add(fact);
+  jobcache_columns& columns = offers.last_columns();
+  if (fact.kind == Kind::kFinished) columns.succeeded = summary.integer(kFailedField) == 0 ? 1 : 0;
+  if (message.load != nullptr) {
+    jobcache_columns of_load{};
+    offers.describe(*message.load, of_load);
+    if (columns.function.size == 0) columns.function = of_load.function;
+    columns.target = of_load.target;
+    columns.target_type = of_load.target_type;
+    columns.user = of_load.user;
+  }
+  columns.id =
+      offers.kept(hex(hash(fact.key, hash(fact.job, fact.digest + static_cast<int>(fact.kind)))));
+  columns.text = offers.kept(message_text(fact.kind, columns, data));
+  offers.set_payload(json_line(fact, columns, data));
+}
 
 }  // namespace
 
@@ -38,14 +91,14 @@ Delivery Sink::send(std::span<const Message> messages) {
 
 Delivery Sink::attempt(std::span<const Message> messages) {
   const bool queued = store_.plugin().is_queued();
-  PluginFacts offers(messages.size(), true);
+  PluginFacts offers(messages.size());
   size_t count = 0;
   for (size_t bytes = 0; count < messages.size() && bytes < kEnoughLineBytes; ++count) {
-    const auto [fact, load] = messages[count];
     // Other sinks were promised sorted facts, so they get as many as happen to be so.
-    if (!queued && count > 0 && !by_identity(*messages[count - 1].fact, *fact)) break;
+    if (!queued && count > 0 && !by_identity(*messages[count - 1].fact, *messages[count].fact))
+      break;
     try {
-      offers.add_message(*fact, load);
+      add_message(offers, messages[count]);
     } catch (const Error& damage) {
       if (count > 0) break;
       return {0, damage, true};

@@ -12,7 +12,7 @@ namespace jobcache {
 Fact finished_fact(std::string_view jid, bool succeeded, std::string_view data, Stamp stamp);
 
 struct Message {
-  const Fact* fact = nullptr;  // One that concerns_sinks().
+  const Fact* fact = nullptr;  // One that is_sent().
   const Fact* load = nullptr;  // Its job's, if known, for the user and target. Needs no payload.
 };
 

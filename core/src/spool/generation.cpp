@@ -14,6 +14,7 @@ namespace {
 using plugin::ByteLock;
 
 // The header, a Bloom filter of the jobs, and then the records.
+constexpr int64_t kLeaseStart = 1024;
 constexpr int64_t kFilterStart = 4096;
 constexpr size_t kFilterWords = 8192;
 constexpr int64_t kFirstRecord = kFilterStart + kFilterWords * sizeof(uint64_t);
@@ -24,6 +25,8 @@ constexpr std::chrono::milliseconds kWriterPatience{250};
 
 enum GenerationLock { kWriterByte = 0, kShipperByte = 1 };
 
+enum RecordFlag : uint32_t { kTakenOver = 1, kOutcomeOnly = 2, kErased = 4 };
+
 // Followed by the job, the key, the master, the summary and the payload.
 struct RecordHead {
   uint32_t pass;      // It is done with once the header's pass is greater.
@@ -31,7 +34,7 @@ struct RecordHead {
   uint32_t mark;
   uint8_t space, kind;
   uint16_t job_size, key_size, master_size;
-  uint32_t summary_size, payload_size, taken_over;
+  uint32_t summary_size, payload_size, flags;
   int64_t rank;
   uint64_t digest;
   Time time, started;
@@ -68,7 +71,7 @@ struct FilterBits {
   }
 };
 
-void pack_record(const Fact& fact, bool taken_over, int64_t offset, std::string& out) {
+void pack_record(const Fact& fact, uint32_t flags, int64_t offset, std::string& out) {
   const RecordHead head{.mark = kRecordMark,
                         .space = static_cast<uint8_t>(fact.space),
                         .kind = static_cast<uint8_t>(fact.kind),
@@ -77,7 +80,7 @@ void pack_record(const Fact& fact, bool taken_over, int64_t offset, std::string&
                         .master_size = static_cast<uint16_t>(fact.master.size()),
                         .summary_size = static_cast<uint32_t>(fact.summary.size()),
                         .payload_size = static_cast<uint32_t>(fact.payload.size()),
-                        .taken_over = taken_over ? 1U : 0U,
+                        .flags = flags,
                         .rank = fact.rank,
                         .digest = fact.digest,
                         .time = fact.time,
@@ -166,7 +169,7 @@ void Generation::read_header() {
 
 void Generation::write_header() {
   header_.checksum = header_checksum(header_);
-  write_at(0, raw(header_));
+  if (may_write_) write_at(0, raw(header_));
 }
 
 std::optional<ByteLock> Generation::lock_for_writing() {
@@ -191,7 +194,7 @@ bool Generation::may_hold(std::span<const std::string> jobs) const {
          });
 }
 
-void Generation::append(std::span<const Fact* const> facts, bool taken_over) {
+void Generation::append(std::span<const Entry> entries, bool taken_over) {
   if (header_.created == 0) {
     header_.created = system_time();
     write_header();
@@ -202,12 +205,14 @@ void Generation::append(std::span<const Fact* const> facts, bool taken_over) {
     write_at(end, bytes);
     end += std::ssize(bytes);
   };
-  for (size_t i = 0; i < facts.size(); ++i) {
-    const Fact& fact = *facts[i];
-    if (i == 0 || fact.job != facts[i - 1]->job) add_to_filter(fact.job);
+  for (size_t i = 0; i < entries.size(); ++i) {
+    const Fact& fact = *entries[i].fact;
+    if (i == 0 || fact.job != entries[i - 1].fact->job) add_to_filter(fact.job);
     header_.oldest = std::min(header_.oldest, fact.time);
     header_.newest = std::max(header_.newest, fact.time);
-    pack_record(fact, taken_over, end + std::ssize(pending), pending);
+    const uint32_t flags =
+        (taken_over ? kTakenOver : 0U) | (entries[i].outcome_only ? kOutcomeOnly : 0U);
+    pack_record(fact, flags, end + std::ssize(pending), pending);
     if (fact.payload.size() + pending.size() < kReadAhead) {
       pending += fact.payload;
     } else {  // Not worth a copy.
@@ -230,6 +235,14 @@ void Generation::sync() const {
 }
 
 void Generation::for_each(int64_t from, const std::function<bool(Record&)>& each) {
+  walk(from, false, each);
+}
+
+void Generation::for_each_even_shipped(const std::function<bool(Record&)>& each) {
+  walk(0, true, each);
+}
+
+void Generation::walk(int64_t from, bool even_shipped, const std::function<bool(Record&)>& each) {
   std::string window;
   int64_t window_start = 0;
   // Fewer bytes where the file ends.
@@ -254,9 +267,14 @@ void Generation::for_each(int64_t from, const std::function<bool(Record&)>& each
       ++offset;
       continue;
     }
-    if (head.pass >= header_.pass + (offset < header_.shipped ? 1 : 0)) {
-      Record record{unpack_record(head, bytes), offset, end, head.payload_size,
-                    head.taken_over != 0};
+    const bool waits = head.pass >= header_.pass + (offset < header_.shipped ? 1 : 0);
+    if ((waits || even_shipped) && (head.flags & kErased) == 0) {
+      Record record{unpack_record(head, bytes),
+                    offset,
+                    end,
+                    head.payload_size,
+                    (head.flags & kTakenOver) != 0,
+                    (head.flags & kOutcomeOnly) != 0};
       if (!each(record)) return;
     }
     offset = end;
@@ -270,13 +288,35 @@ void Generation::read_payload(Record& record) const {
   payload.resize(read_at(record.end - record.payload_size, payload.data(), payload.size()));
 }
 
-std::optional<ByteLock> Generation::lock_for_shipping() {
-  auto lock = ByteLock::attempt(file_.get(), kShipperByte, ByteLock::kExclusive);
+std::optional<ByteLock> Generation::lock_for_shipping(Duration patience) {
+  auto lock = ByteLock::attempt(file_.get(), kShipperByte, ByteLock::kExclusive,
+                                std::chrono::milliseconds(patience / kMillisecond));
   if (!lock || !is_in_place()) return std::nullopt;
   const auto writing = lock_for_writing();
   if (!writing) return std::nullopt;
   if (header_.sealed == 0) seal();
+  write_at(kLeaseStart, raw(steady_time()));
   return lock;
+}
+
+bool Generation::borrow(Duration lease) {
+  Time since = 0;
+  read_at(kLeaseStart, &since, sizeof since);
+  const Time now = steady_time();
+  if (since == 0 || since > now) write_at(kLeaseStart, raw(since = now));
+  if (now - since < lease || !is_in_place()) return false;
+  read_header();
+  may_write_ = header_.sealed != 0 && !header_is_lost_;
+  return true;
+}
+
+// It keeps its size and stays sound, so that readers step over it.
+void Generation::erase(const Record& record) {
+  Fact blank;
+  blank.summary.resize(record.end - record.offset - sizeof(RecordHead));
+  std::string bytes;
+  pack_record(blank, kErased, record.offset, bytes);
+  write_at(record.offset, bytes);
 }
 
 void Generation::hold(const Record& record) {

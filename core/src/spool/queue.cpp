@@ -8,6 +8,8 @@
 #include "base/units.hpp"
 #include "facts/kinds.hpp"
 #include "facts/seal.hpp"
+#include "facts/stand_in.hpp"
+#include "spool/store_health.hpp"
 
 namespace jobcache {
 namespace {
@@ -28,13 +30,10 @@ bool is_among(const std::set<std::string_view>& names, std::string_view name) {
 
 }  // namespace
 
-Queue::Queue(const std::string& spool, const Options& options, LogLines& log)
-    : path_(spool + "/queue"), options_(options), old_(spool, options, log) {}
+Queue::Queue(const std::string& spool, bool for_mirror, const Options& options, LogLines& log)
+    : path_(spool + "/queue"), for_mirror_(for_mirror), options_(options), log_(log) {}
 
-void Queue::close() {
-  newest_.reset();
-  old_.close();
-}
+void Queue::close() { newest_.reset(); }
 
 std::vector<std::string> Queue::generations() const {
   std::vector<std::string> names;
@@ -74,6 +73,58 @@ int64_t Queue::bytes_before(const std::string& name) const {
   return bytes;
 }
 
+// A share of what the queue and the free room come to, so that several queues leave room for each
+// other and for the master, and the store's gets the most.
+int64_t Queue::cap() const {
+  if (options_.spool_max_size > 0) return options_.spool_max_size;
+  std::filesystem::path place = path_;
+  std::error_code error;
+  auto disk = std::filesystem::space(place, error);
+  while (error && place.has_relative_path()) {
+    disk = std::filesystem::space(place = place.parent_path(), error);
+  }
+  if (error || disk.capacity == 0) return INT64_MAX;
+  return (static_cast<int64_t>(disk.available) + bytes_before("~")) / (for_mirror_ ? 4 : 2);
+}
+
+// The last fifth of the room is kept for outcomes, which take far less of it than whole returns.
+void Queue::make_room(std::vector<Generation::Entry>& entries, std::forward_list<Fact>& outcomes) {
+  const auto total = [&] {
+    int64_t bytes = older_bytes_ + newest_->bytes();
+    for (const auto& entry : entries) bytes += Generation::bytes_of(*entry.fact);
+    return bytes;
+  };
+  const auto is_near = [&] { return total() > cap_ - cap_ / 5; };
+  if (total() < cap_ / 2) near_cap_ = false;
+  if (!is_near()) return;
+  // Counting gets a tenth of the time at most, since it takes longer the more waits.
+  if (const Time start = steady_time(); start >= next_count_) {
+    older_bytes_ = bytes_before(newest_->name());
+    cap_ = cap();
+    next_count_ = steady_time() + 9 * (steady_time() - start);
+  }
+  if (!is_near()) return;
+
+  const std::string cure = concat(
+      " its cap of ", size_text(cap_), "; bring the ", for_mirror_ ? "mirror" : "store",
+      " back, or ", options_.spool_max_size > 0 ? "raise" : "free some room on its disk, or set",
+      " jobcache.spool_max_size");
+  for (auto& entry : entries) {
+    if (entry.fact->kind != Kind::kReturn) continue;
+    auto outcome = stand_in_for(*entry.fact, "the spool was nearly full");
+    if (!outcome || Generation::bytes_of(*outcome) >= Generation::bytes_of(*entry.fact)) continue;
+    entry = {&outcomes.emplace_front(std::move(*outcome)), true};
+  }
+  if (total() > cap_) {
+    throw plugin::Failure(JOBCACHE_PLUGIN_FAILED,
+                          concat("the spool ", path_, " has reached", cure));
+  }
+  if (outcomes.empty() || std::exchange(near_cap_, true)) return;
+  log_.emplace_back(
+      LogLevel::kError,
+      concat("only the outcomes of returns are kept, for the spool ", path_, " is near", cure));
+}
+
 // Opens the newest generation, or begins one if that is not past `after`.
 void Queue::open_newest(const std::string& after) {
   std::vector<std::string> names = generations();
@@ -82,6 +133,7 @@ void Queue::open_newest(const std::string& after) {
   newest_ = Generation::open(folder, names.back(), O_RDWR | O_CREAT);
   previous_ = names.size() > 1 ? names.end()[-2] : "";
   older_bytes_ = bytes_before(names.back());
+  cap_ = cap();
   job_with_load_.clear();
   must_sync_ = options_.power_safe || plugin::on_network_filesystem(folder.fd());
   if (must_sync_) fsync(folder.fd());
@@ -111,9 +163,8 @@ std::vector<jobcache_receipt> Queue::add(std::span<const Fact> facts, bool taken
       continue;
     }
 
-    std::vector<const Fact*> wanted;
+    std::vector<Generation::Entry> wanted;
     std::string_view job_with_load = job_with_load_;
-    int64_t bytes = newest_->bytes();
     for (size_t i = 0; i < facts.size(); ++i) {
       const Fact& fact = packed.contains(i) ? packed[i] : facts[i];
       if (is_reservation(fact) && is_taken(fact.job)) {
@@ -122,17 +173,10 @@ std::vector<jobcache_receipt> Queue::add(std::span<const Fact> facts, bool taken
       }
       // Every return comes with one, and the first wins.
       if (is_derived_load(fact) && std::exchange(job_with_load, fact.job) == fact.job) continue;
-      wanted.push_back(&fact);
-      bytes += Generation::bytes_of(fact);
+      wanted.push_back({&fact});
     }
-    const auto fits = [&] { return taken_over || older_bytes_ + bytes <= options_.spool_max_size; };
-    if (!fits()) older_bytes_ = bytes_before(newest_->name());
-    if (!fits()) {
-      throw plugin::Failure(JOBCACHE_PLUGIN_FAILED,
-                            concat("the spool ", path_, " has reached its cap of ",
-                                   size_text(options_.spool_max_size),
-                                   "; bring the store back, or raise jobcache.spool_max_size"));
-    }
+    std::forward_list<Fact> outcomes;
+    if (!taken_over) make_room(wanted, outcomes);
     newest_->append(wanted, taken_over);
     job_with_load_ = std::string(job_with_load);
     break;
@@ -148,8 +192,7 @@ void Queue::for_each_generation(const std::function<void(Generation&)>& each) co
 }
 
 std::vector<Fact> Queue::read(const ReadQuery& query) {
-  Store* old = old_.store();
-  std::vector<Fact> facts = old != nullptr ? old->read(query) : std::vector<Fact>();
+  std::vector<Fact> facts;
   std::set<std::string_view> jobs;
   const std::set<std::string_view> keys(query.keys.begin(), query.keys.end());
   for_each_generation([&](Generation& generation) {
@@ -168,11 +211,10 @@ std::vector<Fact> Queue::read(const ReadQuery& query) {
   return facts;
 }
 
-void Queue::for_each_fact(const std::function<void(const Fact&)>& each) {
-  old_.for_each_fact(each);
+void Queue::for_each_record(const std::function<void(const Record&)>& each) {
   for_each_generation([&](Generation& generation) {
     generation.for_each(0, [&](const Record& record) {
-      each(record.fact);
+      each(record);
       return true;
     });
   });
@@ -181,7 +223,8 @@ void Queue::for_each_fact(const std::function<void(const Fact&)>& each) {
 std::vector<Fact> Queue::history(const HistoryQuery& query) {
   const std::set<std::string_view> keys(query.keys.begin(), query.keys.end());
   std::vector<Fact> facts;
-  for_each_fact([&](const Fact& fact) {
+  for_each_record([&](const Record& record) {
+    const Fact& fact = record.fact;
     if (fact.space == Space::kJobs && fact.kind == query.kind && is_among(keys, fact.key)) {
       facts.push_back(fact);
     }
@@ -202,11 +245,7 @@ void Queue::update_listing() {
   for_each_generation([&](const Generation& generation) {
     still_there += old.read_up_to.count({generation.name(), generation.header().created});
   });
-  if (still_there > 0 && still_there == old.read_up_to.size()) {
-    listing_ = std::move(old);
-  } else {
-    old_.for_each_fact([this](const Fact& fact) { listing_.add(fact); });
-  }
+  if (still_there == old.read_up_to.size()) listing_ = std::move(old);
   for_each_generation([this](Generation& generation) {
     int64_t& offset = listing_.read_up_to[{generation.name(), generation.header().created}];
     generation.for_each(offset, [&](const Record& record) {
@@ -232,19 +271,45 @@ std::vector<Position> Queue::scan(const ScanQuery& query) {
   return page;
 }
 
-bool Queue::is_empty() { return generations().empty() && old_.store() == nullptr; }
-
 Time Queue::shipped_until(Time now) {
-  Time until = old_.store() != nullptr ? 0 : now;
+  Time until = now;
   for_each_generation([&](const Generation& generation) {
     const Generation::Header& header = generation.header();
+    if (header.shipped >= header.end && header.holds == 0) return;
     until = std::min(until, header.newest > now + kMinute ? 0 : header.oldest);
   });
   return until;
 }
 
-bool Queue::take_over_old_spool() {
-  return old_.hand_over([this](std::span<const Fact> facts) { add(facts, true); });
+int64_t Queue::erase(const std::function<bool(const Fact&)>& concerns, bool dry_run,
+                     std::vector<std::string>& unreached) {
+  int64_t count = 0;
+  for (const std::string& name : generations()) {
+    auto generation = open(name, dry_run ? O_RDONLY : O_RDWR);
+    if (!generation) continue;
+    const auto lock =
+        dry_run ? std::nullopt : generation->lock_for_shipping(kShipperPatience * options_.timeout);
+    if (!dry_run && !lock) {
+      if (!generation->is_in_place()) continue;
+      unreached.push_back(concat(path_, "/", name, ": another process holds it; try again"));
+      continue;
+    }
+    generation->for_each_even_shipped([&](Record& record) {
+      generation->read_payload(record);
+      if (!concerns(record.fact)) return true;
+      ++count;
+      if (!dry_run) generation->erase(record);
+      return true;
+    });
+    if (!dry_run) generation->sync();
+  }
+  std::error_code absent;
+  for (const auto& entry : std::filesystem::directory_iterator(path_, absent)) {
+    if (is_generation_name(entry.path().filename().string())) continue;
+    unreached.push_back(concat(entry.path().string(), ": it is damaged; delete it"));
+  }
+  listing_ = {};
+  return count;
 }
 
 }  // namespace jobcache

@@ -4,9 +4,8 @@
 
 #include "base/text.hpp"
 #include "base/units.hpp"
-#include "facts/stand_in.hpp"
-#include "spool/order.hpp"
-#include "store/delivery.hpp"
+#include "spool/side_store.hpp"
+#include "spool/store_health.hpp"
 
 namespace jobcache {
 namespace {
@@ -21,12 +20,11 @@ constexpr int64_t kSuspectSize = 1 << 20;
 }  // namespace
 
 // One call of ship().
-struct Shipper::Run {
-  Store& store;
+struct Shipper::Turn {
+  Outlet& outlet;
   Time deadline;
   DrainReport& report;
   bool progressed = false;
-  bool rejected = false;  // The last failure was a Rejection.
 
   bool has_time() const { return !progressed || steady_time() < deadline; }
 };
@@ -34,16 +32,23 @@ struct Shipper::Run {
 Shipper::Shipper(const std::string& spool, Queue& queue, const Options& options, LogLines& log)
     : rejected_path_(spool + "/rejected"),
       queue_(queue),
-      rejected_options_(spool_store_options(options)),
+      lease_(shipper_lease(options)),
+      rejected_options_(side_store_options(options)),
       log_(log) {}
+
+void Shipper::close() {
+  rejected_.reset();
+  borrowed_.clear();
+}
 
 Store& Shipper::rejected() {
   if (!rejected_) rejected_.emplace(file_url(rejected_path_), rejected_options_, log_);
   return *rejected_;
 }
 
-Shipped Shipper::ship(Store& store, Time deadline, DrainReport& report) {
-  Run run{store, deadline, report};
+Shipped Shipper::ship(Outlet& outlet, Time deadline, DrainReport& report) {
+  std::erase_if(borrowed_, [](const auto& each) { return !each.second.is_in_place(); });
+  Turn turn{outlet, deadline, report};
   const auto ship_those = [&](bool held) {
     Shipped worst = Shipped::kAll;
     for (const std::string& name : queue_.generations()) {
@@ -53,18 +58,18 @@ Shipped Shipper::ship(Store& store, Time deadline, DrainReport& report) {
         worst = std::max(worst, Shipped::kAllButHeld);
         continue;
       }
-      if (!run.has_time()) return Shipped::kSome;
+      if (!turn.has_time()) return Shipped::kSome;
       const auto lock = generation->lock_for_shipping();
+      const Shipped state =
+          lock ? ship_generation(turn, *generation) : ship_past_lock(turn, std::move(*generation));
       // The rest is left to the process that has this one, so that a sink gets it in order.
-      if (!lock && store.plugin().is_sink()) return Shipped::kBusy;
-      worst = std::max(worst, lock ? ship_generation(run, *generation) : Shipped::kBusy);
-      if (worst == Shipped::kPaused) break;
+      if (state == Shipped::kPaused || (state == Shipped::kBusy && outlet.is_sink())) return state;
+      worst = std::max(worst, state);
     }
     return worst;
   };
 
   Shipped state = ship_those(false);
-  if (state <= Shipped::kAllButHeld && queue_.take_over_old_spool()) return Shipped::kSome;
   // What is held comes last, and gets a tenth of the time at most.
   if (const Time start = steady_time(); state == Shipped::kAllButHeld && start >= next_retry_) {
     state = ship_those(true);
@@ -73,16 +78,8 @@ Shipped Shipper::ship(Store& store, Time deadline, DrainReport& report) {
   return state;
 }
 
-Shipped Shipper::ship_generation(Run& run, Generation& generation) {
-  for (std::vector<Record> batch; !(batch = next_batch(generation)).empty();) {
-    if (!run.has_time()) return Shipped::kSome;
-    if (!feeder) {
-      ship_batch(run, generation, batch);
-    } else if (!feed_batch(run, generation, batch)) {
-      return Shipped::kPaused;
-    }
-  }
-  if (generation.begin_next_pass()) return Shipped::kAllButHeld;
+Shipped Shipper::ship_generation(Turn& turn, Generation& generation) {
+  if (const Shipped state = ship_records(turn, generation); state != Shipped::kAll) return state;
   if (generation.header().damaged != 0) {
     log_.emplace_back(
         LogLevel::kError,
@@ -93,33 +90,37 @@ Shipped Shipper::ship_generation(Run& run, Generation& generation) {
   return Shipped::kAll;
 }
 
-// A batch that fails is halved, until the fact that is to blame stands alone.
-void Shipper::ship_batch(Run& run, Generation& generation, std::span<Record> batch) {
-  auto cause = send(run, generation, batch);
-  if (cause && batch.size() > 1) {
-    batch_size_ = batch.size() / 2;
-    return;
+// A process that is stopped keeps its lock, and may go on at any time. So its generation is shipped
+// but stays in place: were its name to be used again, that process would remove the wrong file.
+Shipped Shipper::ship_past_lock(Turn& turn, Generation generation) {
+  const std::string name = generation.name();
+  if (!borrowed_.contains(name)) {
+    if (!generation.borrow(lease_)) return Shipped::kBusy;
+    borrowed_.emplace(name, std::move(generation));
   }
-  if (cause && !run.rejected) cause = send(run, generation, batch);
-  if (cause) {
-    give_up(run, generation, batch[0], *cause);
-  } else {
-    if (batch.size() == batch_size_) batch_size_ = std::min(2 * batch_size_, kLargestBatch);
-  }
-  generation.note_shipped(batch.back().end);
-  run.progressed = true;
+  return ship_records(turn, borrowed_.at(name));
 }
 
-// False if the sink wants a pause.
-bool Shipper::feed_batch(Run& run, Generation& generation, std::span<Record> batch) {
-  Feeder::Step step = feeder->feed(generation, batch);
-  run.report.drained += static_cast<int64_t>(step.done);
-  run.rejected = step.rejected;
-  if (step.cause) give_up(run, generation, batch[step.done++], *step.cause);
+Shipped Shipper::ship_records(Turn& turn, Generation& generation) {
+  for (std::vector<Record> batch; !(batch = next_batch(generation)).empty();) {
+    if (!turn.has_time()) return Shipped::kSome;
+    ship_batch(turn, generation, batch);
+    if (turn.outlet.is_paused()) return Shipped::kPaused;
+  }
+  return generation.begin_next_pass() ? Shipped::kAllButHeld : Shipped::kAll;
+}
+
+void Shipper::ship_batch(Turn& turn, Generation& generation, std::span<Record> batch) {
+  const Time start = steady_time();
+  Outlet::Step step = turn.outlet.take(generation, batch);
+  if (step.done > 0) last_wait = steady_time() - start;
+  turn.report.drained += step.delivered;
+  if (step.done == batch_size_) batch_size_ = std::min(2 * batch_size_, kLargestBatch);
+  if (step.done < batch.size() / 2) batch_size_ = batch.size() / 2;
+  if (step.cause) give_up(turn, generation, batch[step.done++], step);
   if (step.done > 0) generation.note_shipped(batch[step.done - 1].end);
-  run.progressed = true;
+  turn.progressed |= step.done > 0;
   if (step.outage) throw Error(*step.outage);
-  return !feeder->is_paused();
 }
 
 std::vector<Record> Shipper::next_batch(Generation& generation) const {
@@ -135,56 +136,12 @@ std::vector<Record> Shipper::next_batch(Generation& generation) const {
   return batch;
 }
 
-// Gives the cause if the batch failed although the store works. The records keep no payloads.
-std::optional<std::string> Shipper::send(Run& run, Generation& generation,
-                                         std::span<Record> batch) {
-  run.rejected = false;
-  try {
-    std::vector<Fact> facts;
-    for (const Record& record : batch) {
-      if (auto fact = read_intact(generation, record)) facts.push_back(std::move(*fact));
-    }
-    run.report.drained += deliver_batch(run.store, std::move(facts), batch[0].taken_over);
-    return std::nullopt;
-  } catch (const std::bad_alloc&) {
-    return "there is not enough memory to send it";
-  } catch (const Error& error) {
-    run.rejected = dynamic_cast<const Rejection*>(&error) != nullptr;
-    // Whatever the plugin calls the error: if the store fails this too, the fault is not the
-    // facts'.
-    if (!run.store.plugin().is_sink()) {
-      run.store.close();  // A server may hold on to the memory of a request that it refused.
-      try_a_write(run.store);
-    } else if (!run.rejected) {
-      throw;
-    }
-    return error.what();
-  }
-}
-
-// Gives the number of distinct facts.
-int64_t Shipper::deliver_batch(Store& store, std::vector<Fact> facts, bool taken_over) {
-  const Time start = steady_time();
-  if (!store.plugin().is_sink()) {
-    // Each repeat, such as a job's many end times, would cost a round trip.
-    std::ranges::move(settle(facts), std::back_inserter(facts));
-    // In one put a job's returns come before its nocache, and would be kept.
-    std::vector<Fact> first;
-    std::ranges::copy_if(facts, std::back_inserter(first),
-                         [](const Fact& fact) { return fact.kind == Kind::kNocache; });
-    store.put(first);
-  }
-  const std::vector<jobcache_receipt> receipts = deliver(store, facts);
-  last_wait = steady_time() - start;
-  if (on_shipped && !taken_over) on_shipped(facts, receipts);
-  return std::ssize(facts);
-}
-
-// The store gets a stand-in. The fact itself is set aside, or else stays for the next pass.
-void Shipper::give_up(Run& run, Generation& generation, Record& record, const std::string& cause) {
+// The fact is set aside, or else stays for the next pass.
+void Shipper::give_up(Turn& turn, Generation& generation, Record& record,
+                      const Outlet::Step& step) {
   const Fact& fact = record.fact;
   const std::string what = concat(
-      cause, ". The ",
+      step.cause.value(), ". The ",
       fact.kind == Kind::kReturn ? concat("return of ", in_quotes(fact.key), " to") : "record of",
       " job ", in_quotes(fact.job));
   const auto hold = [&](std::string_view why) {
@@ -193,22 +150,16 @@ void Shipper::give_up(Run& run, Generation& generation, Record& record, const st
     log_.emplace_back(LogLevel::kError,
                       concat(what, " stays in the spool, to be tried again", why));
   };
-  if (!run.rejected && record.end - record.offset < kSuspectSize) return hold("");
+  if (!step.rejected && record.end - record.offset < kSuspectSize) return hold("");
 
-  try {
-    const auto outcome = stand_in_for(fact, "the store refused it");
-    if (outcome && !run.store.plugin().is_sink())
-      deliver_batch(run.store, {*outcome}, record.taken_over);
-  } catch (const Rejection&) {
-    // Then its minion stays missing.
-  }
+  turn.outlet.do_without(record);
   try {
     generation.read_payload(record);
     rejected().put({&fact, 1});
   } catch (const std::exception& error) {
     return hold(concat(", for it cannot be set aside: ", error.what()));
   }
-  ++run.report.rejected;
+  ++turn.report.rejected;
   log_.emplace_back(LogLevel::kError, concat(what, " is set aside in ", rejected_path_));
 }
 

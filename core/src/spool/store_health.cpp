@@ -79,7 +79,8 @@ bool StoreHealth::take_turn() {
   change([&](State& state) {
     taken = steady_time() >= state.next_turn;
     // So long, in case this process dies before it ends the turn.
-    if (taken) state.next_turn = steady_time() + std::min(lease(), kLongestTurnRest);
+    if (taken)
+      state.next_turn = steady_time() + std::min(shipper_lease(options_), kLongestTurnRest);
   });
   return taken;
 }
@@ -89,11 +90,13 @@ void StoreHealth::end_turn(Duration rest) {
 }
 
 // Long enough for the slowest calls that still count as answers.
-Duration StoreHealth::lease() const { return std::max(10 * options_.timeout, 10 * kSecond); }
+Duration shipper_lease(const Options& options) {
+  return std::max(10 * options.timeout, 10 * kSecond);
+}
 
 // The lock shows at once when a shipper dies, and the lease when it hangs.
 void StoreHealth::note_shipper() {
-  change([this](State& state) { state.shipper_until = steady_time() + lease(); });
+  change([this](State& state) { state.shipper_until = steady_time() + shipper_lease(options_); });
   plugin::Fd file(open(path_.c_str(), O_RDONLY | O_CLOEXEC));
   auto lock =
       file ? ByteLock::attempt(file.get(), kLiveShipperByte, ByteLock::kShared) : std::nullopt;
@@ -105,7 +108,7 @@ void StoreHealth::note_shipper() {
 void StoreHealth::note_shipper_wait(Duration wait) {
   change([&](State& state) {
     state.shipper_wait = wait;
-    if (shipper_lock_) state.shipper_until = steady_time() + lease();
+    if (shipper_lock_) state.shipper_until = steady_time() + shipper_lease(options_);
   });
 }
 

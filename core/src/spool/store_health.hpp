@@ -9,6 +9,12 @@
 
 namespace jobcache {
 
+// Nobody waits for the shipper, so it gets through to a store that is too slow for workers.
+inline constexpr int kShipperPatience = 4;
+
+// A shipper that shows no sign of life for this long is held to be stopped.
+Duration shipper_lease(const Options& options);
+
 // As Store: one thread at a time, and closed before a fork. Never throws: without a spool, or when
 // its disk is full, each process keeps what it knows to itself.
 class StoreHealth {
@@ -44,7 +50,6 @@ class StoreHealth {
 
  private:
   void change(const std::function<void(State&)>& edit);
-  Duration lease() const;
 
   std::string spool_;
   std::string path_;

@@ -4,23 +4,19 @@
 #include <deque>
 #include <iterator>
 #include <set>
-#include <thread>
 
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "facts/kinds.hpp"
 #include "facts/seal.hpp"
-#include "mirrors/mirrors.hpp"
 #include "spool/order.hpp"
-#include "storage/destination.hpp"
 #include "storage/fork_guard.hpp"
+#include "storage/mirror_queue.hpp"
+#include "storage/spooled_store.hpp"
 #include "store/damage.hpp"
 
 namespace jobcache {
 namespace {
-
-// Other threads get their turn this often during a long drain.
-constexpr Duration kDrainTurn = 50 * kMillisecond;
 
 void append(std::vector<Fact>& all, std::vector<Fact> more) {
   if (all.empty()) return all.swap(more);
@@ -54,23 +50,21 @@ std::vector<Position> unlisted(Queue& spool, Store& store, ScanQuery query) {
 
 struct Storage::Parts {
   explicit Parts(const Options& given)
-      : options(given), primary({given.url}, Destination::Role::kPrimary, given, log) {
-    for (const std::string& url : given.mirrors) {
-      mirrors.emplace_back(Mirror{url}, Destination::Role::kMirror, given, log);
+      : options(given), primary(given, log, [this](auto facts, auto receipts) {
+          copy_to_mirrors(facts, receipts, MirrorQueue::Stage::kShipped);
+        }) {
+    for (const Mirror& mirror : given.mirrors) {
+      mirrors.emplace_back(mirror, given, log, [this](auto jobs) { return loads_of(jobs); });
     }
-    for (const Mirror& mirror : given.queued_mirrors) {
-      mirrors.emplace_back(mirror, Destination::Role::kQueuedMirror, given, log);
-    }
-    for (Destination& mirror : mirrors)
-      mirror.read_loads = [this](auto jobs) { return loads_of(jobs); };
-    primary.on_shipped() = [this](auto facts, auto receipts) {
-      for (Destination& mirror : mirrors)
-        copy_to_mirror(mirror, facts, receipts, Stage::kShipped, 0, log);
-    };
     guard.emplace(mutex, [this] {
       primary.close();
-      for (Destination& mirror : mirrors) mirror.close();
+      for (MirrorQueue& mirror : mirrors) mirror.close();
     });
+  }
+
+  void copy_to_mirrors(std::span<const Fact> facts, std::span<const jobcache_receipt> receipts,
+                       MirrorQueue::Stage stage) {
+    for (MirrorQueue& mirror : mirrors) mirror.offer(facts, receipts, stage);
   }
 
   void refuse_if_read_only() const {
@@ -136,27 +130,11 @@ struct Storage::Parts {
     return loads;
   }
 
-  // Other threads get their turns meanwhile. It ends early if all that waits is held for later.
-  void drain(Destination& destination, Time deadline, bool as_shipper, DrainReport& report) {
-    refuse_if_read_only();
-    for (Shipped state = Shipped::kSome;;) {
-      if (state == Shipped::kBusy) std::this_thread::sleep_for(std::chrono::milliseconds(1));
-      in_turn([&] {
-        state =
-            destination.drain(std::min(deadline, steady_time() + kDrainTurn), as_shipper, report);
-      });
-      if (state == Shipped::kAll) return;
-      if (state == Shipped::kAllButHeld || state == Shipped::kPaused || steady_time() >= deadline)
-        break;
-    }
-    report.finished = false;
-  }
-
   const Options& options;
   std::mutex mutex;
   LogLines log;
-  Destination primary;
-  std::deque<Destination> mirrors;
+  SpooledStore primary;
+  std::deque<MirrorQueue> mirrors;
   std::optional<ForkGuard> guard;
 };
 
@@ -168,13 +146,9 @@ std::vector<jobcache_receipt> Storage::put(std::span<const Fact> facts) {
   parts_->refuse_if_read_only();
   Written written;
   parts_->in_turn([&] {
-    written = parts_->primary.put(facts, parts_->options.timeout);
-    if (parts_->mirrors.empty()) return;
-    const Time deadline = steady_time() + parts_->options.timeout;
-    for (Destination& mirror : parts_->mirrors) {
-      copy_to_mirror(mirror, facts, written.receipts,
-                     written.queued ? Stage::kQueued : Stage::kStored, deadline, parts_->log);
-    }
+    written = parts_->primary.put(facts);
+    using enum MirrorQueue::Stage;
+    parts_->copy_to_mirrors(facts, written.receipts, written.queued ? kQueued : kStored);
   });
   if (written.refusal) std::rethrow_exception(written.refusal);
   return std::move(written.receipts);
@@ -284,75 +258,38 @@ Page Storage::scan(const ScanQuery& query) {
   return page;
 }
 
-DrainReport Storage::drain(Duration budget) {
-  const Time deadline = steady_time() + budget;
+DrainReport Storage::drain(Duration budget, bool as_shipper) {
+  parts_->refuse_if_read_only();
   DrainReport report;
-  std::exception_ptr store_down;
-  try {
-    parts_->drain(parts_->primary, deadline, false, report);
-  } catch (const Error&) {
-    store_down = std::current_exception();
-  }
-  for (Destination& mirror : parts_->mirrors) {
-    try {
-      parts_->drain(mirror, deadline, false, report);
-    } catch (const Error&) {
-      report.finished = false;  // The log has the cause already.
-    }
-  }
-  if (store_down) std::rethrow_exception(store_down);
+  report.finished = drain_in_turns(steady_time() + budget, [&](Time deadline) {
+    Shipped state{};
+    parts_->in_turn([&] { state = parts_->primary.drain(deadline, as_shipper, report); });
+    return state;
+  });
   return report;
 }
 
 void Storage::queue_rejected() {
+  with_spool([&](Spool& spool) {
+    spool.queue_rejected();
+    for (MirrorQueue& mirror : parts_->mirrors) mirror.spool.queue_rejected();
+  });
+}
+
+void Storage::with_spool(const std::function<void(Spool&)>& use) {
   parts_->refuse_if_read_only();
-  parts_->in_turn([&] {
-    parts_->primary.queue_rejected();
-    for (Destination& mirror : parts_->mirrors) mirror.queue_rejected();
-  });
+  parts_->in_turn([&] { use(parts_->primary.spool()); });
 }
 
-size_t Storage::destinations() const { return 1 + parts_->mirrors.size(); }
-
-DrainReport Storage::ship(size_t destination, Duration budget) {
-  if (destination >= destinations()) {
-    throw Error(Error::kInvalid,
-                concat("there is no destination ", destination, "; 0 is the store, ",
-                       "and there are ", parts_->mirrors.size(), " mirrors"));
-  }
-  DrainReport report;
-  parts_->drain(destination == 0 ? parts_->primary : parts_->mirrors[destination - 1],
-                steady_time() + budget, true, report);
-  return report;
-}
-
-WatchedJobs Storage::watched_jobs(size_t destination, bool as_shipper, Time now) {
-  Destination& mirror = parts_->mirrors.at(destination - 1);
-  WatchedJobs taken;
-  if ((mirror.settings().send & Mirror::kJobs) == 0 || parts_->options.spool_dir.empty())
-    return taken;
+void Storage::with_mirror(size_t index, const std::function<void(MirrorQueue&)>& use) {
   parts_->refuse_if_read_only();
-  parts_->in_turn([&] {
-    if (as_shipper || !mirror.has_shipper()) taken = mirror.watch_list().take(now);
-  });
-  taken.mirror = &mirror.settings();
-  taken.mirror_id = mirror.id();
-  return taken;
-}
-
-void Storage::replace_watched_jobs(size_t destination, const WatchedJobs& taken,
-                                   std::span<const WatchedJob> by, std::span<const Fact> messages) {
-  Destination& mirror = parts_->mirrors.at(destination - 1);
-  parts_->in_turn([&] {
-    if (!messages.empty()) mirror.put(messages, 0);
-    mirror.watch_list().replace(taken, by);
-  });
+  parts_->in_turn([&] { use(parts_->mirrors.at(index)); });
 }
 
 Time Storage::shipped_until(Time now) {
   Time until = now;
   parts_->in_turn([&] {
-    if (Queue* spool = parts_->primary.waiting()) until = spool->shipped_until(now);
+    if (Spool& spool = parts_->primary.spool(); spool.exists()) until = spool.shipped_until(now);
   });
   return until;
 }
@@ -369,12 +306,10 @@ std::vector<std::string> Storage::spooled(Space space, std::span<const std::stri
 
 std::vector<Backlog> Storage::backlogs() {
   std::vector<Backlog> all;
-  const auto add = [&all](Destination& destination) {
-    if (auto backlog = destination.backlog()) all.push_back(std::move(*backlog));
-  };
+  if (parts_->options.spool_dir.empty()) return all;
   parts_->in_turn([&] {
-    add(parts_->primary);
-    for (Destination& mirror : parts_->mirrors) add(mirror);
+    all.push_back(parts_->primary.spool().backlog());
+    for (MirrorQueue& mirror : parts_->mirrors) all.push_back(mirror.spool.backlog());
   });
   return all;
 }

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "facts/job_record.hpp"
+#include "spool/backlog.hpp"
 #include "store/store.hpp"
 
 namespace jobcache {
@@ -25,34 +26,8 @@ struct Page {
   bool partial = false;
 };
 
-struct Backlog {
-  std::string store;  // Its URL without the password.
-  bool mirror = false;
-  std::string outage;  // The cause, while the store is held to be down.
-  bool has_shipper = false;
-  int64_t facts = 0;
-  int64_t bytes = 0;
-  std::optional<Time> oldest;
-  int64_t rejected = 0;      // Facts set aside,
-  std::string rejected_url;  // in this file store.
-};
-
-// A job whose end a mirror is to be told of.
-struct WatchedJob {
-  std::string jid;
-  uint64_t id = 0;  // Tells this mark from any other master's.
-  Time since = 0;
-  Time due = 0;  // To be looked at. One that lies far ahead was set by a wrong clock.
-
-  bool is_due(Time now) const { return due <= now || due > now + kHour; }
-};
-
-struct WatchedJobs {
-  std::vector<WatchedJob> jobs;
-  std::vector<std::string> files;
-  const Mirror* mirror = nullptr;
-  std::string mirror_id;
-};
+class MirrorQueue;
+class Spool;
 
 // Safe across threads and forks. Reads merge the spool in, skip and log damaged facts, and throw
 // kUnavailable when the store is down and the spool knows nothing of what was asked.
@@ -76,14 +51,9 @@ class Storage {
 
   bool defers_writes();  // Whether a return would now go through the spool, the store being up.
 
-  DrainReport drain(Duration budget);
-  DrainReport ship(size_t destination, Duration budget);  // As Cache::ship.
+  // Empties the store's spool, as Spool::drain. mirrors/ empties the others.
+  DrainReport drain(Duration budget, bool as_shipper);
   void queue_rejected();
-  size_t destinations() const;
-  // As WatchList::take and replace. `messages` join the mirror's queue first.
-  WatchedJobs watched_jobs(size_t destination, bool as_shipper, Time now);
-  void replace_watched_jobs(size_t destination, const WatchedJobs& taken,
-                            std::span<const WatchedJob> by, std::span<const Fact> messages);
   Time shipped_until(Time now);  // All that this master received before then is in the store.
   // Those of `jobs` that have facts waiting for the store. Never touches the store.
   std::vector<std::string> spooled(Space space, std::span<const std::string> jobs);
@@ -92,6 +62,9 @@ class Storage {
   // Runs `use` on the bare store, whatever is known of outages, while other threads wait. `use`
   // must not call this Storage, nor anything of the host's.
   void with_store(const std::function<void(Store&)>& use);
+  // Likewise on the store's spool, and on one of Options::mirrors. Both throw if it is read-only.
+  void with_spool(const std::function<void(Spool&)>& use);
+  void with_mirror(size_t index, const std::function<void(MirrorQueue&)>& use);
 
  private:
   struct Parts;

@@ -109,7 +109,6 @@ void settle_meetings(Store& store, std::span<const Fact> facts,
 }  // namespace
 
 std::vector<jobcache_receipt> deliver(Store& store, std::span<const Fact> facts) {
-  if (store.plugin().is_sink()) return store.put(facts);
   const Kinds guarded = store.guards() ? kMayConflict : 0;
   std::vector<Fact> more = pulses_for(store, facts);
   if (guarded == 0) std::ranges::move(foreseen_conflicts(store, facts), std::back_inserter(more));

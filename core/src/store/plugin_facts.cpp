@@ -2,14 +2,12 @@
 
 #include <algorithm>
 
-#include "base/hash.hpp"
 #include "base/json.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "facts/kill.hpp"
 #include "facts/kinds.hpp"
 #include "facts/seal.hpp"
-#include "mirrors/sink_text.hpp"
 #include "salt/run_kind.hpp"
 #include "salt/state_marks.hpp"
 
@@ -57,69 +55,16 @@ std::string listed_states(Value payload) {
   return json_array(count, states);
 }
 
-std::string json_line(const Fact& fact, const jobcache_columns& columns, Value data,
-                      bool as_message) {
-  MapPacker line;
-  line["kind"].string(fact.kind == Kind::kLoad       ? "load"
-                      : fact.kind == Kind::kReturn   ? "return"
-                      : fact.kind == Kind::kFinished ? "job"
-                                                     : "event");
-  if (as_message) line["id"].string(view(columns.id));
-  line["time"].string(iso_time(fact.time));
-  line["master"].string(view(columns.master));
-  if (fact.kind == Kind::kEvent) {
-    line["tag"].string(view(columns.tag));
-  } else {
-    line["jid"].string(view(columns.job));
-    line["function"].string(view(columns.function));
-  }
-  if (as_message && fact.kind != Kind::kEvent) {
-    line["user"].string(view(columns.user));
-    line["target"].string(view(columns.target));
-  }
-  if (fact.kind == Kind::kReturn) line["minion"].string(view(columns.minion));
-  if (fact.kind == Kind::kReturn || fact.kind == Kind::kFinished) {
-    line["succeeded"].boolean(columns.succeeded != 0);
-  }
-  line["data"].value(data);
-  return to_json(Value::trusted(line.take()));
-}
-
 }  // namespace
 
-bool concerns_sinks(const Fact& fact) {
-  return fact.kind == Kind::kReturn || fact.kind == Kind::kEvent || fact.kind == Kind::kFinished ||
-         (fact.kind == Kind::kLoad && source_of(fact.rank) != LoadSource::kDerived);
-}
-
-PluginFacts::PluginFacts(size_t most, bool to_sink) : to_sink_(to_sink) {
+PluginFacts::PluginFacts(size_t most) {
   facts_.reserve(most);
   columns_.reserve(most);  // Facts point into it.
 }
 
-void PluginFacts::add(const Fact& fact) { add(fact, nullptr, false); }
-
-void PluginFacts::add_message(const Fact& fact, const Fact* load) { add(fact, load, true); }
-
-void PluginFacts::add(const Fact& fact, const Fact* load, bool as_message) {
+void PluginFacts::add(const Fact& fact) {
   jobcache_columns& columns = columns_.emplace_back();
   describe(fact, columns);
-  if (load != nullptr) {
-    jobcache_columns of_load{};
-    describe(*load, of_load);
-    if (columns.function.size == 0) columns.function = of_load.function;
-    columns.target = of_load.target;
-    columns.target_type = of_load.target_type;
-    columns.user = of_load.user;
-  }
-  jobcache_bytes payload = bytes(fact.payload);
-  if (to_sink_) {
-    const std::string data = payload_of(fact);
-    columns.id =
-        kept(hex(hash(fact.key, hash(fact.job, fact.digest + static_cast<int>(fact.kind)))));
-    columns.text = kept(message_text(fact.kind, columns, Value::trusted(data)));
-    payload = kept(json_line(fact, columns, Value::trusted(data), as_message));
-  }
   const bool is_return = fact.space == Space::kJobs && fact.kind == Kind::kReturn;
   facts_.push_back({.space = static_cast<uint8_t>(fact.space),
                     .kind = static_cast<uint8_t>(fact.kind),
@@ -132,8 +77,12 @@ void PluginFacts::add(const Fact& fact, const Fact* load, bool as_message) {
                     .time = fact.time,
                     .started = fact.started,
                     .summary = bytes(fact.summary),
-                    .payload = payload,
+                    .payload = bytes(fact.payload),
                     .columns = &columns});
+}
+
+void PluginFacts::set_payload(std::string payload) {
+  facts_.back().payload = kept(std::move(payload));
 }
 
 void PluginFacts::describe(const Fact& fact, jobcache_columns& columns) {
@@ -144,7 +93,8 @@ void PluginFacts::describe(const Fact& fact, jobcache_columns& columns) {
              none,           none,
              none,           none};
   columns.id = columns.text = columns.run_kind = columns.list = none;
-  const bool described = fact.kind == Kind::kLoad || concerns_sinks(fact);
+  const bool described =
+      fact.kind == Kind::kLoad || fact.kind == Kind::kReturn || fact.kind == Kind::kEvent;
   if (!described || !intact(fact, false)) return;
 
   const Summary summary(fact);
@@ -156,7 +106,6 @@ void PluginFacts::describe(const Fact& fact, jobcache_columns& columns) {
   };
   columns.size = summary.integer(kSizeField);
   if (fact.kind == Kind::kEvent) columns.tag = text(kTagField);
-  if (fact.kind == Kind::kFinished) columns.succeeded = summary.integer(kFailedField) == 0 ? 1 : 0;
   if (fact.kind == Kind::kLoad) {
     columns.function = text(kFunField);
     columns.target = text(kTgtField);

@@ -215,14 +215,13 @@ void Store::require_writable() const {
 
 std::vector<jobcache_receipt> Store::put(std::span<const Fact> facts, Kinds guarded) {
   require_writable();
-  if (plugin_.is_queued()) {
+  if (plugin_.is_sink()) {
     throw Error(Error::kInvalid,
                 concat(name_, " is a sink that the shipper feeds; list it under jobcache.mirrors"));
   }
   std::vector<jobcache_receipt> receipts(facts.size());
   std::vector<size_t> order(facts.size());
   std::iota(order.begin(), order.end(), 0);
-  if (plugin_.is_sink()) std::erase_if(order, [&](size_t i) { return !concerns_sinks(facts[i]); });
   // The sort gives all writers one order to lock in, and brings repeats together.
   std::sort(order.begin(), order.end(), [&](size_t left, size_t right) {
     const auto relation = facts[left].identity() <=> facts[right].identity();
@@ -241,8 +240,7 @@ std::vector<jobcache_receipt> Store::put(std::span<const Fact> facts, Kinds guar
     std::vector<const Fact*> distinct(count);
     for (size_t i = 0; i < count; ++i) distinct[i] = &facts[order[i]];
     open(true);
-    const auto given =
-        plugin_.is_sink() ? put_as_is(distinct, guarded) : coder_.put(std::move(distinct), guarded);
+    const auto given = coder_.put(std::move(distinct), guarded);
     for (size_t i = 0; i < count; ++i) receipts[order[i]] = given[i];
     order = std::move(repeats);
   }
@@ -251,7 +249,7 @@ std::vector<jobcache_receipt> Store::put(std::span<const Fact> facts, Kinds guar
 
 std::vector<jobcache_receipt> Store::put_as_is(std::span<const Fact* const> facts, Kinds guarded,
                                                std::span<const Fact* const> plain) {
-  PluginFacts offers(facts.size(), plugin_.is_sink());
+  PluginFacts offers(facts.size());
   for (size_t i = 0; i < facts.size(); ++i) {
     offers.add(*facts[i]);
     if (plugin_.slots.reports != 0) offers.report(i < plain.size() ? *plain[i] : *facts[i]);

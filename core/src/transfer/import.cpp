@@ -72,7 +72,6 @@ void import_store(const std::string& url, Importer& importer) {
 ImportReport import_history(Options options, const ImportOrder& order) {
   options.spool_dir.clear();
   options.mirrors.clear();
-  options.queued_mirrors.clear();
   options.must_exist = false;
   options.log = nullptr;  // All that it would say is thrown.
   Core core(std::move(options));

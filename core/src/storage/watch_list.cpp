@@ -1,4 +1,4 @@
-#include "mirrors/watch_list.hpp"
+#include "storage/watch_list.hpp"
 
 #include "base/hash.hpp"
 
@@ -21,8 +21,8 @@ void WatchList::add(const Fact& load) {
 
 WatchedJobs WatchList::take(Time now) {
   bool any_due = false;
-  queue_.for_each_fact(
-      [&](const Fact& mark) { any_due |= WatchedJob{.due = mark.rank}.is_due(now); });
+  queue_.for_each_record(
+      [&](const Record& mark) { any_due |= WatchedJob{.due = mark.fact.rank}.is_due(now); });
   WatchedJobs taken;
   if (!any_due) return taken;
   for (const std::string& name : queue_.generations()) {

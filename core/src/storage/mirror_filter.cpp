@@ -1,8 +1,7 @@
-#include "mirrors/mirror_filter.hpp"
+#include "storage/mirror_filter.hpp"
 
 #include "facts/kinds.hpp"
 #include "privacy/rules.hpp"
-#include "store/plugin_facts.hpp"
 
 namespace jobcache {
 namespace {
@@ -12,6 +11,11 @@ bool may_meet(Rule when, const Job& job, bool final) {
   if (!final && job.user.empty()) when.users.clear();
   if (!final && job.origin == Origin::kForeign) when.origins.clear();
   return job_meets(when, job);
+}
+
+bool concerns_sinks(const Fact& fact) {
+  return fact.kind == Kind::kReturn || fact.kind == Kind::kEvent || fact.kind == Kind::kFinished ||
+         (fact.kind == Kind::kLoad && !is_derived_load(fact));
 }
 
 }  // namespace

@@ -2,15 +2,28 @@
 #pragma once
 
 #include "spool/queue.hpp"
-#include "storage/storage.hpp"
 
 namespace jobcache {
+
+struct WatchedJob {
+  std::string jid;
+  uint64_t id = 0;  // Tells this mark from any other master's.
+  Time since = 0;
+  Time due = 0;  // To be looked at. One that lies far ahead was set by a wrong clock.
+
+  bool is_due(Time now) const { return due <= now || due > now + kHour; }
+};
+
+struct WatchedJobs {
+  std::vector<WatchedJob> jobs;
+  std::vector<std::string> files;
+};
 
 // As Store: one thread at a time, and closed before a fork.
 class WatchList {
  public:
   WatchList(const std::string& spool, const Options& options, LogLines& log)
-      : queue_(spool + "/jobs", options, log) {}
+      : queue_(spool + "/jobs", true, options, log) {}
 
   void close() { queue_.close(); }
   void add(const Fact& load);

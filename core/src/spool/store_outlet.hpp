@@ -1,0 +1,30 @@
+// Empties a queue into a store, in large batches.
+#pragma once
+
+#include <functional>
+
+#include "spool/outlet.hpp"
+
+namespace jobcache {
+
+class StoreOutlet : public Outlet {
+ public:
+  // Is told of each batch that the store took, before the queue forgets it.
+  using Receiver = std::function<void(std::span<const Fact>, std::span<const jobcache_receipt>)>;
+
+  explicit StoreOutlet(Store& store, Receiver receiver = {})  // The store must outlive it.
+      : store_(store), receiver_(std::move(receiver)) {}
+
+  Store& store() override { return store_; }
+  Step take(Generation& generation, std::span<const Record> batch) override;
+  void do_without(const Record& record) override;
+
+ private:
+  Step attempt(Generation& generation, std::span<const Record> batch);
+  int64_t deliver_batch(std::vector<Fact> facts, bool taken_over);
+
+  Store& store_;
+  Receiver receiver_;
+};
+
+}  // namespace jobcache
