@@ -15,6 +15,7 @@ using plugin::Failure;
 
 // A large body gets a further millisecond for so many bytes.
 constexpr size_t kBytesPerMillisecond = 1000;
+constexpr size_t kReplyBytesKept = 200;
 
 void check_url(const char* url) {
   const std::unique_ptr<CURLU, void (*)(CURLU*)> parts(curl_url(), curl_url_cleanup);
@@ -29,7 +30,21 @@ void check_url(const char* url) {
                 "special characters percent-encoded");
 }
 
-size_t discard(char* /*bytes*/, size_t size, size_t count, void* /*context*/) {
+// libcurl's own complaint would repeat it, with its password.
+void check_proxy(const std::string& proxy) {
+  const std::unique_ptr<CURLU, void (*)(CURLU*)> parts(curl_url(), curl_url_cleanup);
+  constexpr std::string_view kSchemes[] = {"http://", "https://", "socks5://", "socks5h://"};
+  if (std::ranges::any_of(kSchemes, [&](auto scheme) { return proxy.starts_with(scheme); }) &&
+      curl_url_set(parts.get(), CURLUPART_URL, proxy.c_str(), CURLU_NON_SUPPORT_SCHEME) ==
+          CURLUE_OK) {
+    return;
+  }
+  throw Failure(JOBCACHE_PLUGIN_INVALID, "the option proxy must be a URL like http://host:3128");
+}
+
+size_t keep_start(char* bytes, size_t size, size_t count, void* context) {
+  auto& start = *static_cast<std::string*>(context);
+  start.append(bytes, std::min(size * count, kReplyBytesKept - start.size()));
   return size * count;
 }
 
@@ -46,7 +61,7 @@ void Endpoint::set(CURLoption option, Value value) {
   if (code != CURLE_OK) throw std::runtime_error(concat("libcurl: ", curl_easy_strerror(code)));
 }
 
-Endpoint::Endpoint(const char* url, const std::string& ca_file) {
+Endpoint::Endpoint(const char* url, const std::string& ca_file, const std::string& proxy) {
   static const CURLcode started = curl_global_init(CURL_GLOBAL_DEFAULT);
   if (started == CURLE_OK) curl_.reset(curl_easy_init());
   if (!curl_) throw std::runtime_error("libcurl does not start");
@@ -55,7 +70,12 @@ Endpoint::Endpoint(const char* url, const std::string& ca_file) {
   set(CURLOPT_ERRORBUFFER, complaint_.data());
   set(CURLOPT_NOSIGNAL, 1L);
   set(CURLOPT_USERAGENT, "jobcache");
-  set(CURLOPT_WRITEFUNCTION, discard);
+  set(CURLOPT_WRITEFUNCTION, keep_start);
+  if (!proxy.empty()) {
+    check_proxy(proxy);
+    set(CURLOPT_PROXY, proxy.c_str());
+    set(CURLOPT_NOPROXY, "");
+  }
   set(CURLOPT_SOCKOPTFUNCTION, close_on_exec);
   if (const std::string cas = ca_file.empty() ? system_ca_file() : ca_file; !cas.empty()) {
     set(CURLOPT_CAINFO, cas.c_str());
@@ -71,6 +91,9 @@ Response Endpoint::post(const std::vector<std::string>& headers, std::string_vie
   for (const std::string& header : headers) {
     if (!list || curl_slist_append(list.get(), header.c_str()) == nullptr) throw std::bad_alloc();
   }
+  std::string start;
+  start.reserve(kReplyBytesKept);  // So that the callback cannot throw.
+  set(CURLOPT_WRITEDATA, &start);
   set(CURLOPT_CONNECT_ONLY, 0L);
   set(CURLOPT_HTTPHEADER, list.get());
   set(CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(body.size()));
@@ -80,7 +103,7 @@ Response Endpoint::post(const std::vector<std::string>& headers, std::string_vie
   curl_off_t retry_after = 0;
   curl_easy_getinfo(curl_.get(), CURLINFO_RESPONSE_CODE, &status);
   curl_easy_getinfo(curl_.get(), CURLINFO_RETRY_AFTER, &retry_after);
-  return {status, std::chrono::seconds(std::clamp<curl_off_t>(retry_after, 0, INT32_MAX))};
+  return {status, std::chrono::seconds(std::clamp<curl_off_t>(retry_after, 0, INT32_MAX)), start};
 }
 
 void Endpoint::reach(std::chrono::milliseconds timeout) {

@@ -14,14 +14,16 @@ namespace jobcache::http {
 struct Response {
   long status = 0;
   std::chrono::seconds retry_after{};
+  std::string start;  // Of the body.
 };
 
 // Throws UNAVAILABLE if no response comes. No message has more of the URL than its host, nor
 // anything of a header or a body: any of them may hold a token.
 class Endpoint {
  public:
-  // Throws INVALID. Without `ca_file`, the system's CAs are trusted.
-  Endpoint(const char* url, const std::string& ca_file);
+  // Throws INVALID. Without `ca_file`, the system's CAs are trusted. Without `proxy`, the
+  // environment's applies.
+  Endpoint(const char* url, const std::string& ca_file, const std::string& proxy);
   Endpoint(const Endpoint&) = delete;
   Endpoint& operator=(const Endpoint&) = delete;
 

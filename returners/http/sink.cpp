@@ -17,6 +17,7 @@ using Clock = std::chrono::steady_clock;
 
 // After this long the host gets to note what was taken, which bounds the repeats after a crash.
 constexpr std::chrono::milliseconds kTurn{200};
+constexpr size_t kChatBytes = 3900;  // Slack splits a text near 4,000 characters.
 constexpr std::string_view kHeaderPrefix = "headers.";
 
 [[noreturn]] void refuse(std::string_view option, std::string_view rule) {
@@ -49,44 +50,64 @@ std::vector<std::string> headers_in(const jobcache_settings& settings) {
   return headers;
 }
 
-// {"text": ...} for Slack and Mattermost. In a code block neither makes markup of a minion's words,
-// so they must not be able to end it. Slack's links and mentions work even there.
-std::string chat_message(std::span<const jobcache_fact> facts) {
-  std::string json = R"({"text":"```\n)";
-  for (const jobcache_fact& fact : facts) {
-    for (const char letter : view(fact.columns->text)) {
-      constexpr std::pair<char, std::string_view> kEscapes[] = {
-          {'&', "&amp;"},    {'<', "&lt;"}, {'>', "&gt;"},  {'`', "'"},
-          {'@', "@\\u200b"}, {'"', "\\\""}, {'\\', "\\\\"}, {'\n', "\\n"}};
-      const auto* escape =
-          std::ranges::find(kEscapes, letter, [](auto each) { return each.first; });
-      json += escape != std::end(kEscapes) ? escape->second : std::string_view(&letter, 1);
-    }
-    json += "\\n";
+// In a code block neither Slack nor Mattermost makes markup of a minion's words, so those must not
+// be able to end it. Slack's links and mentions work even there.
+std::string harmless(std::string_view text) {
+  constexpr std::pair<char, std::string_view> kEscapes[] = {
+      {'&', "&amp;"},    {'<', "&lt;"}, {'>', "&gt;"},  {'`', "'"},
+      {'@', "@\\u200b"}, {'"', "\\\""}, {'\\', "\\\\"}, {'\n', "\\n"}};
+  std::string json;
+  for (const char letter : text) {
+    const auto* escape = std::ranges::find(kEscapes, letter, [](auto each) { return each.first; });
+    json += escape != std::end(kEscapes) ? escape->second : std::string_view(&letter, 1);
   }
-  return json + "```\"}";
+  return json;
 }
 
-// Whether the status blames the body. One that blames the URL or a token would refuse every
-// message, and they must wait for the cure.
-bool will_never_pass(long status) {
-  return status == 400 || status == 409 || status == 413 || status == 422;
+// A message as part of a JSON string, cut so that it fits in a post alone.
+std::string chat_lines(std::string_view text) {
+  constexpr size_t kRoomForNote = 100;
+  std::string json = harmless(text);
+  size_t size = text.size();
+  while (json.size() > kChatBytes - (size < text.size() ? kRoomForNote : 0)) {
+    size -= size / 10 + 1;
+    while (size > 0 && (text[size] & 0xc0) == 0x80) --size;  // Not inside a character.
+    json = harmless(text.substr(0, size));
+  }
+  if (size < text.size()) json += concat("\\n  [", text.size() - size, " more bytes are left out]");
+  return json + "\\n";
 }
+
+// {"text": ...} for Slack and Mattermost. `facts` shrinks to those that fit.
+std::string chat_post(std::span<const jobcache_fact>& facts) {
+  std::string json;
+  for (size_t i = 0; i < facts.size(); ++i) {
+    const std::string lines = chat_lines(view(facts[i].columns->text));
+    if (i > 0 && json.size() + lines.size() > kChatBytes) facts = facts.first(i);
+    if (i < facts.size()) json += lines;
+  }
+  return concat(R"({"text":"```\n)", json, "```\"}");
+}
+
+// Mattermost says so of a wrong webhook too, so the host must find out.
+bool blames_the_body(long status) { return status == 400 || status == 413 || status == 422; }
 
 std::string_view cure_for(long status) {
   if (status == 401 || status == 403) return "; check the token in the URL or the headers";
   if (status >= 300 && status < 400) return "; give the URL that it redirects to";
-  if (status == 408 || status == 429 || status >= 500) return "";
+  // 409: the first try with this Idempotency-Key is still in progress.
+  if (status == 408 || status == 409 || status == 429 || status >= 500) return "";
   return "; check the URL, and the options format and batch";
 }
 
 class Sink {
  public:
   static constexpr bool kQueued = true;
-  static constexpr const char* kOptions = "batch ca_file format headers.* timeout";
+  static constexpr const char* kOptions = "batch ca_file format headers.* proxy timeout";
 
   Sink(Call& /*call*/, const jobcache_settings& settings)
-      : endpoint_(settings.url, std::string(plugin::option(settings, "ca_file").value_or(""))),
+      : endpoint_(settings.url, std::string(plugin::option(settings, "ca_file").value_or("")),
+                  std::string(plugin::option(settings, "proxy").value_or(""))),
         headers_(headers_in(settings)),
         batch_(number_in(settings, "batch", 1000).value_or(1)),
         timeout_(number_in(settings, "timeout", 3600)) {
@@ -107,17 +128,18 @@ class Sink {
     size_t most = batch_;
     for (size_t taken = 0; taken < facts.size() && (taken == 0 || Clock::now() < until);) {
       call.took(taken);
-      const auto some = facts.subspan(taken, std::min(most, facts.size() - taken));
-      const auto [status, retry_after] = post(call, some);
+      auto some = facts.subspan(taken, std::min(most, facts.size() - taken));
+      const auto [status, retry_after, reply] = post(call, some);
       if (status >= 200 && status < 300) {
         call.took(taken += some.size());
-      } else if (will_never_pass(status) && some.size() > 1) {
+      } else if (blames_the_body(status) && some.size() > 1) {
         most = some.size() / 2;
       } else {
         call.pause(retry_after);
         throw Failure(
-            will_never_pass(status) ? JOBCACHE_PLUGIN_REJECTED : JOBCACHE_PLUGIN_UNAVAILABLE,
-            concat("the server answers with HTTP status ", status, cure_for(status)));
+            blames_the_body(status) ? JOBCACHE_PLUGIN_REFUSED : JOBCACHE_PLUGIN_UNAVAILABLE,
+            concat("the server answers with HTTP status ", status,
+                   reply.empty() ? "" : concat(" and ", reply.c_str()), cure_for(status)));
       }
     }
   }
@@ -129,10 +151,13 @@ class Sink {
     return timeout_ ? std::chrono::seconds(*timeout_) : call.timeout();
   }
 
-  Response post(Call& call, std::span<const jobcache_fact> facts) {
+  // `facts` shrinks to those that were posted.
+  Response post(Call& call, std::span<const jobcache_fact>& facts) {
     std::vector<std::string> headers = headers_;
-    if (batch_ == 1) headers.push_back(concat("Idempotency-Key: ", view(facts[0].columns->id)));
-    if (as_text_) return endpoint_.post(headers, chat_message(facts), timeout(call));
+    if (batch_ == 1) {
+      headers.push_back(concat("Idempotency-Key: \"", view(facts[0].columns->id), "\""));
+    }
+    if (as_text_) return endpoint_.post(headers, chat_post(facts), timeout(call));
     std::string lines;
     for (const jobcache_fact& fact : facts) lines.append(view(fact.payload)) += '\n';
     return endpoint_.post(headers, lines, timeout(call));

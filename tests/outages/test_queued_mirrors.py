@@ -120,6 +120,46 @@ def test_a_message_that_is_refused_is_set_aside_and_can_be_sent_again(master, ho
     assert master({"url": hook.url}).cache.stats()["spools"][1]["rejected"] == 0
 
 
+def test_a_webhook_that_refuses_everything_is_an_outage_and_loses_nothing(master, hook, caplog):
+    hook.answer, hook.complaint = lambda body: 400, b'{"message":"Invalid webhook."}' + b" x" * 999
+    one = master({"url": hook.url, "send": ["returns"]})
+    for minion in "abcd":
+        one.answer("job", minion)
+        assert not one.cache.drain()["finished"]
+    (line,) = caplog.messages
+    assert line.startswith("mirror outage") and "Invalid webhook." in line and len(line) < 500
+    hook.answer = lambda body: 200
+    ship(one)
+    assert [line["minion"] for line in hook.messages()] == list("abcd")
+    assert one.cache.stats()["spools"][1]["rejected"] == 0
+
+
+def test_refused_messages_hold_up_none_that_come_later(master, hook):
+    hook.answer = lambda body: 400 if '"bad' in body else 200
+    one = master({"url": hook.url, "send": ["returns"]})
+    for minion in ("bad1", "bad2", "good1", "good2"):
+        one.answer("job", minion)
+        one.cache.drain()
+    ship(one)
+    assert sorted(line["minion"] for line in hook.messages()) == ["good1", "good2"]
+    assert one.cache.stats()["spools"][1]["rejected"] == 2
+
+
+def test_a_chat_post_is_one_that_slack_shows_whole_and_says_what_it_left_out(master, hook):
+    options = {"format": "text", "batch": 1000}
+    one = master({"url": hook.url, "send": ["returns"], "options": options})
+    one.cache.save_returns(a_return("job", f"web{n:03}", "é" * 90, retcode=1) for n in range(100))
+    states = {}
+    for number in range(5):
+        states |= state(f"s{number}", False, comment="&" * 200, number=number)
+    one.answer("long", "db", states, 2, fun="state.apply")
+    ship(one)
+    texts = [line["text"] for line in hook.messages()]
+    assert max(map(len, texts)) < 4000 and 3 < len(texts) < 15
+    assert all("".join(texts).count(f"on web{n:03}:") == 1 for n in range(100))
+    assert "more bytes are left out" in texts[-1]
+
+
 def test_a_glob_of_states_takes_in_orchestrations(master, hook):
     one = master({"url": hook.url, "when": {"function": "state.*"}, "send": ["jobs"]})
     one.run_runner("job", "runner.state.orch", success=False)

@@ -30,7 +30,7 @@ def test_each_message_is_a_post_of_its_line_with_an_id_and_the_headers():
     for post, message in zip(hook.posts, messages):
         assert (post.path, post.headers["Authorization"]) == ("/hook/t0ken?key=1", "Bearer s3cret")
         assert post.headers["Content-Type"] == "application/json"
-        assert post.headers["Idempotency-Key"] == message["id"]
+        assert post.headers["Idempotency-Key"] == f'"{message["id"]}"'
         assert message["kind"] == "event" or (message["user"], message["target"]) == (
             "deploy",
             "web*",
@@ -47,8 +47,8 @@ def test_a_batch_is_lines_in_order_and_a_rate_limit_repeats_none():
     assert hook.posts[2].time - hook.posts[1].time >= 1
 
 
-def test_a_lost_reply_or_a_server_error_is_tried_again_with_the_same_id():
-    answers = itertools.chain([None, 200, 503], itertools.repeat(200))
+def test_a_lost_reply_or_one_still_in_progress_is_tried_again_with_the_same_id():
+    answers = itertools.chain([None, 200, 409], itertools.repeat(200))
     with Webhook(lambda body: next(answers)) as hook:
         assert check(hook.url, FAILURES).returncode == 0
     assert minions(hook) == ["web2", "web3", "web4", "web5"]
@@ -82,6 +82,12 @@ def test_chat_text_cannot_mention_link_or_leave_its_code_block():
     assert "&lt;!channel&gt; @\u200ball &lt;b&gt;&amp;" in everything and "<" not in everything
 
 
+def test_the_option_proxy_is_used():
+    with Webhook() as proxy, Webhook() as hook:
+        assert check(hook.url, "finished", proxy=f"http://127.0.0.1:{proxy.port}").returncode == 0
+    assert [post.path for post in proxy.posts] == [hook.url] and not hook.posts
+
+
 def test_https_checks_the_certificate(certificates):
     with Webhook(tls=certificates) as hook:
         for url, options in [
@@ -109,6 +115,7 @@ def test_a_server_that_is_down_or_silent_is_named():
         ("https://127.0.0.1:port/", {}, "malformed"),
         (None, {"bach": 5}, "unknown option 'bach'"),
         (None, {"batch": 0}, "the option batch must be"),
+        (None, {"proxy": "http://u:s3cret@127.0.0.1:port"}, "the option proxy must be"),
         (None, {"format": "xml"}, "the option format must be"),
         (None, {"headers.X": "s3cret\r\nY: z"}, "the option headers.X must be"),
     ],

@@ -18,6 +18,7 @@ class Webhook:
 
     def __init__(self, answer=lambda body: 200, tls=None, port=0):
         self.answer, self.posts, self._tls, self.port = answer, [], tls, port
+        self.complaint = b""  # The body of a reply from 400 up.
 
     def __enter__(self):
         hook = self
@@ -34,9 +35,11 @@ class Webhook:
                 self.close_connection = status is None
                 if status is not None:
                     self.send_response(status)
-                    for header in {**headers, "Content-Length": "0"}.items():
+                    complaint = hook.complaint if status >= 400 else b""
+                    for header in {**headers, "Content-Length": len(complaint)}.items():
                         self.send_header(*header)
                     self.end_headers()
+                    self.wfile.write(complaint)
 
             def log_message(self, *_):
                 pass

@@ -112,7 +112,9 @@ Delivery Sink::attempt(std::span<const Message> messages) {
     if (!answer.taken && count > 1) return attempt(messages.first(count / 2));  // Which is it?
     return {std::min(answer.taken.value_or(0), count - 1), rejection, true, answer.pause};
   } catch (const Error& error) {
-    return {std::min(answer.taken.value_or(0), count - 1), error, false, answer.pause};
+    const Error cause = answer.refused ? Error(Error::kUnavailable, error.what()) : error;
+    return {std::min(answer.taken.value_or(0), count - 1), cause, false, answer.pause,
+            answer.refused};
   }
   if (answer.taken != 0U)
     return {std::min(answer.taken.value_or(count), count), {}, false, answer.pause};

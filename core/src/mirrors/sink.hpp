@@ -23,6 +23,7 @@ struct Delivery {
   std::optional<Error> error;
   bool rejected = false;  // The next will never pass.
   Duration pause = 0;     // Before the next send: what the sink asks for, or else a back-off.
+  bool refused = false;   // The next will never pass, unless none would. The error is kUnavailable.
 };
 
 class Sink {

@@ -268,6 +268,7 @@ void Store::hand_over(std::span<const jobcache_fact> facts, Answer& answer) {
   Call call(*this);
   const int status = plugin_.slots.put(handle_, &call, facts.data(), facts.size(), receipts.data());
   answer = call.answer;
+  answer.refused = status == JOBCACHE_PLUGIN_REFUSED;
   call.check(status);
 }
 

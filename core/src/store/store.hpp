@@ -122,6 +122,7 @@ class Store {
   struct Answer {
     std::optional<size_t> taken;
     Duration pause = 0;
+    bool refused = false;  // JOBCACHE_PLUGIN_REFUSED
   };
   void hand_over(std::span<const jobcache_fact> facts, Answer& answer);
 

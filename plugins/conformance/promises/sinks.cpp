@@ -33,13 +33,14 @@ void send(Subject& subject, const std::vector<Fact>& facts, bool awkward = false
   int failures = 0;
   for (std::span<const Message> rest = messages; !rest.empty();) {
     const Delivery delivery = sink.send(rest);
-    const size_t done = delivery.taken + (awkward && delivery.rejected ? 1 : 0);
+    const size_t done =
+        delivery.taken + (awkward && (delivery.rejected || delivery.refused) ? 1 : 0);
     rest = rest.subspan(done);
     failures = done > 0 ? 0 : failures + 1;
     if (failures == 3 || (failures > 0 && delivery.error.value().code() != Error::kUnavailable)) {
       throw Error(delivery.error.value());
     }
-    pause_for(delivery.pause);
+    if (!delivery.refused) pause_for(delivery.pause);
   }
 }
 

@@ -41,7 +41,10 @@ enum jobcache_plugin_status {
   JOBCACHE_PLUGIN_ABSENT = 2,      /* No store is there, and `may_create` is 0. */
   JOBCACHE_PLUGIN_UNAVAILABLE = 3, /* Down, slow, full, refusing for any cause: the host spools. */
   JOBCACHE_PLUGIN_REJECTED = 4,    /* Proven: the store will never take one of these facts. */
-  JOBCACHE_PLUGIN_FAILED = 5       /* Anything else: a full local disk, a newer format, ... */
+  JOBCACHE_PLUGIN_FAILED = 5,      /* Anything else: a full local disk, a newer format, ... */
+  /* A `queued` sink's put: the receiver blames this fact, but may blame every one, as a wrong
+   * webhook does. It counts as REJECTED if another fact passes, and else as UNAVAILABLE. */
+  JOBCACHE_PLUGIN_REFUSED = 6
 };
 
 /* A store is three separate collections of jobs. Outside the first, a "job" is just a group of
