@@ -18,7 +18,8 @@ TemporaryStore::TemporaryStore(const Options& master)
                .keep = master.keep,
                .rules = master.rules,
                .redact_text = master.redact_text,
-               .secrets = master.secrets} {
+               .secrets = master.secrets,
+               .mask_secrets = master.mask_secrets} {
   const char* variable = std::getenv("TMPDIR");
   const std::string parent = variable != nullptr && *variable == '/' ? variable : "/tmp";
   folder_ = parent + "/jobcache-bench-XXXXXX";

@@ -6,7 +6,7 @@
 #include "codec/phrases.hpp"
 #include "facts/intake.hpp"
 #include "facts/seal.hpp"
-#include "privacy/credentials.hpp"
+#include "privacy/screen.hpp"
 #include "require.hpp"
 
 namespace jobcache {
@@ -45,8 +45,8 @@ void try_as_return(const Options& options, Value value) {
   read_back(fact);
   read_back(checked->derived_load(kFuzzStamp));
   const Return stored = return_of(fact);
-  if (options.redact.empty() && !without_credentials(value)) {
-    require(stored.payload == value.bytes(), "a return is kept byte for byte");
+  if (!screened({Message::kReturn, value}, options).value) {
+    require(stored.payload == value.bytes(), "a return without secrets is kept byte for byte");
   }
   for_each_state(Envelope(value), [](std::string_view, Value, StateResult) {});
 }
@@ -79,7 +79,7 @@ void try_payload(std::string_view input) {
     try_as_return(options, value);
     try_as_load(options, value);
   }
-  if (const auto event = event_without_credentials(value)) {
+  if (const auto event = screened({Message::kEvent, value}, strict).value) {
     require_msgpack(*event, "an event stays msgpack");
   }
   const std::string json = to_json(value, JsonStyle::kLossless);

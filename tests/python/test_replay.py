@@ -32,7 +32,7 @@ def expected():
         loads[jid] = without(load, "key", "token", "return")
         if "kwargs" in load:
             loads[jid]["kwargs"] = without(load["kwargs"], "token", "password")
-    return answers
+    return replay.as_screened(answers)
 
 
 def assert_same(answers, expected):

@@ -108,6 +108,13 @@ def test_a_returner_is_called_with_the_shapes_of_salt_and_without_secrets(mirror
     ]
 
 
+def test_a_minion_cannot_set_the_returners_options(mirrored):
+    master = mirrored("returner://mine")
+    master.answer("j", "a", tgt="a", ret_kwargs={"filename": "/chosen"}, ret_config="other")
+    wait_until(master.answered, "the return")
+    assert "ret_kwargs" not in repr(master.calls()) and "ret_config" not in repr(master.calls())
+
+
 def test_a_finished_job_comes_as_one_return_from_the_master(mirrored):
     one = mirrored({"url": "returner://mine", "send": ["jobs"]})
     one.publish("job", ["web01", "web02"])

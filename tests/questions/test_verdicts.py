@@ -209,7 +209,7 @@ def test_jobs_are_listed_by_origin_with_their_schedule(master):
 
 
 def test_retry_quotes_for_the_shell_and_for_salt(master):
-    named = {"__kwarg__": True, "pillar": {"v": "1"}, "stdin": "a\nb", "timeout": 1e20}
+    named = {"__kwarg__": True, "env": {"v": "1"}, "stdin": "a\nb", "timeout": 1e20}
     arguments = ["echo 'it' $(id); ls *", "007", "true", "-n", "#1", named]
     master.publish("job", ["a", "b", "c"], "cmd.run", arg=arguments)
     master.answer("job", "a")
@@ -218,7 +218,7 @@ def test_retry_quotes_for_the_shell_and_for_salt(master):
     assert done.returncode == 0
     assert shlex.split(done.stdout) == [
         *["salt", "-L", "b,c", "cmd.run", arguments[0], '"007"', '"true"', '"-n"', '"\\u00231"'],
-        *['pillar={"v":"1"}', 'stdin="a\\nb"', "timeout=1.0e+20"],
+        *['env={"v":"1"}', 'stdin="a\\nb"', "timeout=1.0e+20"],
     ]
 
 

@@ -75,6 +75,19 @@ def answers(returner: ModuleType) -> dict[str, Any]:
     }
 
 
+def as_screened(answers: Any, key: object = None) -> Any:
+    """What local_cache answered for the recordings, less what jobcache leaves out by default."""
+    if key == "pillar":
+        return dict.fromkeys(answers, "**********")
+    if isinstance(answers, list):
+        return [as_screened(item) for item in answers]
+    if not isinstance(answers, dict):
+        return answers
+    if str(answers.get("fun")).startswith("runner.jobs.") and key == "return":
+        return "[jobcache: not stored: it repeats other jobs; see 'store' in jobcache.rules]"
+    return {name: as_screened(item, name) for name, item in answers.items()}
+
+
 def jid_of(call: Call) -> str | None:
     if call["call"] == "event_return":
         return None

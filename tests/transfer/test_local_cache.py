@@ -58,7 +58,7 @@ def test_the_recorded_folder_gives_the_answers_of_local_cache(url, recorded):
     report = import_into(url, recorded)
     assert (report["imported"], report["skipped"]) == (tally(67, 82), 0)
     answers = replay.answers(replay.load_returner(url))
-    for function, by_jid in expected.items():
+    for function, by_jid in replay.as_screened(expected).items():
         assert sorted(answers[function]) == sorted(by_jid)
         for jid, answer in by_jid.items():
             assert as_text(answers[function][jid]) == as_text(answer), (function, jid)

@@ -35,7 +35,9 @@ def test_the_recorded_database_gives_its_jobs_returns_and_events(salt_database, 
     jids = [row["jid"] for row in rows(salt_database, "SELECT jid FROM jids")]
     assert sorted(returner.get_jids()) == sorted(jids)
     for row in rows(salt_database, "SELECT DISTINCT ON (jid, id) * FROM salt_returns"):
-        assert returner.get_jid(row["jid"])[row["id"]]["return"] == row["return"]
+        assert returner.get_jid(row["jid"])[row["id"]]["return"] == replay.as_screened(
+            row["return"], "return"
+        )
     cache = library.Cache(store)
     (first,) = cache.returns("20261225090150516012", "db01")
     assert first["time"] == "2026-12-25T09:01:50.855712Z"

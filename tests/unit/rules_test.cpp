@@ -34,8 +34,8 @@ TEST(Rules, TheFirstThatMatchesAndSetsStoreDecidesIt) {
       {"function": "pillar.*", "outcome": "failed", "store": "everything"},
       {"function": "pillar.*", "store": "outcome"}])");
   const auto withheld = [&options](const char* function, bool succeeded) {
-    const Return summary{.functions = {function}, .succeeded = succeeded};
-    return stores_outcome_only(options.rules, summary, "root", Origin::kPublished);
+    const Call call{.functions = {function}, .succeeded = succeeded};
+    return !treatment_of(call, options.rules, true).marker.empty();
   };
   EXPECT_TRUE(withheld("pillar.items", true));
   EXPECT_FALSE(withheld("pillar.items", false));

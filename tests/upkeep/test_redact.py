@@ -29,7 +29,7 @@ GLOBS = ["pillar", "*password*"]
     ids=str,
 )
 def test_a_matching_key_is_masked_in_arguments_returns_and_events(site, sent, stored):
-    master, stored = site(redact=GLOBS), [stored or sent]
+    master, stored = site(redact=GLOBS, secrets="keep"), [stored or sent]
     master.publish("published", ["a"], arg=[sent])
     master.answer("foreign", "a", [sent], fun_args=[sent])
     master.cache.save_events([{"tag": "t", "data": {"arg": [sent]}}])
@@ -67,8 +67,8 @@ def test_a_real_masters_jobs_differ_only_where_a_key_matches(site):
             return {k: MASK if k == "pillar" else masked(item) for k, item in value.items()}
         return [masked(item) for item in value] if isinstance(value, list) else value
 
-    plain = load_returner(site().url)
-    redacting = load_returner(site().url, jobcache={"redact": "pillar"})
+    plain = load_returner(site().url, jobcache={"secrets": "keep"})
+    redacting = load_returner(site().url, jobcache={"redact": "pillar", "secrets": "keep"})
     for returner in (plain, redacting):
         replay(returner, recorded_calls())
     for name in ("get_load", "get_jid"):
@@ -154,8 +154,8 @@ def test_a_marked_secret_is_in_no_store_spool_mirror_or_log(
     assert caplog.text and SECRET not in caplog.text
 
 
-def test_without_redact_the_same_search_finds_secrets_but_no_credentials(site, url, shared_server):
-    told = tell_secrets(site(url, max_return_size=50000))
+def test_with_secrets_kept_the_same_search_finds_all_but_credentials(site, url, shared_server):
+    told = tell_secrets(site(url, max_return_size=50000, secrets="keep"))
     held = searchable(inside(url, shared_server))
     credentials, conflicting = {0, 1, 5, 6, 12, 13}, {7, 8}
     for first in (0, 16):

@@ -221,9 +221,9 @@ def test_store_outcome_by_origin_holds_for_a_real_masters_returns_and_events(sit
     origins = {row["jid"]: row["origin"] for row in master.cache.jobs(limit=0, all=True)}
     chosen = {jid for jid in origins if origins[jid] == origin}
     returns = [row for jid in origins for row in master.cache.returns(jid)]
-    assert {row["jid"] for row in returns if row["withheld"]} == chosen != set()
+    assert {row["jid"] for row in returns if "a rule" in str(row["return"])} == chosen != set()
 
     events = [row["data"] for row in master.cache.events() if "return" in row["data"]]
     events = [data for data in events if data.get("jid") in origins]
-    withheld = ["not stored" in str(data["return"]) for data in events]
+    withheld = ["a rule" in str(data["return"]) for data in events]
     assert withheld == [data["jid"] in chosen for data in events] and any(withheld)

@@ -31,25 +31,25 @@ def a_state(key, changes, result=True, **more):
 
 
 @pytest.mark.parametrize("nested", [False, True])
-def test_our_settings_are_masked_by_name_without_any_setting(site, nested):
+def test_our_settings_are_masked_by_name_even_where_secrets_are_kept(site, nested):
     def options(password, path, header):
         ours = {"url": f"postgresql://salt:{password}@db/jobs", "timeout": 2}
         ours["mirrors"] = ["file:///copy", {"url": f"https://hooks/{path}", "options": header}]
         flat = {f"jobcache.{name}": value for name, value in ours.items()}
         return ({"jobcache": ours} if nested else flat) | {"site": "https://a/b"}
 
-    master = site()
+    master = site(secrets="keep")
     run_on_master(master, "j", "wheel.config.values", options(SECRET, SECRET, {"auth": SECRET}))
-    assert master.cache.returns("j")[0]["return"]["return"] == options("***", "***", MASK)
+    assert master.cache.returns("j")[0]["return"]["return"] == options(MASK, MASK, MASK)
     assert SECRET.encode() not in held(master)
 
 
-def test_our_urls_are_masked_in_any_text_and_a_short_password_garbles_nothing(site, tmp_path):
+def test_our_urls_are_masked_in_any_text_and_their_parts_garble_nothing(site, tmp_path):
     socket = f"{tmp_path}/redis.sock"
     master = site(mirrors=[f"redis+unix://{socket}?password=salt", f"nosuch://hooks/{SECRET}"])
     text = "salt reads +redis+unix://%s?password=%s\n-nosuch://hooks/%s\n%s"
     master.run("j", {"a": text % (socket, "salt", SECRET, SECRET)})
-    assert master.cache.returns("j")[0]["return"] == text % (socket, "***", "***", MASK)
+    assert master.cache.returns("j")[0]["return"] == text % (socket, MASK, MASK, SECRET)
 
 
 @pytest.mark.parametrize(
@@ -67,7 +67,8 @@ def test_our_urls_are_masked_in_any_text_and_a_short_password_garbles_nothing(si
 )
 def test_redact_text_masks_the_match_or_its_first_group(site, patterns, sent, stored):
     marks = (b"#", MASK.encode()) if isinstance(sent, bytes) else ("#", MASK)
-    master, stored = site(redact_text=patterns), [(stored or sent).replace(*marks)]
+    master = site(redact_text=patterns, secrets="keep")
+    stored = [(stored or sent).replace(*marks)]
     master.publish("j", ["m"], arg=[sent])
     master.answer("j", "m", [sent])
     master.cache.save_events([{"tag": "t", "data": {"v": [sent]}}])
@@ -79,7 +80,7 @@ def test_redact_text_reaches_diffs_keys_and_tags_and_leaves_the_verdict(site, fr
     states = a_state("file|c|/etc/c|managed", {"diff": f"+password={SECRET}\n+port=1"})
     for number in range(2):
         states |= a_state("cmd|{0}|{0}|run".format(f"login password={SECRET}{number}"), {}, False)
-    master, plain = site(redact_text=[r"password=(\S+)", r"\d{16}"]), site()
+    master, plain = site(redact_text=[r"password=(\S+)", r"\d{16}"]), site(secrets="keep")
     for each in (master, plain):
         each.run("20261225100000000001", {"a": states}, "state.apply")
         each.cache.save_events([{"tag": f"state_result/password={SECRET}", "data": {}}])

@@ -91,6 +91,7 @@ struct Options {
   std::vector<std::string> redact_text;  // RE2 expressions. A malformed one fails every write.
   // Masked wherever a load, a return or an event holds them. from_config adds those of the URLs.
   std::vector<std::string> secrets;
+  bool mask_secrets = true;  // The setting `secrets`: mask, or keep.
 
   // Reads a Salt configuration, given as a JSON object. Keys that are not jobcache's concern are
   // ignored. A wrong setting keeps its default and is named in `problems`; only text that is no

@@ -11,31 +11,6 @@ constexpr size_t kNone = std::string_view::npos;
 constexpr std::string_view kHidden = "***";
 constexpr size_t kShortestToken = 6;  // Hiding less would only garble a message.
 
-// Slices of `url`, in order and apart.
-std::vector<std::string_view> passwords_in(std::string_view url) {
-  std::vector<std::string_view> found;
-  const bool lone_word_is_secret = url.starts_with("redis");  // As redis-cli reads word@host.
-  const size_t scheme_end = url.find("://");
-  if (scheme_end != kNone) url.remove_prefix(scheme_end + 3);
-  constexpr std::string_view kParameter = "password=";
-  // A password may hold an unescaped '/', '?' or '@', so the last '@' counts, short of parameters.
-  const size_t colon = url.find(':');
-  size_t at = url.substr(0, url.find(kParameter, url.find('?'))).rfind('@');
-  if (at == kNone && colon < url.find('/') && url.find('@') < url.find('/')) at = url.find('@');
-  if (at != kNone && (colon < at || lone_word_is_secret) && !url.starts_with('/')) {
-    const size_t start = colon < at ? colon + 1 : 0;
-    found.push_back(url.substr(start, at - start));
-    url.remove_prefix(at);
-  }
-  for (size_t start = 0; (start = url.find(kParameter)) != kNone;) {
-    url.remove_prefix(start + kParameter.size());
-    found.push_back(url.substr(0, url.find('&')));
-    url.remove_prefix(found.back().size());
-  }
-  std::erase(found, "");
-  return found;
-}
-
 void hide(std::string& message, std::string_view secret) {
   for (size_t at = 0; (at = message.find(secret, at)) != kNone; at += kHidden.size()) {
     message.replace(at, secret.size(), kHidden);
@@ -90,6 +65,30 @@ std::vector<std::string_view> parameter_values(std::string_view url, bool all) {
 }
 
 }  // namespace
+
+std::vector<std::string_view> passwords_in(std::string_view url) {
+  std::vector<std::string_view> found;
+  const bool lone_word_is_secret = url.starts_with("redis");  // As redis-cli reads word@host.
+  const size_t scheme_end = url.find("://");
+  if (scheme_end != kNone) url.remove_prefix(scheme_end + 3);
+  constexpr std::string_view kParameter = "password=";
+  // A password may hold an unescaped '/', '?' or '@', so the last '@' counts, short of parameters.
+  const size_t colon = url.find(':');
+  size_t at = url.substr(0, url.find(kParameter, url.find('?'))).rfind('@');
+  if (at == kNone && colon < url.find('/') && url.find('@') < url.find('/')) at = url.find('@');
+  if (at != kNone && (colon < at || lone_word_is_secret) && !url.starts_with('/')) {
+    const size_t start = colon < at ? colon + 1 : 0;
+    found.push_back(url.substr(start, at - start));
+    url.remove_prefix(at);
+  }
+  for (size_t start = 0; (start = url.find(kParameter)) != kNone;) {
+    url.remove_prefix(start + kParameter.size());
+    found.push_back(url.substr(0, url.find('&')));
+    url.remove_prefix(found.back().size());
+  }
+  std::erase(found, "");
+  return found;
+}
 
 std::string without_password(std::string_view url) {
   std::string out;

@@ -7,6 +7,9 @@
 
 namespace jobcache {
 
+// Slices of `url`, in order and apart.
+std::vector<std::string_view> passwords_in(std::string_view url);
+
 // With *** for the password, and for the value of any parameter whose name ends in "password". It
 // errs towards hiding too much when the URL is malformed. Mirrors' spool folders are named
 // after the result, so it must never change.

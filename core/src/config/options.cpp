@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <iterator>
 #include <jobcache/files.hpp>
 #include <jobcache/options.hpp>
 #include <map>
@@ -8,7 +9,7 @@
 #include "base/store_url.hpp"
 #include "base/text.hpp"
 #include "config/setting.hpp"
-#include "privacy/masking.hpp"
+#include "privacy/texts.hpp"
 
 namespace jobcache {
 namespace {
@@ -87,10 +88,14 @@ constexpr Key kKeys[] = {
     {"read_only", [](Options& o, S s) { o.read_only = s.flag(); }},
     {"spool_dir", [](Options& o, S s) { o.spool_dir = s.absolute_path(); }},
     {"spool_max_size", set_spool_size},
-    {"rules", [](Options& o, S s) { o.rules = rules_of(s); }},
+    {"rules", [](Options& o, S s) { std::ranges::move(rules_of(s), std::back_inserter(o.rules)); }},
     {"abandon_after", [](Options& o, S s) { o.abandon_after = s.duration(); }},
     {"keep_events", [](Options& o, S s) { o.keep_events = s.retention(); }},
     {"max_size", [](Options& o, S s) { o.max_size = s.size(); }},
+    {"secrets",
+     [](Options& o, S s) {
+       o.mask_secrets = s.choice({"mask", "keep"}) == 0;
+     }},
     {"redact", [](Options& o, S s) { o.redact = s.texts(); }},
     {"redact_text", set_redact_text},
     {"max_return_size", set_return_size},
@@ -101,13 +106,19 @@ constexpr Key kKeys[] = {
 
 bool is_given(Value value) { return value && !value.is(Type::kNil); }
 
-// What stands under a misspelt `redact` would let through the same secrets as a malformed one.
+// Privacy fails closed, under a misspelt name as much as for a malformed value.
 void note_problem(Options& options, std::string_view name, Value value, std::string problem) {
   constexpr std::string_view kRedact[] = {"redact", "redact_text"};
   if (name.starts_with(kRedact[0]) ||
       (value.is(Type::kArray) && !suggestion(name, kRedact).empty())) {
     problem += "; nothing is stored until that is mended";
     options.write_problem = problem;
+  }
+  constexpr std::string_view kRules[] = {"rules"};
+  if (name == kRules[0] || !suggestion(name, kRules).empty()) {
+    const std::vector<Rule> meant = withholding_rules_among(value);
+    options.rules.insert(options.rules.begin(), meant.begin(), meant.end());
+    if (!meant.empty()) problem += "; until then, 'store: outcome' holds wherever it may be meant";
   }
   options.problems.push_back(std::move(problem));
 }

@@ -4,6 +4,7 @@
 #include "base/text.hpp"
 #include "config/setting.hpp"
 #include "facts/kinds.hpp"
+#include "privacy/texts.hpp"
 
 namespace jobcache {
 namespace {
@@ -72,7 +73,41 @@ Rule rule_of(const Setting& given) {
   return rule;
 }
 
+bool looks_like(std::string_view text, std::string_view word) {
+  return lowered(text) == word || !suggestion(text, {&word, 1}).empty();
+}
+
+bool may_withhold(Value rule) {
+  if (!rule.is(Value::Type::kMap)) return to_json(rule).find("store") != std::string::npos;
+  for (const auto& [key, value] : rule.entries()) {
+    if (looks_like(value.text(), "outcome") || key.text().starts_with("store:") ||
+        (looks_like(key.text(), "store") && value.text() != "everything") ||
+        (!value.is_text() && may_withhold(value))) {
+      return true;
+    }
+  }
+  return false;
+}
+
 }  // namespace
+
+std::vector<Rule> withholding_rules_among(Value rules) {
+  std::vector<Rule> meant;
+  const auto add = [&meant](Value item) {
+    if (!may_withhold(item)) return;
+    Rule& rule = meant.emplace_back(Rule{.store = Rule::Store::kOutcome});
+    for (const std::string_view key : {"function", "user", "outcome"}) {
+      try {
+        if (item[key]) set(rule, key, {{}, item[key]});
+      } catch (const Error&) {
+        continue;  // Without that condition, the rule only withholds more.
+      }
+    }
+  };
+  for (const Value item : rules.items()) add(item);
+  if (!rules.is(Value::Type::kArray)) add(rules);
+  return meant;
+}
 
 Rule conditions_of(const Setting& when) {
   return read_rule(when, std::span(kRuleKeys).first(4), "{function: state.*, outcome: failed}");

@@ -30,6 +30,8 @@ struct Setting {
 };
 
 std::vector<Rule> rules_of(const Setting& rules);
+// For rules that are wrong: `store: outcome` for all that any of them may have meant. Never throws.
+std::vector<Rule> withholding_rules_among(Value rules);
 Rule conditions_of(const Setting& when);
 void set_mirrors(Options& options, const Setting& setting);
 

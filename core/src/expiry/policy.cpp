@@ -41,6 +41,7 @@ std::string policy_of(const Options& options) {
   std::vector<std::string> redact = options.redact;
   std::sort(redact.begin(), redact.end());
   map["redact"].texts(redact);
+  if (!options.mask_secrets) map["secrets"].string("keep");
   // Only their number: an expression may spell a secret.
   if (!options.redact_text.empty()) map["redact_text"].integer(std::ssize(options.redact_text));
   return to_json(Value::trusted(map.take()));

@@ -7,9 +7,7 @@
 #include "core.hpp"
 #include "facts/intake.hpp"
 #include "facts/seal.hpp"
-#include "privacy/credentials.hpp"
-#include "privacy/masking.hpp"
-#include "privacy/rules.hpp"
+#include "privacy/screen.hpp"
 
 namespace jobcache {
 namespace {
@@ -41,28 +39,6 @@ uint64_t digest_of(Value value, uint64_t seed) {
   return hash(value.bytes(), seed);
 }
 
-// An event that carries a return, cut down as a `store: outcome` rule has the return itself.
-std::optional<std::string> outcome_only(const Options& options, Value data) {
-  if (!has_store_rule(options.rules)) return std::nullopt;
-  const Envelope envelope(data);
-  if (!envelope.value || !envelope.fun) return std::nullopt;
-  Return summary;
-  judge(envelope, summary);
-  // A runner's event, unlike its return, does not say who ran it.
-  const Origin origin =
-      runs_on_master(envelope.fun.text()) ? Origin::kRunner : origin_of(data, LoadSource::kDerived);
-  if (!stores_outcome_only(options.rules, summary, envelope.user.text(), origin,
-                           envelope.arguments)) {
-    return std::nullopt;
-  }
-  MapPacker kept;
-  for (const std::string_view name : {"id", "jid", "fun", "user", "retcode", "success", "_stamp"}) {
-    if (const Value value = data[name]) kept[name].value(value);
-  }
-  kept["return"].string(kWithheldByRule);
-  return kept.take();
-}
-
 }  // namespace
 
 Fact event_fact(const Options& options, std::string_view tag, Value data, Stamp stamp) {
@@ -75,22 +51,11 @@ Fact event_fact(const Options& options, std::string_view tag, Value data, Stamp 
   }
   const Time time = time_of(data, stamp.time);
 
-  std::string changed;
-  const auto apply = [&](std::optional<std::string> change) {
-    if (!change) return;
-    changed = std::move(*change);
-    data = Value::trusted(changed);
-  };
-  apply(without_keys(data, {kPeerField}));
-  apply(outcome_only(options, data));
-  apply(without_wrapped_results(data, options.rules, true));
-  apply(event_without_credentials(data));
-  apply(without_own_settings(data));
-  apply(redacted(data, options.redact));
-  apply(with_texts_masked(data, options));
-  const std::string masked_tag =
-      masked_text(tag, options);  // That of `fire_event` has a state's name.
-  tag = masked_tag;
+  const Change own = without_keys(data, {kPeerField});
+  if (own) data = Value::trusted(*own);
+  const Screened safe = screened({.kind = Message::kEvent, .value = data, .tag = tag}, options);
+  if (safe.value) data = Value::trusted(*safe.value);
+  if (safe.tag) tag = *safe.tag;
 
   // Taken last: a digest of a secret would let a guess at it be checked.
   const uint64_t digest = digest_of(data, hash(tag));

@@ -10,9 +10,7 @@
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "facts/kill.hpp"
-#include "privacy/credentials.hpp"
-#include "privacy/masking.hpp"
-#include "privacy/rules.hpp"
+#include "privacy/screen.hpp"
 #include "salt/kills.hpp"
 #include "salt/target.hpp"
 
@@ -37,11 +35,8 @@ class Draft {
     value_ = Value::trusted(bytes_);
   }
 
-  void remove_secrets(const Options& options, bool may_hold_credentials) {
-    if (may_hold_credentials) apply(without_credentials(value_));
-    apply(without_own_settings(value_));
-    apply(redacted(value_, options.redact));
-    apply(with_texts_masked(value_, options));
+  void screen_as_load(const Options& options) {
+    apply(screened({Message::kLoad, value_}, options).value);
   }
 
  private:
@@ -74,21 +69,6 @@ LoadSource source_by_shape(Value load, bool has_minions) {
   return forwarded ? LoadSource::kForwarded : LoadSource::kPublished;
 }
 
-// A return cut down to how it ended.
-std::string with_marker(const Envelope& envelope, const std::string& marker) {
-  MapPacker out;
-  const std::pair<std::string_view, Value> kept[] = {{"id", envelope.id},
-                                                     {"jid", envelope.jid},
-                                                     {"fun", envelope.fun},
-                                                     {"retcode", envelope.retcode},
-                                                     {"success", envelope.success}};
-  for (const auto& [name, value] : kept) {
-    if (value) out[name].value(value);
-  }
-  out["return"].string(marker);
-  return out.take();
-}
-
 void add_soft_kills(const Options& options, Value function, Value arguments,
                     std::span<const std::string> minions, Stamp stamp, std::vector<Fact>& facts) {
   const auto kill = soft_kill_in(function.text(), arguments);
@@ -118,7 +98,7 @@ void take_load(const Options& options, std::string_view jid, std::string_view lo
 
   Draft draft(given);
   draft.apply(without_keys(given, {"return", "Minions"}));
-  draft.remove_secrets(options, true);
+  draft.screen_as_load(options);
   if (static_cast<int64_t>(draft.value().bytes().size()) > options.limits.return_size) {
     throw Error(Error::kInvalid,
                 concat("the load of job ", in_quotes(jid), " is over the limit of ",
@@ -158,12 +138,7 @@ CheckedReturn::CheckedReturn(const Options& options, std::string_view payload)
                                         " has no 'return'; it must hold the function's result"));
   }
   judge(envelope_, summary_);
-  if (has_store_rule(options.rules) &&
-      stores_outcome_only(
-          options.rules, summary_, envelope_.user.text(), origin_of(payload_, LoadSource::kDerived),
-          envelope_.arguments ? envelope_.arguments : envelope_.value["fun_args"])) {
-    summary_.withheld = Withheld::kByRule;
-  } else if (static_cast<int64_t>(payload.size()) > options.limits.return_size) {
+  if (static_cast<int64_t>(payload.size()) > options.limits.return_size) {
     summary_.withheld = Withheld::kTooLarge;
   }
 }
@@ -185,16 +160,17 @@ Fact CheckedReturn::fact(Stamp stamp) {
   } catch (const std::bad_alloc&) {
     lacks_memory_ = true;
     summary_.withheld = Withheld::kTooLarge;
-    const std::string marker = with_marker(envelope_, "[jobcache: not stored: out of memory]");
+    const std::string marker =
+        outcome_with_marker(envelope_, "[jobcache: not stored: out of memory]");
     return return_fact(summary_, marker, digest_of(envelope_), {stamp.time + 1, stamp.master});
   }
 }
 
-Fact CheckedReturn::whole_fact(Stamp stamp) const {
+Fact CheckedReturn::whole_fact(Stamp stamp) {
   Draft draft(payload_);
-  draft.apply(without_wrapped_results(payload_, options_.rules, false));
-  draft.remove_secrets(options_, envelope_.has_credentials);
-  if (summary_.withheld == Withheld::kByRule) draft.apply(with_marker(envelope_, kWithheldByRule));
+  Screened safe = screened({Message::kReturn, payload_, &envelope_}, options_);
+  draft.apply(std::move(safe.value));
+  if (safe.withheld) summary_.withheld = Withheld::kByRule;
   // Taken only of what may be stored: a digest of a short secret could be guessed back.
   const bool failed = reports_failure(envelope_, summary_);
   const uint64_t digest =
@@ -202,7 +178,8 @@ Fact CheckedReturn::whole_fact(Stamp stamp) const {
           ? trimmed_digest_of(envelope_, failed)
           : digest_of(draft.changed() ? Envelope(draft.value()) : envelope_, failed);
   if (summary_.withheld == Withheld::kTooLarge) {
-    draft.apply(with_marker(envelope_, concat("[jobcache: not stored: ", payload_.bytes().size(),
+    draft.apply(
+        outcome_with_marker(envelope_, concat("[jobcache: not stored: ", payload_.bytes().size(),
                                               " bytes is over max_return_size]")));
   }
   return return_fact(summary_, draft.value().bytes(), digest, stamp);
@@ -229,9 +206,9 @@ Fact CheckedReturn::derived_load(Stamp stamp) const {
   Draft draft(Value::trusted(hollow));
   draft.apply(without_keys(draft.value(), {"return", "Minions"}));
   if (static_cast<int64_t>(draft.value().bytes().size()) > options_.limits.return_size) {
-    draft.apply(without_keys(Value::trusted(with_marker(envelope_, {})), {"return"}));
+    draft.apply(without_keys(Value::trusted(outcome_with_marker(envelope_, {})), {"return"}));
   }
-  draft.remove_secrets(options_, envelope_.has_credentials);
+  draft.screen_as_load(options_);
   return load_fact(summary_.jid, draft.value(), LoadSource::kDerived, stamp);
 }
 

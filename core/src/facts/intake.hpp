@@ -42,7 +42,7 @@ class CheckedReturn {
   void add_kills(Stamp stamp, std::vector<Fact>& facts) const;  // To the jobs that it has ended.
 
  private:
-  Fact whole_fact(Stamp stamp) const;
+  Fact whole_fact(Stamp stamp);
 
   const Options& options_;
   Value payload_;

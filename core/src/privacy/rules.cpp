@@ -2,51 +2,95 @@
 
 #include <algorithm>
 
-#include "base/packer.hpp"
 #include "base/text.hpp"
-#include "facts/kinds.hpp"
-#include "privacy/credentials.hpp"
+#include "privacy/functions.hpp"
+#include "privacy/mask.hpp"
+#include "salt/run_kind.hpp"
 
 namespace jobcache {
 namespace {
 
-// These run the function that one of their arguments names.
-constexpr std::string_view kCallers[] = {
-    "saltutil.runner", "saltutil.wheel",    "saltutil.cmd",    "publish.publish",
-    "publish.runner",  "publish.full_data", "runner.salt.cmd", "runner.salt.execute"};
-
-std::vector<std::string> other_names(std::vector<std::string> functions, Value arguments) {
-  for (const std::string& function : std::vector(functions)) {
-    if (runs_on_master(function)) functions.push_back(function.substr(function.find('.') + 1));
-    if (std::ranges::count(kCallers, function) == 0) continue;
-    for (const Value argument : arguments.items()) {
-      for (const Value name : {argument, argument["name"], argument["fun"]}) {
-        const std::string_view text = name.text();  // Perhaps "fun=pillar.items".
-        if (name.is_text()) functions.emplace_back(text.substr(text.find('=') + 1));
-      }
+// Its own comes first.
+std::vector<std::string> names_of(const std::string& function, Value arguments) {
+  std::vector<std::string> names{function};
+  if (runs_on_master(function)) names.push_back(function.substr(function.find('.') + 1));
+  if (!calls_another(function)) return names;
+  for (const Value argument : arguments.items()) {
+    for (const Value name : {argument, argument["name"], argument["fun"]}) {
+      if (!name.is_text()) continue;
+      const std::string_view text = name.text();  // Perhaps "fun=pillar.items".
+      names.emplace_back(text.substr(text.find('=') + 1));
+      if (function.ends_with(".runner")) names.push_back("runner." + names.back());
     }
   }
-  return functions;
+  return names;
 }
 
-// For a result of which neither user nor origin is known, nor perhaps how its job ended: any rule
-// that could apply counts.
-bool may_be_withheld(std::span<const Rule> rules, const std::string& function,
-                     std::optional<bool> succeeded, bool by_name_only) {
+std::optional<Rule::Store> store_rule_for(std::span<const std::string> names, const Call& call,
+                                          std::span<const Rule> rules) {
   for (const Rule& rule : rules) {
-    if (!rule.store || (succeeded && !accepts_outcome(rule, *succeeded))) continue;
-    if (rule.functions.empty() ? by_name_only : !any_glob_matches(rule.functions, function))
+    const auto named = [&rule](const std::string& name) {
+      return any_glob_matches(rule.functions, name);
+    };
+    if (!rule.store || (rule.functions.empty() ? call.is_step : std::ranges::none_of(names, named)))
       continue;
-    if (rule.store == Rule::Store::kOutcome) return true;
-    if (rule.users.empty() && rule.origins.empty() &&
-        (succeeded || rule.outcome == Rule::Outcome::kAny))
-      break;
+    const bool in_doubt = rule.store == Rule::Store::kOutcome;
+    if ((rule.users.empty() || (call.user ? any_glob_matches(rule.users, *call.user) : in_doubt)) &&
+        (rule.origins.empty() ||
+         (call.origin ? std::ranges::count(rule.origins, *call.origin) > 0 : in_doubt)) &&
+        (rule.outcome == Rule::Outcome::kAny ||
+         (call.succeeded ? accepts_outcome(rule, *call.succeeded) : in_doubt))) {
+      return rule.store;
+    }
   }
-  return false;
+  return std::nullopt;
 }
 
-// The functions whose results a state may hold. `key` is empty for one that came alone.
-std::vector<std::string> called_by(std::string_view key, Value state) {
+Treatment treatment_by(std::span<const std::string> names, const Call& call,
+                       std::span<const Rule> rules, bool mask_secrets) {
+  const auto store = store_rule_for(names, call, rules);
+  // The other names only add to what a rule withholds.
+  if (store == Rule::Store::kOutcome ||
+      store_rule_for(names.first(1), call, rules) == Rule::Store::kOutcome) {
+    return {mask_secrets, kWithheldByRule};
+  }
+  if (store) return {};
+  if (std::ranges::any_of(names, repeats_jobs)) return {mask_secrets, kWithheldAsCopy};
+  if (mask_secrets && std::ranges::any_of(names, hands_out_secrets))
+    return {true, kWithheldAsSecret};
+  return {mask_secrets};
+}
+
+}  // namespace
+
+bool selects(const Rule& rule, std::span<const std::string> functions, std::string_view user,
+             Origin origin) {
+  const auto named = [&rule](const std::string& name) {
+    return any_glob_matches(rule.functions, name);
+  };
+  return (rule.functions.empty() || std::ranges::any_of(functions, named)) &&
+         (rule.users.empty() || any_glob_matches(rule.users, user)) &&
+         (rule.origins.empty() || std::ranges::find(rule.origins, origin) != rule.origins.end());
+}
+
+Treatment treatment_of(const Call& call, std::span<const Rule> rules, bool mask_secrets) {
+  if (call.functions.empty()) return treatment_by(names_of({}, {}), call, rules, mask_secrets);
+  Treatment strictest;
+  auto own = call.arguments.items();  // Each of several functions has a list of its own.
+  for (const std::string& function : call.functions) {
+    Value arguments = call.arguments;
+    if (call.functions.size() > 1 && own != own.end()) {
+      arguments = *own;
+      ++own;
+    }
+    const Treatment one = treatment_by(names_of(function, arguments), call, rules, mask_secrets);
+    strictest.masks_passwords |= one.masks_passwords;
+    if (strictest.marker.empty()) strictest.marker = one.marker;
+  }
+  return strictest;
+}
+
+std::vector<std::string> functions_called_by(std::string_view key, Value state) {
   const bool is_step = key.starts_with("salt_|-");
   if (!key.empty() && !is_step && !key.starts_with("module_|-")) return {};
   std::vector<std::string> functions;
@@ -63,75 +107,6 @@ std::vector<std::string> called_by(std::string_view key, Value state) {
   if (is_step) return functions;
   for (const auto& entry : state["changes"].entries()) functions.emplace_back(entry.first.text());
   return functions;
-}
-
-Change without_results(Value state, bool keeps_comment) {
-  return edit_values(state, [&](Value key, Value value) -> Change {
-    if (key.text() == "changes" && value.size() > 0)
-      return Packer().map(1).string("ret").string(kWithheldByRule).take();
-    if (key.text() == "comment" && !keeps_comment) return Packer().string(kWithheldByRule).take();
-    return std::nullopt;
-  });
-}
-
-Change edit_wrapped(std::string_view key, Value value, std::span<const Rule> rules, bool is_event,
-                    bool in_step) {
-  if (!is_event && !in_step && !is_state_key(key) && !holds_text(value, "salt_|-") &&
-      !holds_text(value, "module_|-"))
-    return std::nullopt;
-  const bool alone = is_event && !is_state_key(key) && value["__run_num__"];
-  if (alone || is_state_key(key)) {
-    const bool failed = value["result"].boolean() == false;
-    const auto succeeded = alone && !failed ? std::nullopt : std::optional(!failed);
-    for (const std::string& function : called_by(alone ? "" : key, value)) {
-      if (!may_be_withheld(rules, function, succeeded, !alone)) continue;
-      const Change change = without_results(value, key.starts_with("salt_|-"));
-      const Change nameless =
-          alone ? without_keys(change ? Value::trusted(*change) : value, {"name"}) : Change();
-      return nameless ? nameless : change;
-    }
-    if (!alone && !key.starts_with("salt_|-")) return std::nullopt;
-    in_step = true;
-  }
-  // A runner's whole answer, as salt.parallel_runners has them.
-  const std::vector<std::string> functions =
-      other_names(in_step ? value["fun"].texts() : std::vector<std::string>(), {});
-  const bool withheld = std::ranges::any_of(functions, [&](const std::string& function) {
-    return may_be_withheld(rules, function, std::nullopt, true);
-  });
-  return edit_values(value, [&](Value name, Value item) -> Change {
-    if (withheld && name.text() == "return") return Packer().string(kWithheldByRule).take();
-    return edit_wrapped(name.text(), item, rules, is_event, in_step);
-  });
-}
-
-}  // namespace
-
-bool selects(const Rule& rule, std::span<const std::string> functions, std::string_view user,
-             Origin origin) {
-  const auto named = [&rule](const std::string& name) {
-    return any_glob_matches(rule.functions, name);
-  };
-  return (rule.functions.empty() || std::ranges::any_of(functions, named)) &&
-         (rule.users.empty() || any_glob_matches(rule.users, user)) &&
-         (rule.origins.empty() || std::ranges::find(rule.origins, origin) != rule.origins.end());
-}
-
-bool stores_outcome_only(std::span<const Rule> rules, const Return& summary, std::string_view user,
-                         Origin origin, Value arguments) {
-  const auto withholds = [&](std::span<const std::string> functions) {
-    const auto first = std::ranges::find_if(rules, [&](const Rule& rule) {
-      return rule.store && accepts_outcome(rule, summary.succeeded) &&
-             selects(rule, functions, user, origin);
-    });
-    return first != rules.end() && first->store == Rule::Store::kOutcome;
-  };
-  // The other names only add to what is withheld.
-  return withholds(summary.functions) || withholds(other_names(summary.functions, arguments));
-}
-
-Change without_wrapped_results(Value message, std::span<const Rule> rules, bool is_event) {
-  return has_store_rule(rules) ? edit_wrapped({}, message, rules, is_event, false) : Change();
 }
 
 }  // namespace jobcache

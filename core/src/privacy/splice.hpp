@@ -1,10 +1,13 @@
 // Changes parts of a msgpack value, and leaves all other bytes as they were.
 #pragma once
 
+#include <algorithm>
 #include <cstring>
+#include <initializer_list>
 #include <optional>
 #include <string>
 
+#include "base/packer.hpp"
 #include "base/value.hpp"
 
 namespace jobcache {
@@ -41,6 +44,14 @@ Change edit_values(Value container, const Edit& edit) {
   for (const Value item : container.items()) splice.replace(item, edit(Value(), item));
   for (const auto& [key, value] : container.entries()) splice.replace(value, edit(key, value));
   return splice.take();
+}
+
+inline Change without_keys(Value map, std::initializer_list<std::string_view> names) {
+  MapPacker kept;
+  for (const auto& [key, value] : map.entries()) {
+    if (std::ranges::find(names, key.text()) == names.end()) kept.keyed(key).value(value);
+  }
+  return !map.is(Value::Type::kMap) || kept.size() == map.size() ? Change() : kept.take();
 }
 
 // Far quicker than a walk, and so a way to spare one.

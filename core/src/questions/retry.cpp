@@ -8,7 +8,7 @@
 #include "base/shell.hpp"
 #include "base/sorting.hpp"
 #include "base/text.hpp"
-#include "privacy/credentials.hpp"
+#include "privacy/mask.hpp"
 #include "question.hpp"
 #include "questions/status.hpp"
 
@@ -92,8 +92,9 @@ void add_arguments(const Job& job, Value arguments, Words& words) {
 
 Words call_of(const Job& job, Value load) {
   const Value arguments = load["arg"] ? load["arg"] : load["fun_args"];
-  if (arguments.bytes().find(kMask) != std::string_view::npos) {
-    throw cannot_retry(job, "its arguments were redacted; write the command by hand");
+  if (holds_mask(arguments)) {
+    throw cannot_retry(
+        job, "secrets were masked or redacted in its arguments; write the command by hand");
   }
   if (job.functions.empty() || !arguments.is(Value::Type::kArray)) {
     throw cannot_retry(job, "its function or its arguments are not known");

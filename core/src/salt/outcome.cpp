@@ -178,7 +178,6 @@ Envelope::Envelope(Value payload) {
     if (name == "success") success = field;
     if (name == "out") out = field;
     if (name == kQueuedAsKey) queued_as = field;
-    if (name == "key" || name == "token" || name == "kwargs") has_credentials = true;
   }
   if (resource) id = resource;  // A master does this itself; a minion's returner gets both.
   if (!fun && runs_on_master(value["fun"].text())) fun = value["fun"];

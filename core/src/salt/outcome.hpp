@@ -19,7 +19,6 @@ struct Envelope {
 
   Value jid, id, fun, user, arguments, value, retcode, success, out;
   Value queued_as;  // Our own field; see Return::queued_as.
-  bool has_credentials = false;
 };
 
 // What the function gave, without the wrapping that a runner or salt-ssh puts around it.

@@ -12,6 +12,7 @@
 #include "base/units.hpp"
 #include "facts/kinds.hpp"
 #include "facts/seal.hpp"
+#include "privacy/mask.hpp"
 #include "salt/outcome.hpp"
 
 namespace jobcache {
@@ -22,6 +23,28 @@ constexpr Kinds kMayConflict = kinds(Kind::kLoad, Kind::kReturn);
 bool met_another(const Fact& offered, const jobcache_receipt& receipt) {
   return (receipt.verdict == JOBCACHE_KEPT || receipt.verdict == JOBCACHE_REPLACED) &&
          receipt.digest != offered.digest;
+}
+
+// Another release, or a master with other settings, may have screened the same message otherwise.
+bool repeats_but_for_masks(Store& store, const Fact& offered, uint64_t digest) {
+  const std::vector<Fact> stored = store.read(
+      {Space::kJobs, {&offered.job, 1}, kinds(offered.kind), kMayConflict, {&offered.key, 1}});
+  if (stored.empty() || stored[0].digest != digest || stored[0].payload.empty()) return false;
+  const std::string payloads[] = {payload_of(offered), payload_of(stored[0])};
+  const Envelope one(Value::trusted(payloads[0]));
+  const Envelope other(Value::trusted(payloads[1]));
+  if (offered.kind == Kind::kLoad) {
+    return one.fun.bytes() == other.fun.bytes() &&
+           differ_only_in_masks(one.arguments, other.arguments);
+  }
+  return one.retcode.bytes() == other.retcode.bytes() && one.value.bytes() != other.value.bytes() &&
+         return_of(offered).succeeded == return_of(stored[0]).succeeded &&
+         differ_only_in_masks(one.value, other.value);
+}
+
+std::optional<Fact> conflict_in(Store& store, const Fact& offered, int64_t rank, uint64_t digest) {
+  std::optional<Fact> conflict = conflict_between(offered, rank, digest);
+  return conflict && !repeats_but_for_masks(store, offered, digest) ? conflict : std::nullopt;
 }
 
 // A pulse for each group of events; see Kind::kPulse.
@@ -64,7 +87,7 @@ std::vector<Fact> foreseen_conflicts(Store& store, std::span<const Fact> facts) 
   for (const Fact& fact : facts) {
     const auto incumbent = std::ranges::lower_bound(stored, fact, by_identity);
     if (incumbent == stored.end() || incumbent->identity() != fact.identity()) continue;
-    if (auto conflict = conflict_between(fact, incumbent->rank, incumbent->digest)) {
+    if (auto conflict = conflict_in(store, fact, incumbent->rank, incumbent->digest)) {
       conflicts.push_back(std::move(*conflict));
     }
   }
@@ -89,7 +112,7 @@ void settle_meetings(Store& store, std::span<const Fact> facts,
   std::vector<size_t> places;
   for (size_t i = 0; i < facts.size(); ++i) {
     if (!met_another(facts[i], receipts[i])) continue;
-    if (auto conflict = conflict_between(facts[i], receipts[i].rank, receipts[i].digest)) {
+    if (auto conflict = conflict_in(store, facts[i], receipts[i].rank, receipts[i].digest)) {
       conflicts.push_back(std::move(*conflict));
     }
     if ((kinds(facts[i].kind) & guarded) == 0 || facts[i].rank > receipts[i].rank) continue;

@@ -8,8 +8,8 @@
 #include "base/units.hpp"
 #include "facts/event_intake.hpp"
 #include "facts/seal.hpp"
-#include "privacy/masking.hpp"
 #include "privacy/rules.hpp"
+#include "privacy/screen.hpp"
 #include "store/store.hpp"
 
 namespace jobcache {
@@ -21,13 +21,15 @@ constexpr size_t kBytesInImportBatch = 2 << 20;
 
 constexpr size_t kJobsInGeneration = 100'000;
 
-bool alters_payloads(const Options& options) {
-  return !options.redact.empty() || !options.redact_text.empty() || has_store_rule(options.rules);
-}
-
-bool holds_own_secret(const Fact& fact, const Options& options) {
-  if (options.secrets.empty() || !is_known(fact.kind)) return false;
-  return with_texts_masked(Value::trusted(payload_of(fact)), options).has_value();
+// Of a kind that is not known, only the settings can tell.
+bool may_hold_secrets(const Fact& fact, const Options& options) {
+  if (fact.payload.empty()) return false;
+  if (!is_known(fact.kind))
+    return !options.redact.empty() || !options.redact_text.empty() || has_store_rule(options.rules);
+  if (fact.kind != Kind::kLoad && fact.kind != Kind::kReturn) return fact.kind == Kind::kEvent;
+  const std::string payload = payload_of(fact);
+  const auto kind = fact.kind == Kind::kLoad ? Message::kLoad : Message::kReturn;
+  return screened({kind, Value::trusted(payload)}, options).value.has_value();
 }
 
 std::string with_jid(Value message, std::string_view jid) {
@@ -119,9 +121,7 @@ void Importer::add_plain_event(std::string_view tag, Value data, std::optional<T
 }
 
 void Importer::add_stored(Fact fact) {
-  if (fact.payload.empty() || (!alters_payloads(options_) && !holds_own_secret(fact, options_))) {
-    return add(std::move(fact));
-  }
+  if (!may_hold_secrets(fact, options_)) return add(std::move(fact));
   if (!is_known(fact.kind)) {
     throw Error(Error::kInvalid,
                 "a newer jobcache wrote it, so this one cannot redact it; upgrade this one");

@@ -36,9 +36,13 @@ def _sendable(value: Any) -> Any:
     return value
 
 
+def unpack(packed: bytes) -> Any:
+    return _codec.unpack(packed, _extension, _sendable)
+
+
 class _SaltCache(Cache):
     def _unpack(self, row: bytes) -> Any:
-        return _codec.unpack(row, _extension, _sendable)
+        return unpack(row)
 
 
 _caches: dict[bytes, Cache] = {}  # By configuration: one a process, unless it loads several.

@@ -69,6 +69,8 @@ def _untagged(value: dict[str, Any]) -> Any:
 def _calls(line: Mapping[str, Any]) -> Iterator[tuple[Any, ...]]:
     """The returner's functions that Salt would call for this, each with its arguments."""
     kind, data = line["kind"], line["data"]
+    if kind in ("load", "return"):  # With these, their sender would set the returner's options.
+        data = {k: v for k, v in data.items() if k not in ("ret_kwargs", "ret_config")}
     if kind == "load":
         yield "save_load", line["jid"], data
     elif kind == "event":

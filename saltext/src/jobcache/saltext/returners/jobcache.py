@@ -24,6 +24,7 @@ sys.path.insert(0, _tree := os.path.realpath(__file__).rsplit(os.sep, 4)[0])  # 
 try:
     from jobcache import Error
     from jobcache.saltext.batches import Batches
+    from jobcache.saltext.handover import Handover
     from jobcache.saltext.host import Host
 except ImportError as _error:  # Salt would only say "does not support function prep_jid".
     log.error("jobcache cannot start: %s has no working package around it: %s", __file__, _error)
@@ -34,13 +35,15 @@ finally:
 # No value here: other threads keep calling while a loader executes this file again.
 _host: Host
 _batches: Batches
+_handover: Handover
 _last_answered: object
 
 
 def __init__(opts: Mapping[str, Any]) -> None:
-    global _host, _batches, _last_answered
+    global _host, _batches, _handover, _last_answered
     _host = Host(opts)
     _batches, _last_answered = Batches(_host), None
+    _handover = Handover(_host)
 
 
 def prep_jid(nocache: bool = False, passed_jid: str | None = None) -> str:
@@ -65,6 +68,7 @@ def save_load(jid: str, load: Mapping[str, Any], minions: Iterable[str] | None =
         return
     if minions is not None:
         _batches.note(jid)  # First, so that no reader takes a slice for the whole job.
+        _handover.expect(jid, load)
     try:
         _host.cache().save_load(jid, load, minions)
     except Error as error:
@@ -90,6 +94,7 @@ def returner(load: dict[str, Any]) -> bool:
     elif jid != _last_answered and isinstance(jid, str) and "tgt" not in load:
         _batches.note(jid)  # `salt --async -b` writes its file after publishing the first slice.
         _last_answered = jid
+    _handover.hold(load)
     try:
         return _host.cache().save_return(load)
     except Error as error:  # The message that Salt logs names neither job nor minion.
@@ -114,6 +119,7 @@ def event_return(events: Iterable[Mapping[str, Any]]) -> None:
 def clean_old_jobs() -> None:
     """Drain the spool, expire what is due, keep to the size cap and clear finished batches."""
     try:
+        _handover.remove_idle()
         _batches.remove_finished()
         _host.cache().ask("upkeep")
     except Exception as error:  # Raising would crash the maintenance process, again and again.
@@ -151,7 +157,7 @@ def get_load(jid: str) -> Any:
 
 def get_jid(jid: str) -> dict[str, Any]:
     """A job's returns, by minion."""
-    return _merged("salt.get_jid", jid=jid)
+    return _handover.for_reader(jid, _merged("salt.get_jid", jid=jid))
 
 
 def get_jids() -> dict[str, Any]:
