@@ -8,7 +8,8 @@ list(FILTER sources EXCLUDE REGEX "/cli/parser\\.cpp$")
 add_executable(jobcache ${sources} $<TARGET_OBJECTS:jobcache_objects>)
 jobcache_unit_per_folder(jobcache)
 target_include_directories(jobcache PRIVATE .)
-file(GLOB embedded CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/plugins/templates/* print/assets/*)
+file(GLOB embedded CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/plugins/templates/* print/assets/*
+  console/assets/*)
 jobcache_embed(jobcache embedded_files.hpp ${embedded})
 target_include_directories(jobcache SYSTEM PRIVATE ${LIBYAML_INCLUDE_DIR} ${RE2_INCLUDE})
 target_link_libraries(jobcache PRIVATE jobcache_conformance jobcache_bench jobcache_internal)
@@ -21,6 +22,16 @@ target_include_directories(jobcache_parser PRIVATE .)
 target_include_directories(jobcache_parser SYSTEM PRIVATE ${CLI11_INCLUDE_DIR})
 target_link_libraries(jobcache_parser PRIVATE jobcache_internal)
 target_link_libraries(jobcache PRIVATE jobcache_parser)
+
+# The libraries for HTTP are loaded through this module, and only when needed: see serve/net.hpp.
+pkg_check_modules(NET REQUIRED IMPORTED_TARGET libmicrohttpd>=0.9.71 libcurl>=7.66 gnutls)
+add_library(jobcache_net MODULE serve/net_module.c)
+set_target_properties(jobcache_net PROPERTIES PREFIX "" OUTPUT_NAME net
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/jobcache/net)
+target_link_options(jobcache_net PRIVATE LINKER:--no-as-needed)
+target_link_libraries(jobcache_net PRIVATE PkgConfig::NET)
+target_include_directories(jobcache SYSTEM PRIVATE ${NET_INCLUDE_DIRS})
+add_dependencies(jobcache jobcache_net)
 
 # Linked statically, the command starts faster and runs wherever the wheel is installed. Sanitizers
 # need the shared libstdc++.

@@ -21,7 +21,9 @@ using enum Exit;
 class Setup {
  public:
   Setup(std::optional<std::string> url, std::optional<std::string> config_dir,
-        std::vector<std::string> plugin_dirs, Output& output);
+        std::optional<std::string> server, std::vector<std::string> plugin_dirs, Output& output);
+
+  const std::optional<std::string>& server() const { return server_; }  // --server
 
   MasterConfig config() const;  // For a URL, with just that.
   bool is_master_config() const;
@@ -42,6 +44,7 @@ class Setup {
  private:
   std::optional<std::string> url_;
   std::optional<std::string> config_dir_;
+  std::optional<std::string> server_;
   std::vector<std::string> plugin_dirs_;
   std::function<void(LogLevel, const std::string&)> log_;
 };
@@ -57,7 +60,10 @@ struct Command {
   std::vector<Parameter> parameters;
   std::function<Exit(const Setup& setup, const Request& request, Output& output)> run;
   std::vector<std::string> formats = {"table", "json", "yaml"};  // What --out takes.
+  bool can_ask_server = false;
 };
+
+Exit exit_for(const std::exception& error);
 
 const std::vector<Command>& all_commands();  // Sorted by name.
 

@@ -11,7 +11,8 @@ namespace {
 using Terms = std::vector<std::pair<std::string, std::string>>;  // Each with its meaning.
 
 constexpr std::string_view kPurpose = "the job cache for Salt masters";
-constexpr std::string_view kSynopsis = "[--url URL | -c DIR] [--out FORMAT] COMMAND ...";
+constexpr std::string_view kSynopsis =
+    "[--url URL | -c DIR | --server URL] [--out FORMAT] COMMAND ...";
 constexpr std::string_view kSettings =
     "Without --url or -c, the store is the one in JOBCACHE_URL, else the one that\n"
     "the master configuration in /etc/salt names.\n";
@@ -126,6 +127,7 @@ std::string man_page() {
   }
   const Terms environment = {
       {"JOBCACHE_URL", "The store to use when neither --url nor -c is given"},
+      {"JOBCACHE_TOKEN", "The token for --server"},
       {"SALT_CONFIG_DIR, SALT_MASTER_CONFIG", "Where the master configuration is, as for Salt"},
       {"NO_COLOR", "If not empty, no colour is used"}};
   return concat(text, ".SH EXIT STATUS\n", roff_terms(exit_statuses()), ".SH ENVIRONMENT\n",

@@ -49,22 +49,17 @@ Exit run(const std::vector<std::string>& words, Output& output) {
                 concat("--out takes ", formats_text(line.command), ", not ", in_quotes(format)));
   }
   output = Output(format);
-  const Setup setup(globals.text("url"), globals.text("config_dir"), globals.texts("plugin_dir"),
-                    output);
+  const Setup setup(globals.text("url"), globals.text("config_dir"), globals.text("server"),
+                    globals.texts("plugin_dir"), output);
+  if (setup.server() && !line.command->can_ask_server) {
+    throw Error(
+        Error::kInvalid,
+        concat("`", line.command->name,
+               "` does not work with --server, which only asks questions; run it on a master"));
+  }
   const Request request(line.command->parameters, Value::trusted(line.arguments), system_time(),
                         Request::kOfCommand);
   return line.command->run(setup, request, output);
-}
-
-Exit exit_for(const Error& error) {
-  switch (error.code()) {
-    case Error::kInvalid:
-      return kWrongUse;
-    case Error::kUnknownJob:
-      return kUnknownJid;
-    default:
-      return kUnreachable;
-  }
 }
 
 int run_and_report(const std::vector<std::string>& words) {
@@ -77,17 +72,21 @@ int run_and_report(const std::vector<std::string>& words) {
   } catch (const ClosedPipe&) {
     output.progress_done();
     return status.value_or(kClosedPipe);
-  } catch (const Error& error) {
-    output.note(concat("jobcache: ", error.what()));
-    return static_cast<int>(exit_for(error));
   } catch (const std::exception& error) {
     output.note(concat("jobcache: ", error.what()));
-    return static_cast<int>(kUnreachable);
+    return static_cast<int>(exit_for(error));
   }
   return *status;
 }
 
 }  // namespace
+
+Exit exit_for(const std::exception& error) {
+  const auto* own = dynamic_cast<const Error*>(&error);
+  if (own != nullptr && own->code() == Error::kInvalid) return kWrongUse;
+  return own != nullptr && own->code() == Error::kUnknownJob ? kUnknownJid : kUnreachable;
+}
+
 }  // namespace jobcache::cli
 
 int main(int argc, char** argv) {

@@ -88,6 +88,13 @@ Output::Output(std::string format)
   colours_ = is_capable_terminal(STDOUT_FILENO) && (no_colour == nullptr || *no_colour == '\0');
 }
 
+Output Output::kept(std::string format) {
+  Output output(std::move(format));
+  output.terminal_ = output.colours_ = false;
+  output.is_kept_ = true;
+  return output;
+}
+
 void Output::row(std::string_view msgpack) {
   const Value value = Value::trusted(msgpack);
   if (format_ != "yaml") return verbatim(to_json(value) + "\n");
@@ -149,7 +156,7 @@ void Output::verbatim(std::string_view text) {
 }
 
 void Output::flush() {
-  if (buffer_.empty()) return;
+  if (buffer_.empty() || is_kept_) return;
   progress_done();
   const int error = write_all(STDOUT_FILENO, buffer_);
   buffer_.clear();
@@ -160,6 +167,7 @@ void Output::flush() {
 }
 
 void Output::note(std::string_view text) {
+  if (is_kept_) return;
   progress_done();
   // Keeps the two streams in order. A failure is left for the next flush() to report.
   if (write_all(STDOUT_FILENO, buffer_) == 0) buffer_.clear();
@@ -170,7 +178,7 @@ void Output::note(std::string_view text) {
 
 void Output::progress(std::string_view label, int64_t done, int64_t total) {
   static const bool visible = is_capable_terminal(STDERR_FILENO);
-  if (!visible) return;
+  if (!visible || is_kept_) return;
   const Time now = steady_time();
   if (bar_drawn != 0 && now - bar_drawn < kRedrawInterval && done != total) return;
   bar_drawn = now;

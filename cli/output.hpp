@@ -38,6 +38,10 @@ class Output {
  public:
   explicit Output(std::string format = "table");
 
+  // One that writes nothing: text() has what it would have printed. Any thread may have one.
+  static Output kept(std::string format);
+  const std::string& text() const { return buffer_; }
+
   const std::string& format() const { return format_; }  // As --out names it.
   bool for_people() const { return format_ == "table"; }
 
@@ -66,6 +70,7 @@ class Output {
   std::string format_;
   bool terminal_;
   bool colours_;
+  bool is_kept_ = false;
   std::string buffer_;
 };
 

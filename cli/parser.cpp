@@ -144,6 +144,8 @@ std::vector<Parameter> global_options(const Command* command) {
       {"url", Parameter::kText, "URL", "The store to use, in place of a master's configuration"},
       {"config_dir", Parameter::kText, "DIR",
        "The folder of Salt's master configuration (default: /etc/salt)"},
+      {"server", Parameter::kText, "URL",
+       "Ask this `jobcache serve`, with the token in JOBCACHE_TOKEN"},
       {"out", Parameter::kText, "FORMAT", concat(formats_text(command), " (default: ", usual, ")")},
       {"plugin_dir", Parameter::kTexts, "DIR", "Look for plugins here first"},
       {"help", Parameter::kFlag, "", "Show the help"},

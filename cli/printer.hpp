@@ -13,6 +13,19 @@
 
 namespace jobcache::cli {
 
+// As ask(), of a cache or of a server.
+using Asker =
+    std::function<Exit(std::string_view name, std::string_view arguments, const Reply& reply)>;
+Asker asker_of(Cache& cache);
+
+// Whether the question is in order although the store has never been written.
+bool may_precede_store(const Question& question, Value arguments);
+
+// `wait` gives such a row each time it looks. It is not printed.
+inline bool is_progress_row(std::string_view question, Value row) {
+  return question == "wait" && row["type"].text() == "progress";
+}
+
 // One run of a question's command.
 struct Call {
   using EachRow = std::function<void(Value row)>;  // The row is valid until it returns.
@@ -23,9 +36,9 @@ struct Call {
 
   const Question& question;
   const Request& request;
-  const Options& options;
-  Cache& cache;
+  Asker asker;  // A printer has no cache, since with --server there is none.
   Output& output;
+  Options options = {};
 };
 
 //   const Registered<Printer> kJobsTable({{"jobs"}, "table", print_jobs});

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "printer.hpp"
+#include "serve/remote.hpp"
 
 namespace jobcache::cli {
 namespace {
@@ -15,11 +16,16 @@ Exit print_rows(const Call& call) {
 
 Exit run_question(const Question& question, Exit (*print)(const Call&), const Setup& setup,
                   const Request& request, Output& output) {
-  Options options = setup.options();
-  options.must_exist =
-      question.needs_store && !request["follow"];  // What follows may be the first.
-  Cache cache(options);
-  const Exit exit = print({question, request, options, cache, output});
+  std::optional<Cache> cache;
+  Options options;
+  if (!setup.server()) {
+    options = setup.options();
+    options.must_exist = !may_precede_store(question, request.arguments());
+    cache.emplace(options);
+  }
+  const Exit exit =
+      print({question, request, cache ? asker_of(*cache) : asker_of_server(*setup.server()), output,
+             options});
   if (exit == kUnreachable) {
     output.note("jobcache: the store is unreachable: this answer is partial, from the spool alone");
   }
@@ -28,6 +34,7 @@ Exit run_question(const Question& question, Exit (*print)(const Call&), const Se
 
 Command command_for(const Question& question) {
   Command command{question.command, question.summary, question.examples, question.parameters};
+  command.can_ask_server = !question.writes;
   std::map<std::string, Exit (*)(const Call&)> printers;
   for (const Printer& printer : Registered<Printer>::all()) {
     if (std::ranges::count(printer.commands, command.name) == 0) continue;
@@ -46,6 +53,16 @@ Command command_for(const Question& question) {
 
 }  // namespace
 
+Asker asker_of(Cache& cache) {
+  return [&cache](std::string_view name, std::string_view arguments, const Reply& reply) {
+    return ask(cache, name, arguments, reply);
+  };
+}
+
+bool may_precede_store(const Question& question, Value arguments) {
+  return !question.needs_store || arguments["follow"];  // What follows may be the first.
+}
+
 Exit Call::each_row(const EachRow& each) const {
   return ask(question.name, request.arguments().bytes(), each);
 }
@@ -60,10 +77,10 @@ Exit Call::ask(std::string_view name, std::string_view arguments, const EachRow&
   };
   reply.row = [&](std::string_view bytes) {
     const Value row = Value::trusted(bytes);
-    if (name != "wait" || row["type"].text() != "progress") return each(row);
+    if (!is_progress_row(name, row)) return each(row);
     reply.progress("Returned", row["returned"].integer_or(0), row["expected"].integer_or(0));
   };
-  return jobcache::ask(cache, name, arguments, reply);
+  return asker(name, arguments, reply);
 }
 
 const std::vector<Command>& all_commands() {

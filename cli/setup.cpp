@@ -9,14 +9,19 @@
 namespace jobcache::cli {
 
 Setup::Setup(std::optional<std::string> url, std::optional<std::string> config_dir,
-             std::vector<std::string> plugin_dirs, Output& output)
+             std::optional<std::string> server, std::vector<std::string> plugin_dirs,
+             Output& output)
     : url_(std::move(url)),
       config_dir_(std::move(config_dir)),
+      server_(std::move(server)),
       plugin_dirs_(std::move(plugin_dirs)),
       log_([&output](LogLevel level, const std::string& message) {
         output.note(concat("jobcache: ", level == LogLevel::kWarning ? "warning: " : "", message));
       }) {
   if (url_ && config_dir_) throw Error(Error::kInvalid, "give --url or -c, not both");
+  if (server_ && (url_ || config_dir_)) {
+    throw Error(Error::kInvalid, "--server takes the place of --url and -c; give only one");
+  }
   // An unset shell variable must not lead to some other store.
   if (url_ == "") throw Error(Error::kInvalid, "--url is empty");
   if (config_dir_ == "") throw Error(Error::kInvalid, "-c is empty");

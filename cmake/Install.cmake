@@ -24,6 +24,8 @@ install(FILES ${generated}/jobcache.pc DESTINATION lib/pkgconfig COMPONENT devel
 
 if(JOBCACHE_COMMAND)
   install(TARGETS jobcache RUNTIME DESTINATION bin COMPONENT runtime)
+  install(TARGETS jobcache_net DESTINATION lib/jobcache/net COMPONENT runtime)
+  install(FILES cmake/jobcache-serve.service DESTINATION lib/systemd/system COMPONENT runtime)
 
   add_custom_command(OUTPUT ${generated}/jobcache.1 ${generated}/jobcache.bash
     COMMAND jobcache --man-page > ${generated}/jobcache.1

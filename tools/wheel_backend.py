@@ -94,6 +94,7 @@ def _contents(prefix: Path, tag: str) -> dict[str, bytes]:
     tree = prefix / "lib/jobcache/python"
     paths = {str(path.relative_to(tree)): path for path in _files(tree)}
     plugins = [*sorted(prefix.glob("lib/jobcache/*.so")), *_files(prefix / "lib/jobcache/bundled")]
+    plugins += _files(prefix / "lib/jobcache/net")
     for path in [prefix / "bin/jobcache", *plugins]:
         paths[f"jobcache/{path.relative_to(prefix)}"] = path
     paths["jobcache/lib/libjobcache.so"] = prefix / "lib/libjobcache.so"

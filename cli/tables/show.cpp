@@ -13,7 +13,9 @@ Exit print_returns(const Call& call) {
     print_return(call.output, answer);
   };
   if (call.request["minions"]) {
-    if (const auto load = call.cache.load(jid)) print_heading(call.output, load->job);
+    MapPacker arguments;
+    arguments["jid"].text(jid);
+    call.ask("job", arguments.take(), [&](Value job) { print_heading(call.output, job_in(job)); });
     return call.each_row(print);
   }
   const std::string bytes = print_introduction(call, jid);

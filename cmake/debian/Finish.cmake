@@ -1,8 +1,8 @@
 # Run by CPack on the staged files. CPack's own search would make every backend's library a
-# dependency; here a library that only a plugin needs is recommended.
+# dependency; here a library that only a plugin or `serve` needs is recommended.
 set(usr ${CPACK_TEMPORARY_DIRECTORY}/usr)
 file(GLOB required ${usr}/bin/* ${usr}/lib/*.so ${usr}/lib/jobcache/file.so)
-file(GLOB optional ${usr}/lib/jobcache/*.so)
+file(GLOB optional ${usr}/lib/jobcache/*.so ${usr}/lib/jobcache/net/*.so)
 
 set(scratch ${CPACK_TOPLEVEL_DIRECTORY}/shlibdeps)
 file(WRITE ${scratch}/debian/control "")

@@ -17,7 +17,8 @@ set(CPACK_PACKAGE_RELOCATABLE OFF)
 set(CPACK_RPM_PRE_UNINSTALL_SCRIPT_FILE ${CMAKE_CURRENT_LIST_DIR}/../debian/prerm)
 set(CPACK_RPM_PACKAGE_REQUIRES_PREUN findutils)
 set(CPACK_RPM_EXCLUDE_FROM_AUTO_FILELIST_ADDITION  # Other packages own these folders.
-  /usr/lib/cmake /usr/lib/pkgconfig /usr/share/man /usr/share/man/man1
+  /usr/lib/cmake /usr/lib/pkgconfig /usr/lib/systemd /usr/lib/systemd/system
+  /usr/share/man /usr/share/man/man1
   /usr/share/bash-completion /usr/share/bash-completion/completions)
 # The binaries stay as they are, and the bundled libraries are neither offered nor asked for.
 set(CPACK_RPM_SPEC_MORE_DEFINE [[

@@ -13,6 +13,7 @@ dependencies:
   # Bundled, with all that they need.
   - libcurl=8.18 # Later ones need ICU.
   - libhiredis
+  - libmicrohttpd
   - libpq=18
   - libsqlite=3.53.4=h0737f62_102 # A build without ICU.
   - openssl=3

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <jobcache/grant.hpp>
 #include <jobcache/job.hpp>
 #include <optional>
 #include <string>
@@ -92,6 +93,9 @@ struct Options {
   // Masked wherever a load, a return or an event holds them. from_config adds those of the URLs.
   std::vector<std::string> secrets;
   bool mask_secrets = true;  // The setting `secrets`: mask, or keep.
+
+  std::optional<Grant> grant;  // With one, the cache shows no more than that. Set read_only too.
+  std::function<void()> before_read;  // Called before each read; it may throw to end a question.
 
   // Reads a Salt configuration, given as a JSON object. Keys that are not jobcache's concern are
   // ignored. A wrong setting keeps its default and is named in `problems`; only text that is no

@@ -101,6 +101,10 @@ constexpr Key kKeys[] = {
     {"max_return_size", set_return_size},
     {"max_id_length",
      [](Options& o, S s) { o.limits.id_length = s.integer(32, JOBCACHE_MAX_NAME); }},
+    // These are for `jobcache serve`, which checks them when it starts.
+    {"access", [](Options&, S) {}},
+    {"salt_api", [](Options&, S) {}},
+    {"serve", [](Options&, S) {}},
     {"max_depth", [](Options& o, S s) { o.limits.depth = s.integer(8, kDeepest); }},
 };
 
