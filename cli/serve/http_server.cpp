@@ -119,16 +119,16 @@ struct HttpServer::Daemon {
   struct Client {
     int socket = -1;
     Time deadline = 0;
-    bool has_asked = false;
+    bool is_busy = false;  // Its answer is being made.
   };
 
-  void set_phase(MHD_Connection* connection, bool has_asked) {
+  void set_phase(MHD_Connection* connection, bool is_busy) {
     const std::lock_guard lock(mutex);
     const auto found = clients.find(connection);
     if (found == clients.end()) return;
-    found->second.has_asked = has_asked;
+    found->second.is_busy = is_busy;
     found->second.deadline =
-        steady_time() + (has_asked ? settings.time_to_answer : settings.time_to_ask);
+        steady_time() + (is_busy ? settings.time_to_answer : settings.time_to_ask);
   }
 
   // libmicrohttpd closes a socket only after it has told of the connection's end.
@@ -142,7 +142,7 @@ struct HttpServer::Daemon {
                                 steady_time() + self.settings.time_to_ask};
     if (self.clients.size() <= kMostConnections) return;
     const auto idlest = std::ranges::min_element(self.clients, {}, [](const auto& each) {
-      return std::pair(each.second.has_asked, each.second.deadline);
+      return std::pair(each.second.is_busy, each.second.deadline);
     });
     shutdown(idlest->second.socket, SHUT_RDWR);
     self.clients.erase(idlest);
@@ -188,7 +188,9 @@ struct HttpServer::Daemon {
       return request.body.size() <= *largest_body ? MHD_YES : MHD_NO;
     }
     self.set_phase(connection, true);
-    return queue(connection, self.settings.answer(request));
+    HttpResponse response = self.settings.answer(request);
+    self.set_phase(connection, response.more != nullptr);  // Or a slow reader would keep its place.
+    return queue(connection, std::move(response));
   } catch (const std::exception&) {
     return MHD_NO;  // No memory or no thread is left: the connection is closed.
   }

@@ -42,23 +42,22 @@ Fields fields_in(std::string_view query_or_form);
 // Listens once it is made. Throws kInvalid if it cannot.
 class Listener {
  public:
-  explicit Listener(const std::string& address);  // HOST:PORT, [HOST]:PORT or unix:PATH.
+  // HOST:PORT, [HOST]:PORT or unix:PATH. Without `has_tls`, a HOST must be loopback.
+  Listener(const std::string& address, bool has_tls);
   Listener(const Listener&) = delete;
   ~Listener();
 
   int socket() const { return socket_; }
   bool is_unix() const { return !path_.empty(); }
-  bool is_loopback() const { return is_loopback_; }
   const std::string& address() const { return address_; }  // With the real port, if 0 was asked.
 
  private:
   void bind_unix();
-  void bind_tcp();
+  void bind_tcp(bool has_tls);
 
   std::string address_;
   std::string path_;
   int socket_ = -1;
-  bool is_loopback_ = false;
 };
 
 class HttpServer {

@@ -19,8 +19,8 @@ Error cannot_listen(const std::string& address, std::string_view cause) {
 
 }  // namespace
 
-Listener::Listener(const std::string& address) : address_(address) {
-  address.starts_with("unix:") ? bind_unix() : bind_tcp();
+Listener::Listener(const std::string& address, bool has_tls) : address_(address) {
+  address.starts_with("unix:") ? bind_unix() : bind_tcp(has_tls);
   if (listen(socket_, SOMAXCONN) != 0) throw cannot_listen(address_, std::strerror(errno));
 }
 
@@ -52,7 +52,7 @@ void Listener::bind_unix() {
   path_ = path;
 }
 
-void Listener::bind_tcp() {
+void Listener::bind_tcp(bool has_tls) {
   const size_t colon = address_.rfind(':');
   const std::string written = address_.substr(0, colon);
   const std::string port = colon == std::string::npos ? "" : address_.substr(colon + 1);
@@ -67,6 +67,13 @@ void Listener::bind_tcp() {
     throw cannot_listen(address_, gai_strerror(failed));
   }
   const std::unique_ptr<addrinfo, void (*)(addrinfo*)> found(first, freeaddrinfo);
+  char text[NI_MAXHOST] = {};
+  getnameinfo(found->ai_addr, found->ai_addrlen, text, sizeof text, nullptr, 0, NI_NUMERICHOST);
+  if (!has_tls && !std::string_view(text).starts_with("127.") && std::string_view(text) != "::1") {
+    throw cannot_listen(address_,
+                        "it is not loopback, so it needs TLS. In jobcache.serve, set tls_cert and "
+                        "tls_key, or tls_by_proxy: True if a proxy provides it");
+  }
   socket_ = ::socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
   const int yes = 1;
   setsockopt(socket_, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
@@ -74,12 +81,8 @@ void Listener::bind_tcp() {
       getsockname(socket_, found->ai_addr, &found->ai_addrlen) != 0) {
     throw cannot_listen(address_, std::strerror(errno));
   }
-  char number[NI_MAXHOST] = {};
-  char real_port[NI_MAXSERV] = {};
-  getnameinfo(found->ai_addr, found->ai_addrlen, number, sizeof number, real_port, sizeof real_port,
-              NI_NUMERICHOST | NI_NUMERICSERV);
-  is_loopback_ = std::string_view(number).starts_with("127.") || std::string_view(number) == "::1";
-  address_ = concat(written, ":", std::string_view(real_port));
+  getnameinfo(found->ai_addr, found->ai_addrlen, nullptr, 0, text, sizeof text, NI_NUMERICSERV);
+  address_ = concat(written, ":", std::string_view(text));
 }
 
 }  // namespace jobcache::cli

@@ -25,26 +25,16 @@ std::string pem_in(const std::string& path) {
                                       file ? "it is empty" : std::strerror(errno)));
 }
 
-void check_exposure(const Listener& listener, const ServeSettings& settings) {
-  if (!listener.is_loopback() && !listener.is_unix() && !settings.is_https()) {
-    throw Error(Error::kInvalid,
-                concat(listener.address(),
-                       " is not loopback, so it needs TLS. In jobcache.serve, set "
-                       "tls_cert and tls_key, or tls_by_proxy: True if a proxy provides it"));
-  }
-  if (!settings.user_header.empty() && !listener.is_unix()) {
-    throw Error(Error::kInvalid,
-                "user_header is believed only on a Unix socket, since anybody could "
-                "send it to a port; listen on unix:PATH");
-  }
-}
-
 Exit run_serve(const Setup& setup, const Request& request, Output& output) {
   const MasterConfig config = setup.config();
   const ServeSettings settings = serve_settings(Value::trusted(config.settings));
   Options options = setup.options();
-  const Listener listener(request.text("listen").value_or(settings.listen));
-  check_exposure(listener, settings);
+  const Listener listener(request.text("listen").value_or(settings.listen), settings.is_https());
+  if (!settings.user_header.empty() && !listener.is_unix()) {
+    throw Error(Error::kInvalid,
+                "user_header is believed only on a Unix socket, since anybody could send it to a "
+                "port; listen on unix:PATH");
+  }
 
   // Before any thread starts, so that only this one takes them.
   sigset_t stops;
