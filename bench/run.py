@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 
 from suite import fleet, growth, history, housekeeping, machine, native, room, shapes, soak
-from suite import spooling, through_master, through_salt
+from suite import console, spooling, through_master, through_salt
 from suite.session import Session, say
 from suite.stores import BACKENDS
 
@@ -26,6 +26,7 @@ SECTIONS: dict[str, Callable[[Session], None]] = {
     "payloads": history.streaming_payloads,
     "room": room.highstates,
     "fleet": fleet.highstate_questions,
+    "console": console.screens_and_browsers,
     "shapes": shapes.awkward_jobs,
     "growth": growth.ten_times_the_input,
     "expiry": housekeeping.expiry,

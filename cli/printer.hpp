@@ -38,7 +38,6 @@ struct Call {
   const Request& request;
   Asker asker;  // A printer has no cache, since with --server there is none.
   Output& output;
-  Options options = {};
 };
 
 //   const Registered<Printer> kJobsTable({{"jobs"}, "table", print_jobs});

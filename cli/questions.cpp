@@ -17,15 +17,13 @@ Exit print_rows(const Call& call) {
 Exit run_question(const Question& question, Exit (*print)(const Call&), const Setup& setup,
                   const Request& request, Output& output) {
   std::optional<Cache> cache;
-  Options options;
   if (!setup.server()) {
-    options = setup.options();
+    Options options = setup.options();
     options.must_exist = !may_precede_store(question, request.arguments());
-    cache.emplace(options);
+    cache.emplace(std::move(options));
   }
-  const Exit exit =
-      print({question, request, cache ? asker_of(*cache) : asker_of_server(*setup.server()), output,
-             options});
+  const Exit exit = print(
+      {question, request, cache ? asker_of(*cache) : asker_of_server(*setup.server()), output});
   if (exit == kUnreachable) {
     output.note("jobcache: the store is unreachable: this answer is partial, from the spool alone");
   }

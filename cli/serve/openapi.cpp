@@ -1,4 +1,4 @@
-#include <algorithm>
+#include <map>
 
 #include "base/json.hpp"
 #include "base/packer.hpp"
@@ -49,6 +49,24 @@ std::string described(const Question& question) {
   return out.take();
 }
 
+std::string described(const Screen& screen) {
+  std::vector<std::string> names;
+  for (const std::string_view segment : split(screen.pattern, '/')) {
+    if (!segment.starts_with('{')) continue;
+    MapPacker name;
+    name["name"].text(segment.substr(1, segment.size() - 2));
+    name["in"].text("path");
+    name["required"].boolean(true);
+    name["schema"].map(1).text("type").text("string");
+    names.push_back(name.take());
+  }
+  MapPacker out;
+  out["parameters"].array(names.size()).raw(join(names, ""));
+  out["responses"].raw(
+      from_json(R"({"200": {"description": "A screen of the console, in HTML."}})"));
+  return out.take();
+}
+
 }  // namespace
 
 std::string openapi_json() {
@@ -56,6 +74,8 @@ std::string openapi_json() {
   for (const Question& question : questions()) {
     if (!question.writes) operations[concat(kApiPrefix, question.name)] = described(question);
   }
+  for (const Screen& screen : Registered<Screen>::all())
+    operations[screen.pattern] = described(screen);
   MapPacker out;
   out["openapi"].text("3.0.3");
   out["info"].map(2).text("title").text("jobcache").text("version").text(version());

@@ -7,7 +7,8 @@ namespace {
 
 std::string bytes_of(Value field) { return size_text(field.integer_or(0)); }
 
-void print_totals(Value stats, int64_t max_size, Output& output) {
+void print_totals(Value stats, Output& output) {
+  const int64_t max_size = stats["max_size"].integer_or(0);
   const auto line = [&output](std::string label, std::string value) {
     label.resize(12, ' ');
     output.line({{std::move(label), Colour::kBold}, {std::move(value)}});
@@ -87,14 +88,14 @@ void print_policies(Value stats, Output& output) {
 
 Exit print_stats(const Call& call) {
   return call.each_row([&](Value stats) {
-    if (!is_true(stats["partial"])) print_totals(stats, call.options.max_size, call.output);
+    if (!is_true(stats["partial"])) print_totals(stats, call.output);
     print_functions(stats, call.output);
     print_spools(stats, call.output);
     print_policies(stats, call.output);
   });
 }
 
-void add_store_gauges(Value stats, int64_t max_size, Gauges& gauges) {
+void add_store_gauges(Value stats, Gauges& gauges) {
   const auto add = [&](std::string_view field, std::string_view help, std::string_view unit = "") {
     if (const auto value = stats[field].integer()) gauges.add(concat(field, unit), help, *value);
   };
@@ -105,7 +106,7 @@ void add_store_gauges(Value stats, int64_t max_size, Gauges& gauges) {
   add("payload_bytes", "Payloads before compression.");
   add("stored_bytes", "Payloads after compression, with summaries.");
   add("size", "The size that max_size caps.", "_bytes");
-  if (max_size > 0) gauges.add("max_size_bytes", "The configured max_size.", max_size);
+  add("max_size", "The configured max_size.", "_bytes");
   add("backend_bytes", "The room that the backend takes.");
   if (const Time oldest = time_of(stats["oldest"])) {
     gauges.add("oldest_job_timestamp_seconds", "When the oldest job started.", oldest / kSecond);
@@ -140,7 +141,7 @@ Exit print_stats_gauges(const Call& call) {
   try {
     return call.each_row([&](Value stats) {
       add_up(!is_true(stats["partial"]));
-      if (!is_true(stats["partial"])) add_store_gauges(stats, call.options.max_size, gauges);
+      if (!is_true(stats["partial"])) add_store_gauges(stats, gauges);
       add_spool_gauges(stats, gauges);
     });
   } catch (const Error&) {

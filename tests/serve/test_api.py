@@ -118,7 +118,7 @@ def test_a_long_answer_streams_whole(master, serve):
 def test_metrics_has_the_gauges_of_stats_and_minions(master, serve):
     server = serve(master.url, max_size="1GB")
     text = server.get("/metrics").text
-    for gauge in ["up 1", "jobs 2", "minions 2"]:
+    for gauge in ["up 1", "jobs 2", "max_size_bytes 1000000000", "minions 2"]:
         assert f"\njobcache_{gauge}\n" in text
     names = re.findall(r"^# TYPE (\w+)", text, re.M)
     assert len(names) == len(set(names))

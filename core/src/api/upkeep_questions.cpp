@@ -56,8 +56,9 @@ std::string row_of(const ExpiryReport& report, bool dry_run) {
   return row.take();
 }
 
-std::string row_of(const Stats& stats) {
+std::string row_of(const Stats& stats, int64_t max_size) {
   MapPacker row;
+  if (max_size > 0) row["max_size"].integer(max_size);
   // A count that could not be taken is not 0.
   const auto count = [&](std::string_view name, std::optional<int64_t> value) {
     value && !stats.partial ? row[name].integer(*value) : row[name].nil();
@@ -174,7 +175,7 @@ const Registered<Question> kExpireQuestion(
 
 Exit answer_stats(Cache& cache, const Request& /*request*/, const Reply& reply) {
   const Stats answer = stats(cache);
-  reply.row(row_of(answer));
+  reply.row(row_of(answer, reply.detailed ? cache.core().options.max_size : 0));
   return exit_of_listing(answer.partial);
 }
 
