@@ -72,6 +72,7 @@ class Index {
   std::optional<Entry> fact(const Job& job, uint8_t kind, std::string_view key);
   // Appends the kind and the entry of each of the job's facts of these `kinds`.
   void facts(const Job& job, uint32_t kinds, std::vector<std::pair<uint8_t, Entry>>& found);
+  std::optional<Entry> gap() { return find(keys_.gap(), 0); }
   // The job, if it lives and `record`, which lies at `at`, is one of its present facts.
   std::optional<Job> holder(const Record& record, Position at);
   // Not yet placed; it lasts until the index changes. It may stray out of `section` at either end,

@@ -18,6 +18,7 @@ inline uint8_t section_of(std::string_view key) { return static_cast<uint8_t>(ke
 // fact        the record             the frame's size             the fact's time
 // start       the job's latest       1; 0 if erased               0
 // history     the record             the frame's size             0
+// gap         its first byte         its size                     the latest time known before it
 struct Entry {
   Position at = 0;
   uint64_t extent = 0;
@@ -46,6 +47,9 @@ class Keys {
     key_ += static_cast<char>(kind);
     return key_ += key;
   }
+
+  // The last stretch of damage that may have held any records. No fact has the kind 0.
+  std::string_view gap() { return fact(0, {}, 0, {}); }
 
   // For a key of a job section.
   static bool is_fact(std::string_view key) {

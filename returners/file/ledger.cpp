@@ -120,16 +120,7 @@ Ledger::Halt Ledger::fold(Call& call, const Segment& segment, Position until, bo
       index_.tail().add(piece.record, piece.size, segment.name.base);
     } else if (piece.kind == Piece::kDamage && past_damage) {
       report_once(call, piece.at, segment.damage_report(piece.at, piece.size));
-      Window window(segment);
-      const std::string_view bytes = window.bytes(piece.at, std::min(piece.size, kLongRead));
-      const std::string name(
-          job_of_damaged(bytes, index_.tail().last_job()).substr(0, JOBCACHE_MAX_NAME));
-      const auto job = index_.job(JOBCACHE_SPACE_JOBS, name);
-      // A job has one place for blame, which cannot stand for two records.
-      const bool first = job && !index_.fact(*job, JOBCACHE_KIND_ROSTER, "damaged");
-      if (job) index_.tail().blame(name, job->born, job->started, piece.size);
-      blame_store(piece.size, first && was_one_frame(bytes, piece.size, segment.place(piece.at)));
-      index_.tail().skip(piece.size, segment.name.base);
+      add_damage(segment, piece.size);
     }
   };
   while (true) {
@@ -164,16 +155,50 @@ void Ledger::fold_sealed(Call& call, Position until) {
     const bool sealed_in_place = halt == kAtSeal && Log::end_of(segment) == stop;
     if (end() < stop && !sealed_in_place) {
       report_once(call, end(), segment.damage_report(end(), stop - end()));
-      blame_store(stop - end(), false);
+      add_gap(stop - end());
     }
     index_.tail().skip(stop - end(), segment.name.base);
   }
 }
 
-// For the next `size` bytes.
-void Ledger::blame_store(uint64_t size, bool job_is_known) {
-  index_.tail().blame(kUnindexedDamage, end(), 0, size);
-  if (!job_is_known) index_.tail().blame(kUnknownJobDamage, end(), 0, size);
+// A record that can still be told is indexed like any other, so that each read of it meets the
+// loss.
+void Ledger::add_damage(const Segment& segment, uint64_t size) {
+  std::string bytes(Window(segment).bytes(end(), std::min(size, kLongRead)));
+  const std::optional<Record> record = salvage(bytes, size, segment.place(end()));
+  if (!record) add_gap(size);
+  if (!record || record->type == Record::kSeal) return index_.tail().skip(size, segment.name.base);
+  index_.tail().add(*record, size, segment.name.base);
+}
+
+// For the next `size` bytes. Any job that the log has so far may have had a record there.
+void Ledger::add_gap(uint64_t size) {
+  int64_t time = std::max(index_.tail().last_time(), index_.gap().value_or(Entry{}).time);
+  const std::string section(1, static_cast<char>(kStartSections + JOBCACHE_SPACE_JOBS));
+  Merged starts = index_.entries(section_of(section), Cursor::kBackward);
+  starts.seek(section + '\xff');
+  if (starts.within(section)) time = std::max(time, Keys::time_in_start(starts.key()));
+  index_.tail().add_gap(size, time);
+}
+
+// The record after the gap tells how late those in it can have been written.
+void Ledger::report_gap(Call& call) {
+  const std::optional<Entry> gap = index_.gap();
+  if (!gap) return;
+  for (Position at = gap->at + gap->extent; at < end();) {
+    const Segment& segment = log_.segment_at(at);
+    const Position stop = log_.next_base(at).value_or(end());
+    Scanner scanner(segment, at, std::min(stop, Log::end_of(segment)));
+    for (Piece piece = scanner.next(); piece.kind != Piece::kEnd; piece = scanner.next()) {
+      const Record& next = piece.record;
+      if (piece.kind != Piece::kRecord || next.type != Record::kFact) continue;
+      if (next.space == JOBCACHE_SPACE_NOTES) continue;  // Their times need not be of writing.
+      const int64_t time = next.born == piece.at ? next.started - 1 : next.time;
+      return call.lost({.latest = std::max({gap->time, time, int64_t{1}})});
+    }
+    at = stop;
+  }
+  call.lost({});
 }
 
 void Ledger::report_once(Call& call, Position at, const std::string& message) {

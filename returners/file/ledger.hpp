@@ -11,10 +11,6 @@
 
 namespace jobcache::file {
 
-// The host reads these two jobs to learn whether an answer is in doubt; see docs/file-format.md.
-inline constexpr std::string_view kUnindexedDamage = "jobcache: damage outside the index";
-inline constexpr std::string_view kUnknownJobDamage = "jobcache: damage in an unknown job";
-
 // Tests choose small values, to meet sealing and merging early. No process relies on another's.
 struct Thresholds {
   // A segment is sealed at a fixed share of the log, within these bounds.
@@ -64,6 +60,9 @@ class Ledger {
   // Ends the newest segment, unless it is empty.
   void seal(Call& call);
 
+  // Tells of the damage that may have held any records, if the log has such.
+  void report_gap(Call& call);
+
   // Does one piece of the index's upkeep that writers leave undone. False if there was none.
   bool tidy_index(Call& call);
   // Removes runs that are replaced or whose segments are gone, and drafts that lead nowhere.
@@ -93,7 +92,8 @@ class Ledger {
   plugin::ByteLock follow(Call& call, plugin::ByteLock::Mode mode);
   Halt fold(Call& call, const Segment& segment, Position until, bool past_damage);
   void fold_sealed(Call& call, Position until);
-  void blame_store(uint64_t size, bool job_is_known);
+  void add_damage(const Segment& segment, uint64_t size);
+  void add_gap(uint64_t size);
   void report_once(Call& call, Position at, const std::string& message);
   void write(Call& call, std::span<const std::string_view> parts);
   void write_seal(Call& call);

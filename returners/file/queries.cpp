@@ -68,7 +68,7 @@ Position end_of_cluster(std::span<const std::pair<Label, Entry>> facts) {
   return end;
 }
 
-void yield_facts(Call& call, Fetcher& fetcher, const Job& job,
+void yield_facts(Call& call, Index& index, Fetcher& fetcher, const Job& job,
                  std::span<const Found::value_type> facts, uint32_t payload_kinds) {
   Position ahead = 0;
   try {
@@ -78,8 +78,13 @@ void yield_facts(Call& call, Fetcher& fetcher, const Job& job,
       if (const Record* record =
               fetcher.fetch(entry, plugin::has_kind(payload_kinds, kind), ahead)) {
         call.yield(fact_of(*record, job.started));
+      } else {
+        report_losses(call, index, Keys().fact(job.space, job.name, kind, {}), entry.at,
+                      entry.at + 1);
       }
     }
+  } catch (const DamagedRun&) {
+    call.lost({.known = JOBCACHE_KNOWN_JOB, .space = job.space, .job = plugin::bytes(job.name)});
   } catch (const Vanished& vanished) {
     // Only NFS takes an open file away. Beginning again would yield some facts twice.
     throw Failure(vanished);
@@ -142,6 +147,7 @@ class LatestFacts {
       const auto& [number, entry] = rest.front();
       if (entry.at >= ahead) ahead = end_of_cluster(rest);
       const Record* fetched = fetcher.fetch(entry, false, ahead);
+      if (fetched == nullptr) call_.lost({.known = JOBCACHE_KNOWN_SPACE});
       if (fetched == nullptr || fetched->type != Record::kFact) continue;
       Record record = *fetched;
       if (!job || name != record.job) job = index.job(record.space, name = kept(record.job));
@@ -173,10 +179,31 @@ class LatestFacts {
 
 }  // namespace
 
+void report_losses(Call& call, Index& index, std::string_view prefix, Position from, Position to) {
+  const auto space = static_cast<uint8_t>(section_of(prefix) - kJobSections);
+  Merged entries = index.entries(section_of(prefix));
+  for (entries.seek(prefix); entries.within(prefix); entries.next()) {
+    const Position at = entries.entry().at;
+    if (at < from || at >= to || !Keys::is_fact(entries.key())) continue;
+    const std::string key(entries.key().substr(1));
+    Decoder in(key);
+    const std::optional<Job> job = index.job(space, in.text());
+    const uint8_t kind = in.byte();
+    if (!job || at < job->born || kind == 0) continue;
+    const size_t key_at = Keys().fact(space, job->name, kind, {}).size() - 1;
+    call.lost({.known = JOBCACHE_KNOWN_FACT,
+               .space = space,
+               .kind = kind,
+               .job = plugin::bytes(job->name),
+               .key = plugin::bytes(std::string_view(key).substr(key_at))});
+  }
+}
+
 void Store::read(Call& call, const jobcache_read_query& query) {
   size_t next = 0;
   ledger_.attempt(call, [&] {
     ledger_.catch_up(call);
+    ledger_.report_gap(call);
     Index& index = ledger_.index();
     Fetcher fetcher(call, ledger_.log());
     for (Found found; next < query.job_count; ++next) {
@@ -191,7 +218,7 @@ void Store::read(Call& call, const jobcache_read_query& query) {
       std::ranges::sort(found, {}, [](const auto& fact) { return fact.second.at; });
       // Once open, a segment can be read even if it is removed.
       for (const auto& [kind, entry] : found) ledger_.log().segment_at(entry.at);
-      yield_facts(call, fetcher, *job, found, query.payload_kinds);
+      yield_facts(call, index, fetcher, *job, found, query.payload_kinds);
     }
   });
 }
@@ -245,6 +272,7 @@ void Store::history(Call& call, const jobcache_history_query& query) {
   size_t next = 0;
   ledger_.attempt(call, [&] {
     ledger_.catch_up(call);
+    ledger_.report_gap(call);
     Merged entries = ledger_.index().entries(kHistorySection);
     LatestFacts latest(call, ledger_, query.limit);
     for (size_t i = next; i < query.key_count;) {

@@ -15,6 +15,9 @@ constexpr int kSpaceShift = 4;
 constexpr uint8_t kCopied = 0x40;
 constexpr uint8_t kContinued = 0x80;
 
+// Bounds the search for one changed byte to some milliseconds.
+constexpr uint64_t kMostBytesHashed = 32 << 20;
+
 uint32_t sum(std::string_view bytes) { return static_cast<uint32_t>(checksum(bytes)); }
 
 uint32_t header_sum(const char* header, Place place) {
@@ -122,30 +125,24 @@ Frame parse_whole_frame(std::string_view bytes, Place place) {
   return frame;
 }
 
-bool was_one_frame(std::string_view bytes, uint64_t size, Place place) {
-  if (bytes.size() < kFrameHeaderSize) return false;
-  const auto word = [bytes](size_t offset) { return load_fixed<uint32_t>(&bytes[offset]); };
-  const uint64_t body = size - kFrameHeaderSize;
-  const auto mends = [&](size_t wrong, size_t right) {
-    std::string header(bytes.substr(0, wrong));
-    put_fixed(header, static_cast<uint32_t>(body - word(right)));
-    header += bytes.substr(header.size(), kFrameHeaderSize - header.size());
-    return header_sum(header.data(), place) == word(kHeaderSum);
-  };
-  return uint64_t{word(kFieldsSize)} + word(kPayloadSize) == body ||
-         mends(kFieldsSize, kPayloadSize) || mends(kPayloadSize, kFieldsSize);
-}
-
-std::string_view job_of_damaged(std::string_view bytes, std::string_view neighbour) {
-  if (bytes.size() <= kFrameHeaderSize) return {};
-  std::string fields(bytes.substr(kFrameHeaderSize, load_fixed<uint32_t>(&bytes[kFieldsSize])));
-  std::string name;
-  put_text(name, neighbour);
-  if (fields.size() > name.size()) {
-    fields.replace(1, name.size(), name);
-    if (sum(fields) == load_fixed<uint32_t>(&bytes[kFieldsSum])) return neighbour;
+std::optional<Record> salvage(std::string& bytes, uint64_t size, Place place) {
+  const Frame damaged = parse_frame(bytes, place);
+  if (bytes.size() < damaged.head_size) return std::nullopt;
+  // A header that holds leaves the fields to blame.
+  const size_t first = damaged.size > 0 ? kFrameHeaderSize : 0;
+  uint64_t tries = kMostBytesHashed / damaged.head_size;
+  for (const bool one_bit : {true, false}) {
+    for (size_t at = first; at < damaged.head_size; ++at) {
+      for (unsigned mask = 1; mask < 256; mask = one_bit ? mask * 2 : mask + 1) {
+        if (tries-- == 0) return std::nullopt;
+        bytes[at] = static_cast<char>(bytes[at] ^ mask);
+        const Frame frame = parse_frame(bytes, place);
+        if (frame.state == Frame::kSound && frame.size == size) return frame.record;
+        bytes[at] = static_cast<char>(bytes[at] ^ mask);
+      }
+    }
   }
-  return Decoder(bytes.substr(kFrameHeaderSize + 1)).text();
+  return std::nullopt;
 }
 
 }  // namespace jobcache::file

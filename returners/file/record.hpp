@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 
 #include "encoding.hpp"
 
@@ -75,11 +76,8 @@ Frame parse_frame(std::string_view bytes, Place place);
 // The same for exactly one whole frame, payload included. Never kShort.
 Frame parse_whole_frame(std::string_view bytes, Place place);
 
-// The job of a damaged frame, of which `bytes` are the start: `neighbour` if that name mends the
-// fields' checksum, else whatever name the frame holds.
-std::string_view job_of_damaged(std::string_view bytes, std::string_view neighbour);
-
-// Whether `size` damaged bytes, of which `bytes` are the start, were no more than one frame.
-bool was_one_frame(std::string_view bytes, uint64_t size, Place place);
+// What `size` damaged bytes were, if they are one frame with one changed byte in its head. `bytes`
+// are their start. It only tells what was lost: the record itself is never served.
+std::optional<Record> salvage(std::string& bytes, uint64_t size, Place place);
 
 }  // namespace jobcache::file

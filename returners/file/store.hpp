@@ -8,6 +8,7 @@ namespace jobcache::file {
 class Store {
  public:
   static constexpr bool kGuardsKinds = true;
+  static constexpr bool kReportsLosses = true;
 
   Store(Call& call, const jobcache_settings& settings, const Thresholds& thresholds = {})
       : ledger_(call, settings, thresholds) {}
@@ -38,7 +39,7 @@ class Store {
   bool oldest_segment_is_due();
   // One step of moving the oldest segment's facts to the end of the log, and at last removing it.
   // Needs the claim on that segment, and a view that was just refreshed.
-  // Only a repair may drop damage without a trace.
+  // Unless `repairing`, a step that meets damage only reports it, and the next one drops it.
   void retire_oldest_segment(Call& call, bool repairing);
   void repair(Call& call, Position last_damage);
 
@@ -46,8 +47,13 @@ class Store {
   // The segment that is being retired, in which no fact before `retired_to_` is needed any more.
   SegmentName retiring_{};
   Position retired_to_ = 0;
+  Position reported_to_ = 0;    // The end of the last step whose losses were reported.
   uint64_t retiring_view_ = 0;  // Of `Ledger::views`; in another, all that may be untrue.
 };
+
+// Reports as lost each present fact whose index key begins with `prefix`, and that lies in this
+// stretch of the log.
+void report_losses(Call& call, Index& index, std::string_view prefix, Position from, Position to);
 
 // `record` as the host sees it.
 inline jobcache_fact fact_of(const Record& record, int64_t started) {

@@ -47,6 +47,7 @@ void Tail::add(const Record& record, uint64_t size, Position segment) {
   if (record.type == Record::kFact) {
     item(keys_.fact(record.space, record.job, record.kind, record.key)).entry = {to_, size,
                                                                                  record.time};
+    last_time_ = record.time;
     if (has_history(record)) append(keys_.history(record, to_), 0).entry = {to_, size};
   } else {
     // It only speaks of earlier records, and those are deleted before it is.
@@ -62,15 +63,7 @@ void Tail::skip(uint64_t size, Position segment) {
   to_ += size;
 }
 
-void Tail::blame(std::string_view job, Position born, int64_t started, uint64_t size) {
-  item(keys_.job(JOBCACHE_SPACE_JOBS, job)).entry = {to_, born, started};
-  item(keys_.fact(JOBCACHE_SPACE_JOBS, job, JOBCACHE_KIND_ROSTER, "damaged")).entry = {to_, size,
-                                                                                       started};
-}
-
-std::string_view Tail::last_job() const {
-  return start_ != nullptr ? Keys::job_in_start(start_->key) : std::string_view();
-}
+void Tail::add_gap(uint64_t size, int64_t time) { item(keys_.gap()).entry = {to_, size, time}; }
 
 const Entry* Tail::find(std::string_view key, uint64_t hash) const {
   const Item* item = slots_[slot_of(key, hash)];

@@ -19,9 +19,9 @@ class Tail {
   // Takes in the next `size` bytes of the log, which lie in the segment that begins at `segment`.
   void add(const Record& record, uint64_t size, Position segment);
   void skip(uint64_t size, Position segment);
-  // Lists the next `size` bytes, which are damaged, among a job's facts: each read then meets them.
-  void blame(std::string_view job, Position born, int64_t started, uint64_t size);
-  std::string_view last_job() const;  // Of the last record, if there is one.
+  // Notes that nothing is known of the next `size` bytes; see Keys::gap.
+  void add_gap(uint64_t size, int64_t time);
+  int64_t last_time() const { return last_time_; }  // Of the last fact; 0 if there is none.
 
   // `hash` is the key's checksum.
   const Entry* find(std::string_view key, uint64_t hash) const;
@@ -53,6 +53,7 @@ class Tail {
   Position from_;
   Position to_;
   size_t records_ = 0;
+  int64_t last_time_ = 0;
   Garbage garbage_;
   std::pmr::monotonic_buffer_resource arena_;
   std::array<Section, kSections> sections_;

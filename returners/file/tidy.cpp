@@ -1,9 +1,7 @@
 // Giving room back. Segments go strictly oldest first, after what is still needed in them has been
 // copied to the end of the log. So an erasure always outlives the records that it erased.
 
-#include <chrono>
 #include <deque>
-#include <set>
 
 #include "store.hpp"
 
@@ -62,47 +60,6 @@ void copy_to_end(Call& call, Ledger& ledger, const std::deque<Survivor>& survivo
   ledger.append(call, copies, Ledger::kToShrink);
 }
 
-// The jobs that still have a fact in this stretch of the log.
-std::set<std::string> jobs_within(Index& index, Position from, Position to) {
-  std::set<std::string> jobs;
-  const std::string section(1, static_cast<char>(kJobSections + JOBCACHE_SPACE_JOBS));
-  Merged entries = index.entries(section_of(section));
-  for (entries.seek(section); entries.within(section); entries.next()) {
-    const Position at = entries.entry().at;
-    if (at < from || at >= to || !Keys::is_fact(entries.key())) continue;
-    const std::string name(Decoder(entries.key().substr(1)).text());
-    const std::optional<Job> job = index.job(JOBCACHE_SPACE_JOBS, name);
-    if (job && job->born <= at) jobs.insert(name);
-  }
-  return jobs;
-}
-
-// What is left in a stretch after its survivors were copied is damaged, and about to go. Each job
-// that it belongs to gets a roster that fails the host's checksum, and so stays damaged.
-void hand_damage_on(Call& call, Ledger& ledger, Position from, Position to) {
-  std::set<std::string> jobs = jobs_within(ledger.index(), from, to);
-  if (jobs.empty()) return;
-  jobs.emplace(kUnindexedDamage);
-  const int64_t now =
-      std::chrono::system_clock::now().time_since_epoch() / std::chrono::microseconds(1);
-  const plugin::ByteLock lock = ledger.lock(call);
-  std::vector<Record> marks;
-  for (const std::string& name : jobs) {
-    const std::optional<Job> job = ledger.index().job(JOBCACHE_SPACE_JOBS, name);
-    if (!job && name != kUnindexedDamage) continue;
-    const bool is_of_store = name == kUnindexedDamage || name == kUnknownJobDamage;
-    marks.push_back({.space = JOBCACHE_SPACE_JOBS,
-                     .job = name,
-                     .born = job ? job->born : ledger.end(),
-                     .started = job ? job->started : now,
-                     .kind = JOBCACHE_KIND_ROSTER,
-                     .key = "damaged",
-                     .time = is_of_store ? now : job->started,
-                     .summary = "damaged"});
-  }
-  ledger.append(call, marks, Ledger::kToShrink);
-}
-
 }  // namespace
 
 bool Store::tidy(Call& call) {
@@ -149,7 +106,13 @@ void Store::retire_oldest_segment(Call& call, bool repairing) {
   const Position stop = scanner.position() < end ? scanner.position() : *log.next_base(name.base);
   copy_to_end(call, ledger_, survivors);
   // A segment that ends before the next begins was cut short.
-  if (!repairing && (damaged || stop > end)) hand_damage_on(call, ledger_, retired_to_, stop);
+  if (!repairing && (damaged || stop > end)) {
+    // What is left here after the survivors were copied is lost.
+    const std::string jobs(1, static_cast<char>(kJobSections + JOBCACHE_SPACE_JOBS));
+    report_losses(call, ledger_.index(), jobs, retired_to_, stop);
+    if (ledger_.index().gap().value_or(Entry{stop}).at < stop) ledger_.report_gap(call);
+    if (std::exchange(reported_to_, stop) != stop) return ledger_.finish_writing(call);
+  }
   retired_to_ = scanner.position();
   if (retired_to_ >= end) {
     // Whatever the durability: a loss of power must not cost facts that were stored long ago.

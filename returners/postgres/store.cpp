@@ -54,6 +54,7 @@ std::string limit_of(size_t limit) { return concat(" LIMIT ", std::min<size_t>(l
 class Store {
  public:
   static constexpr bool kGuardsKinds = true;
+  static constexpr bool kReportsLosses = true;
   static constexpr bool kReports = true;
 
   Store(Call& call, const jobcache_settings& settings) : database_(settings, call.timeout()) {}

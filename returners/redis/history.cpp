@@ -260,6 +260,7 @@ class History {
   void warn_of(std::string_view job) {
     call_.warn(plugin::concat("skipped damaged data in job ", printable(job),
                               "; run `jobcache verify --repair`"));
+    call_.lost({.known = JOBCACHE_KNOWN_JOB, .job = plugin::bytes(job)});
   }
 
   Call& call_;

@@ -104,6 +104,8 @@ void Reader::read(const jobcache_read_query& query, const Consumer& consume) {
         if (job.damaged) {
           call_.warn(concat("skipped damaged data in job ", printable(job.name),
                             "; run `jobcache verify --repair`"));
+          call_.lost(
+              {.known = JOBCACHE_KNOWN_JOB, .space = query.space, .job = plugin::bytes(job.name)});
         }
         for (const jobcache_fact& fact : job.facts) {
           if (fact.kind != 0) consume(fact);
@@ -171,6 +173,8 @@ void Reader::read_heads(std::span<Job> jobs) {
       } else {
         const bool whole = pages[i].cursor.empty();
         const Value heads = whole ? reply : reply[1];
+        // The job's record names this kind, so its hash has been removed.
+        job.damaged |= heads.size() == 0 && (whole || (!job.paged && reply[0].text() == "0"));
         for (size_t j = 0; j < heads.size(); j += 2) {
           take_head(job, kind, heads[j].text(), heads[j + 1]);
         }

@@ -136,6 +136,7 @@ void Store::scan(Call& call, const jobcache_scan_query& query) {
     ++first->next;
     if (member.size() < 8) {
       call.warn("skipped a damaged entry in the index of jobs; run `jobcache verify --repair`");
+      call.lost({.known = JOBCACHE_KNOWN_SPACE, .space = query.space});
       ++left;
     } else {
       call.yield(member.substr(8), static_cast<int64_t>(decoded(member.substr(0, 8))));

@@ -9,6 +9,7 @@ namespace jobcache::redis {
 class Store {
  public:
   static constexpr bool kGuardsKinds = true;
+  static constexpr bool kReportsLosses = true;
 
   Store(plugin::Call& call, const jobcache_settings& settings);
 

@@ -330,7 +330,8 @@ Database::Transaction::Transaction(Database& database, Mode mode) : database_(da
 }
 
 void Database::Transaction::commit() {
-  database_.sql().run("COMMIT");
+  // A reader has nothing to keep, and COMMIT would fail after damage that it has passed over.
+  database_.sql().run(lock_ ? "COMMIT" : "ROLLBACK");
   if (lock_) database_.checkpoint_if_due();
   lock_.reset();
   if (database_.unshared_ && database_.has_log()) {

@@ -11,9 +11,10 @@ using plugin::has_kind;
 using plugin::view;
 using Transaction = Database::Transaction;
 
-// What yield() takes. CROSS JOIN fixes the order of the tables.
-#define SELECT_FACTS \
-  "SELECT space, name, started, kind, key, time, rank, digest, master, summary, payload "
+// What yield() takes, of the job whose space, name, start and id are the first four values.
+#define SELECT_FACTS                                                                              \
+  "SELECT ?, ?, ?, kind, key, time, rank, digest, master, summary, payload FROM facts WHERE job " \
+  "= ? "
 
 // A summary or payload, from its fact's row or from `blobs`.
 class Content {
@@ -44,15 +45,24 @@ class Content {
   std::string_view bytes_;
 };
 
-// Runs `step`. Damage that it meets is reported and stops only that step.
+// Runs `step`. Damage that it meets is reported as `loss`, and stops only that step.
 template <class Step>
-void skipping_damage(Call& call, const Step& step) {
+bool skipping_damage(Call& call, const jobcache_loss& loss, const Step& step) {
   try {
     step();
+    return true;
   } catch (const Error& error) {
     if (!error.is_damage()) throw;
     call.warn(error.what());
+    call.lost(loss);
+    return false;
   }
+}
+
+constexpr jobcache_loss kOfAnyJob{.known = JOBCACHE_KNOWN_SPACE, .space = JOBCACHE_SPACE_JOBS};
+
+jobcache_loss loss_in(uint8_t space, std::string_view job) {
+  return {.known = JOBCACHE_KNOWN_JOB, .space = space, .job = plugin::bytes(job)};
 }
 
 void yield(Connection& sql, Call& call, const Rows& row, uint32_t payload_kinds) {
@@ -72,33 +82,78 @@ void yield(Connection& sql, Call& call, const Rows& row, uint32_t payload_kinds)
               .payload = payload.bytes()});
 }
 
-void yield_all(Connection& sql, Call& call, const char* query, Connection::Values values,
-               uint32_t payload_kinds) {
-  skipping_damage(call, [&] {
+// False if damage ended the query. `last` is then the kind and key that it had got to.
+bool yield_all(Connection& sql, Call& call, const jobcache_loss& of_job, const char* query,
+               Connection::Values values, uint32_t payload_kinds,
+               std::pair<int64_t, std::string>* last = nullptr) {
+  return skipping_damage(call, of_job, [&] {
     for (Rows rows = sql.query(query, values); rows.next();) {
-      skipping_damage(call, [&] { yield(sql, call, rows, payload_kinds); });
+      jobcache_loss loss = of_job;
+      loss.known = JOBCACHE_KNOWN_FACT;
+      loss.kind = static_cast<uint8_t>(rows.integer(3));
+      loss.key = plugin::bytes(rows.bytes(4));
+      if (last != nullptr) last->first = loss.kind, last->second = view(loss.key);
+      skipping_damage(call, loss, [&] { yield(sql, call, rows, payload_kinds); });
     }
   });
 }
 
+// Runs `usual`, or after damage `spare`, which gets the same from another table or index.
+template <class Usual, class Spare>
+auto either(Call& call, const Usual& usual, const Spare& spare) {
+  try {
+    return usual();
+  } catch (const Error& error) {
+    if (!error.is_damage()) throw;
+    call.warn(error.what());
+    return spare();
+  }
+}
+
+// Its id and its start.
+std::optional<std::pair<int64_t, int64_t>> find_job(Connection& sql, Call& call, uint8_t space,
+                                                    std::string_view name) {
+  const auto ask = [&](const char* query) -> std::optional<std::pair<int64_t, int64_t>> {
+    Rows row = sql.query(query, {space, name});
+    if (!row.next()) return std::nullopt;
+    return std::pair(row.integer(0), row.integer(1));
+  };
+  return either(
+      call, [&] { return ask("SELECT id, started FROM jobs WHERE space = ? AND name = ?"); },
+      [&] {
+        return ask(
+            "SELECT id, (SELECT started FROM jobs INDEXED BY jobs_by_start WHERE space = ?1 AND "
+            "+name = ?2) FROM jobs INDEXED BY jobs_by_id WHERE +space = ?1 AND +name = ?2");
+      });
+}
+
 void read_job(Connection& sql, Call& call, const jobcache_read_query& query, std::string_view job) {
+  const jobcache_loss loss = loss_in(query.space, job);
+  std::optional<std::pair<int64_t, int64_t>> found;
+  skipping_damage(call, loss, [&] { found = find_job(sql, call, query.space, job); });
+  if (!found) return;
+  const auto [id, started] = *found;
   for (uint8_t kind = 1; kind < 32; ++kind) {
     if (!has_kind(query.kinds, kind)) continue;
     for (const jobcache_bytes key : std::span(query.keys, query.key_count)) {
-      yield_all(sql, call,
-                SELECT_FACTS
-                "FROM jobs CROSS JOIN facts ON job = id "
-                "WHERE space = ? AND name = ? AND kind = ? AND key = ?",
-                {query.space, job, kind, view(key)}, query.payload_kinds);
+      yield_all(sql, call, loss, SELECT_FACTS "AND kind = ? AND key = ?",
+                {query.space, job, started, id, kind, view(key)}, query.payload_kinds);
     }
     if (query.key_count > 0) continue;
     const uint8_t first = kind;
     while (has_kind(query.kinds, kind + 1)) ++kind;
-    yield_all(sql, call,
-              SELECT_FACTS
-              "FROM jobs CROSS JOIN facts ON job = id "
-              "WHERE space = ? AND name = ? AND kind BETWEEN ? AND ?",
-              {query.space, job, first, kind}, query.payload_kinds);
+    std::pair<int64_t, std::string> last(first - 1, "");
+    if (yield_all(sql, call, loss, SELECT_FACTS "AND kind BETWEEN ? AND ? ORDER BY kind, key",
+                  {query.space, job, started, id, first, kind}, query.payload_kinds, &last)) {
+      continue;
+    }
+    // What lies behind a damaged page is reached from the other end.
+    yield_all(
+        sql, call, loss,
+        SELECT_FACTS
+        "AND kind BETWEEN ? AND ? AND (+kind, +key) > (?, ?) ORDER BY kind DESC, key DESC",
+        {query.space, job, started, id, first, kind, last.first, std::string_view(last.second)},
+        query.payload_kinds);
   }
 }
 
@@ -165,7 +220,7 @@ void yield_trails(Connection& sql, Call& call, uint8_t kind, const Trails& trail
   std::optional<int64_t> named;
   std::string name;
   for (const auto& fact : facts) {
-    skipping_damage(call, [&] {
+    skipping_damage(call, kOfAnyJob, [&] {
       if (named != fact.first) {
         Rows row =
             sql.query("SELECT name FROM jobs INDEXED BY jobs_by_id WHERE id = ?", {fact.first});
@@ -173,7 +228,7 @@ void yield_trails(Connection& sql, Call& call, uint8_t kind, const Trails& trail
         name = row.bytes(0);
         named = fact.first;
       }
-      yield_all(sql, call,
+      yield_all(sql, call, loss_in(JOBCACHE_SPACE_JOBS, name),
                 "SELECT 0, ?, 0, kind, key, time, rank, digest, master, summary FROM facts "
                 "WHERE job = ? AND kind = ? AND key = ?",
                 {std::string_view(name), fact.first, kind, fact.second}, 0);
@@ -205,18 +260,25 @@ void count_returns(Database& database, std::span<const jobcache_bytes> jobs,
 
 void scan(Database& database, Call& call, const jobcache_scan_query& query) {
   Transaction transaction(database, Transaction::kRead);
-  const char* page = query.newest_first != 0
-                         ? "SELECT name, started FROM jobs WHERE space = ? AND (started, name) < "
-                           "(?, ?) ORDER BY started DESC, name DESC LIMIT ?"
-                         : "SELECT name, started FROM jobs WHERE space = ? AND (started, name) > "
-                           "(?, ?) ORDER BY started, name LIMIT ?";
-  // To SQLite, a limit so large that it turns negative means none.
-  for (Rows rows =
-           database.sql().query(page, {query.space, query.after_started, view(query.after_job),
-                                       static_cast<int64_t>(query.limit)});
-       rows.next();) {
-    call.yield(rows.bytes(0), rows.integer(1));
-  }
+  const auto ask = [&](const char* forward, const char* backward) {
+    std::vector<std::pair<std::string, int64_t>> page;
+    // To SQLite, a limit so large that it turns negative means none.
+    for (Rows rows = database.sql().query(query.newest_first != 0 ? backward : forward,
+                                          {query.space, query.after_started, view(query.after_job),
+                                           static_cast<int64_t>(query.limit)});
+         rows.next();) {
+      page.emplace_back(rows.bytes(0), rows.integer(1));
+    }
+    return page;
+  };
+#define PAGES_BY(start)                                                                           \
+  "SELECT name, started FROM jobs WHERE space = ? AND (" start ", name) > (?, ?) ORDER BY " start \
+  ", name LIMIT ?",                                                                               \
+      "SELECT name, started FROM jobs WHERE space = ? AND (" start                                \
+      ", name) < (?, ?) ORDER BY " start " DESC, name DESC LIMIT ?"
+  const auto by_index = [&] { return ask(PAGES_BY("started")); };
+  const auto by_table = [&] { return ask(PAGES_BY("started + 0 * id")); };  // No index has both.
+  for (const auto& [name, started] : either(call, by_index, by_table)) call.yield(name, started);
   transaction.commit();
 }
 
@@ -228,7 +290,7 @@ void history(Database& database, Call& call, const jobcache_history_query& query
     trails.try_emplace(std::string(view(key)));
   }
   if (query.kind == JOBCACHE_KIND_RETURN) {
-    skipping_damage(call, [&] { add_waiting_returns(sql, query, trails); });
+    skipping_damage(call, kOfAnyJob, [&] { add_waiting_returns(sql, query, trails); });
   }
   if (query.key_count == 0) {
     for (auto key = key_from(sql, query.kind, ""); key;
@@ -237,7 +299,7 @@ void history(Database& database, Call& call, const jobcache_history_query& query
     }
   }
   for (auto& of_key : trails) {
-    skipping_damage(call, [&] { complete(sql, query, of_key.first, of_key.second); });
+    skipping_damage(call, kOfAnyJob, [&] { complete(sql, query, of_key.first, of_key.second); });
   }
   yield_trails(sql, call, query.kind, trails);
   transaction.commit();

@@ -19,6 +19,7 @@ std::string path_in(const char* text) {
 class Store {
  public:
   static constexpr bool kGuardsKinds = true;
+  static constexpr bool kReportsLosses = true;
 
   Store(Call& call, const jobcache_settings& settings)
       : settings_{path_in(settings.url), settings.group, settings.may_create != 0,

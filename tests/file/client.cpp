@@ -77,6 +77,7 @@ Client::Client(const std::string& path, const Thresholds& thresholds, bool may_c
   warn = [](jobcache_call* call, const char* message) {
     static_cast<Client*>(call)->warnings.emplace_back(message);
   };
+  lost = [](jobcache_call* /*call*/, const jobcache_loss* /*loss*/) {};
   fact = [](jobcache_call* call, const jobcache_fact* found) {
     const Fact copy{std::string(view(found->job)),
                     found->kind,

@@ -119,15 +119,16 @@ def test_a_stray_failure_that_is_set_aside_leaves_a_trace(tmp_path):
 
 
 @pytest.mark.parametrize("extent", ["the jid", "two records"])
-def test_damage_in_an_unknown_job_puts_all_older_jobs_in_doubt(tmp_path, extent):
+def test_damage_in_an_unknown_job_puts_only_older_jobs_in_doubt(tmp_path, extent):
     log = Log(tmp_path)
     log.record(lambda master: [LOSSES[loss](master) for loss in ("roster", "conflict")])
     if extent == "the jid":
         log.spoil(log.begin + 20, 12)
     else:
         log.spoil(log.begin + 30, log.end - log.begin - 30)
-    questions = [["status", "job1"], ["wait", "other"], ["jobs"], *QUESTIONS]
+    questions = [["status", "job1"], ["wait", "job1"], ["jobs"], *QUESTIONS]
     assert exits(log.url, questions) == {3}
+    assert log.state("other") == "succeeded"
     assert log.master.command("verify", "--repair").returncode == 0
     assert exits(log.url, questions[:3]) == {3}
     later = Master(log.url, now=time.time() + 1)
@@ -151,7 +152,7 @@ def test_restoring_one_of_two_lost_records_leaves_the_job_in_doubt(tmp_path):
     log = Log(tmp_path)
     log.record(lambda master: master.answer("job1", "b", state("x")))
     half, first = log.backup.read_text(), log.begin
-    log.master = Master(log.url)
+    log.master = Master(log.url, now=NOON + 5)
     log.record(LOSSES["stray"])
     log.spoil(first + 30)
     log.spoil(log.begin + 30)
@@ -174,7 +175,6 @@ def test_upkeep_does_not_tidy_damage_away(tmp_path, loss, where):
     assert log.master.command("expire", "--keep", keep).returncode == 0
     assert not log.path.exists()
     assert (log.state("job1"), log.state("other")) == ("incomplete", "succeeded")
-    assert exits(log.url, QUESTIONS) == {3}
-    assert log.master.command("verify").returncode == 1
-    assert log.master.command("verify", "--repair").returncode == 0
-    assert log.state("job1") == "incomplete"
+    assert log.master.command("verify").returncode == 0
+    log.master.command("import", log.backup)
+    assert log.master.command("status", "job1", "--out=json").stdout.count('"damaged":false') == 1

@@ -45,7 +45,7 @@ def contents_of(url):
     config = {"jobcache.url": url, "jobcache.timeout": 60}
     exported = jobcache("--url", url, "export")
     assert exported.returncode == 0, exported.stderr
-    facts = {"events": ask(config, "events"), "export": objects(exported.stdout)}
+    facts = {"events": ask(config, "events"), "export": objects(exported.stdout)[1:-1]}
     return answers_of(config) | facts
 
 

@@ -13,6 +13,7 @@ import jobcache as library
 from support import replay
 from support.command import jobcache, output_of
 from support.paths import COMMAND, DATA
+from support.stories import objects
 
 
 def unpack_local_cache(folder):
@@ -47,6 +48,11 @@ def tally(jobs=0, returns=0, events=0):
 
 def export_of(url, *filters):
     return output_of(COMMAND, "--url", url, "export", *filters)
+
+
+def records_of(url, *filters):
+    """The lines of an export, parsed, without its first and its last."""
+    return objects(export_of(url, *filters))[1:-1]
 
 
 def as_text(value):

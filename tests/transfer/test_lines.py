@@ -7,9 +7,9 @@ import subprocess
 import pytest
 from support import replay
 from support.command import clean_environment, jobcache
-from support.moving import export_of, import_into, tally
+from support.moving import import_into, records_of, tally
 from support.paths import COMMAND
-from support.stories import a_return, objects
+from support.stories import a_return
 
 JID = "20200301120000000001"
 VALUES = {"web01": "caf\u00e9 \U0001f600 \u2028", "web02": {"$bytes": "its own key"}, "db01": 1.0}
@@ -122,7 +122,7 @@ def test_returns_and_events_keep_their_times(store, tmp_path):
         {"tag": "salt/auth", "data": {"_stamp": "2020-03-01T12:30:00.000000"}},
     ]
     import_into(store, saved(tmp_path, "\n".join(map(json.dumps, lines))))
-    assert [(line["kind"], line["time"][11:]) for line in objects(export_of(store))] == [
+    assert [(line["kind"], line["time"][11:]) for line in records_of(store)] == [
         ("load", "12:00:00.000001Z"),
         ("return", "12:00:07.000000Z"),
         ("return", "12:00:00.000001Z"),

@@ -16,6 +16,7 @@ from support.moving import (
     import_into,
     local_job,
     master_config,
+    records_of,
     tally,
     unpack_local_cache,
 )
@@ -147,7 +148,7 @@ def test_all_that_is_readable_in_an_untidy_folder_is_taken_and_the_rest_is_named
     assert all(why in reasons[str(path)] for path, why in wanted.items()), reasons
     assert (report["imported"], report["skipped"]) == (tally(5, 9), len(wanted))
 
-    lines = objects(export_of(store))
+    lines = records_of(store)
     results = [(x["jid"], x["minion"], x["data"]["return"]) for x in lines if "succeeded" in x]
     assert sorted(results, key=repr) == sorted(
         [
@@ -170,7 +171,7 @@ def test_all_that_is_readable_in_an_untidy_folder_is_taken_and_the_rest_is_named
 
 
 def times_of_returns(url):
-    return {x["minion"]: x["time"] for x in objects(export_of(url)) if x["kind"] == "return"}
+    return {x["minion"]: x["time"] for x in records_of(url) if x["kind"] == "return"}
 
 
 def test_a_return_keeps_the_time_of_its_file(store, tmp_path):

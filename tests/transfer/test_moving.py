@@ -16,6 +16,7 @@ from support.moving import (
     export_of,
     import_into,
     master_config,
+    records_of,
     tally,
     unpack_local_cache,
 )
@@ -67,7 +68,7 @@ def test_a_history_survives_every_backend_and_an_export(history, fresh_url, tmp_
     assert_same(export_of(last), lines)
 
     kinds = {"load", "minions", "return", "event", "conflict", "end_time", "nocache"}
-    assert {line["kind"] for line in objects(lines)} == kinds
+    assert {line["kind"] for line in objects(lines)[1:-1]} == kinds
     assert import_into(last, history)["imported"] == tally()
     assert_same(export_of(last), lines)  # No repeat became a conflict.
 
@@ -100,7 +101,7 @@ def test_an_import_killed_halfway_and_run_again_ends_the_same(url, fresh_url, tm
 
 
 def test_an_export_spells_what_json_lacks_as_documented(history):
-    lines = objects(export_of(history, "--target", "a,b,east,typo"))
+    lines = records_of(history, "--target", "a,b,east,typo")
     line = next(line for line in lines if line["kind"] == "return")
     assert {key: line[key] for key in ["jid", "minion", "function", "succeeded", "time"]} == {
         "jid": "odd",
@@ -126,7 +127,7 @@ def test_an_export_takes_the_filters_of_jobs(fresh_url):
     master.cache.save_events([{"tag": "late", "data": {}}])
 
     def names(*filters):
-        lines = objects(export_of(master.url, *filters))
+        lines = records_of(master.url, *filters)
         return list(dict.fromkeys(line.get("jid") or line["tag"] for line in lines))
 
     assert names() == ["one", "two", "probe", "early", "late"]
@@ -137,7 +138,7 @@ def test_an_export_takes_the_filters_of_jobs(fresh_url):
 
 
 def test_an_edited_line_is_imported_as_edited(history, fresh_url, tmp_path):
-    lines = objects(export_of(history, "--target", "a,b,east,typo"))
+    lines = records_of(history, "--target", "a,b,east,typo")
     (line,) = [line for line in lines if "msgpack" in line]
     line["data"]["return"] = "edited"
     (tmp_path / "line").write_text(json.dumps(line))

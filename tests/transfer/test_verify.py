@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from support import replay
 from support.command import jobcache
-from support.moving import export_of, import_into
+from support.moving import export_of, import_into, records_of
 from support.postgres import Postgres
 from support.stories import Master, objects
 
@@ -22,6 +22,10 @@ def verify(url, *words, **options):
     (report,) = objects(done.stdout)
     assert report["ok"] == (done.returncode == 0) == (not report["problems"])
     return report
+
+
+def kinds_in(lines):
+    return [(line["kind"], line.get("minion") or line.get("key")) for line in lines]
 
 
 def fill(url):
@@ -77,17 +81,18 @@ def test_one_changed_byte_is_found_set_aside_and_mended_from_a_backup(url, rot, 
     fill(url)
     backup = tmp_path / "backup"
     backup.write_text(export_of(url))
-    sound = [line for line in backup.read_text().splitlines() if MARK.decode() not in line]
+    hit = [("load", None), ("minions", None), ("return", "a"), ("return", "c"), ("loss", "b")]
     rot(url)
 
     problems = verify(url)["problems"]
     assert problems and all("verify --repair" in problem for problem in problems)
     done = jobcache("--url", url, "export")
-    assert (done.returncode, done.stdout.splitlines()) == (1, sound) and "skipped" in done.stderr
+    assert done.returncode == 1 and "skipped" in done.stderr
+    assert kinds_in(objects(done.stdout)[1:6]) == hit
 
     report = verify(url, "--repair", cwd=tmp_path)
     assert report["ok"] and verify(url)["ok"]
-    assert export_of(url).splitlines() == sound
+    assert kinds_in(records_of(url)[:5]) == hit
     (aside,) = map(Path, re.findall(r"/\S+(?:jsonl|damaged)$", "\n".join(report["repairs"]), re.M))
     kept = aside.read_bytes()
     if aside.suffix == ".jsonl":
@@ -96,16 +101,17 @@ def test_one_changed_byte_is_found_set_aside_and_mended_from_a_backup(url, rot, 
     assert ROTTEN in kept and aside.stat().st_mode & 0o077 == 0
 
     assert import_into(url, backup)["imported"]["returns"] == 1
-    assert export_of(url) == backup.read_text()
+    lines = [line for line in records_of(url) if line["kind"] != "loss" or "jid" in line]
+    assert lines == objects(backup.read_text())[1:-1]
 
 
 def test_the_file_of_a_repair_holds_the_rest_of_the_job(fresh_url, rot):
     url, other = fresh_url("sqlite"), fresh_url("file")
     fill(url)
     rot(url)
-    (repair,) = verify(url, "--repair")["repairs"]
+    repair, _ = verify(url, "--repair")["repairs"]
     assert "damaged" in import_into(other, repair.split()[-1], status=1)["stderr"]
-    assert export_of(other).splitlines() == export_of(url).splitlines()[:4]
+    assert records_of(other)[:5] == records_of(url)[:5]
 
 
 def test_a_move_takes_all_but_the_damaged_record_and_names_it(fresh_url, rot):
@@ -133,8 +139,7 @@ def test_a_ruined_page_costs_a_move_only_the_jobs_on_it(fresh_url):
 
     assert not verify(url)["ok"]
     report = import_into(fresh_url("file"), url, status=1)
-    assert "job 'job50' cannot be read" in report["stderr"]
-    assert 0 < report["stderr"].count("damage: job ") == 100 - report["imported"]["jobs"] < 60
+    assert "is damaged" in report["stderr"] and 40 < report["imported"]["returns"] < 100
 
 
 def test_a_lost_load_is_derived_from_the_first_return(fresh_url):

@@ -209,7 +209,7 @@ def test_store_outcome_keeps_how_a_return_ended_and_judges_each_by_itself(site, 
 def test_store_outcome_keeps_no_digest_that_would_let_a_guess_be_checked(site):
     master = site(rules=[{"function": "pillar.*", "store": "outcome"}])
     master.run("j", {"a": "hunter2", "b": "sesame"}, "pillar.get")
-    lines = objects(master.command("export").stdout)
+    lines = objects(master.command("export").stdout)[1:-1]
     a, b = (line["withheld"] for line in lines if line["kind"] == "return")
     assert a == b
 

@@ -1,7 +1,12 @@
-// The table's entry for import.
+// The table's entries for import, export and verify.
+#include <algorithm>
+
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "question.hpp"
+#include "questions/filter.hpp"
+#include "repair/verify.hpp"
+#include "transfer/export.hpp"
 #include "transfer/import.hpp"
 
 namespace jobcache {
@@ -75,6 +80,59 @@ const Registered<Question> kImportQuestion(
                      "pgjsonb: the URL is that of a pgjsonb database"}},
      .answer = answer_import,
      .command = "import",
+     .one_row = true,
+     .writes = true});
+
+Exit answer_export(Cache& cache, const Request& request, const Reply& reply) {
+  Exit exit = Exit::kFine;
+  const auto skipped = [&](const std::string& what) {
+    exit = Exit::kFailure;
+    log(cache.core().options, LogLevel::kError, "skipped " + what);
+  };
+  const auto each = [&](std::string_view line) { reply.row(Packer().string(line).bytes()); };
+  export_history(cache.core(), filter_from(request), each, skipped);
+  return exit;
+}
+
+std::vector<Parameter> export_parameters() {
+  std::vector<Parameter> parameters = filter_parameters();
+  std::ranges::find(parameters, "all", &Parameter::name)->help =
+      "Implied: an export includes Salt's probes";
+  return parameters;
+}
+
+const Registered<Question> kExportQuestion(
+    {.name = "export",
+     .summary = "Write jobs and events as JSON Lines, which import reads back without loss",
+     .examples = "jobcache export | zstd > jobs.jsonl.zst\n"
+                 "jobcache export --failed --since 1d | jq 'select(.succeeded == false) | .minion'",
+     .parameters = export_parameters(),
+     .answer = answer_export,
+     .command = "export"});
+
+Exit answer_verify(Cache& cache, const Request& request, const Reply& reply) {
+  const VerifyReport report =
+      verify_store(cache.core().options, request.flag("repair"),
+                   [&](int64_t records) { reply.progress("Records checked", records, 0); });
+  MapPacker row;
+  row["ok"].boolean(report.problems.empty());
+  row["jobs"].integer(report.jobs);
+  row["records"].integer(report.records);
+  row["problems"].texts(report.problems);
+  row["repairs"].texts(report.repairs);
+  reply.row(row.take());
+  return report.problems.empty() ? Exit::kFine : Exit::kFailure;
+}
+
+const Registered<Question> kVerifyQuestion(
+    {.name = "verify",
+     .summary = "Check every checksum, and that indexes and data agree",
+     .examples = "jobcache verify\n"
+                 "jobcache verify --repair",
+     .parameters = {{"repair", Parameter::kFlag, "",
+                     "Rebuild what can be derived and set damaged bytes aside"}},
+     .answer = answer_verify,
+     .command = "verify",
      .one_row = true,
      .writes = true});
 

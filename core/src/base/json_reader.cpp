@@ -125,6 +125,18 @@ class Builder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Builder> 
   std::vector<Packer> open_{1};
 };
 
+using Utf8Json = rapidjson::UTF8<>;
+
+// RapidJSON would write through the null pointer that its own allocator gives when memory runs out.
+struct ThrowingAllocator : rapidjson::CrtAllocator {
+  // NOLINTNEXTLINE(readability-identifier-naming): RapidJSON's name.
+  void* Realloc(void* old, size_t old_size, size_t size) {
+    void* room = CrtAllocator::Realloc(old, old_size, size);
+    if (room == nullptr && size > 0) throw std::bad_alloc();
+    return room;
+  }
+};
+
 }  // namespace
 
 std::string from_json(std::string_view json, JsonStyle style, int64_t max_depth) {
@@ -133,7 +145,9 @@ std::string from_json(std::string_view json, JsonStyle style, int64_t max_depth)
   rapidjson::MemoryStream stream(json.data(), json.size());
   constexpr unsigned kFlags = rapidjson::kParseIterativeFlag | rapidjson::kParseNanAndInfFlag |
                               rapidjson::kParseNumbersAsStringsFlag;
-  const rapidjson::ParseResult result = rapidjson::Reader().Parse<kFlags>(stream, builder);
+  const rapidjson::ParseResult result =
+      rapidjson::GenericReader<Utf8Json, Utf8Json, ThrowingAllocator>().Parse<kFlags>(stream,
+                                                                                      builder);
   if (!result || stream.Tell() != json.size()) {
     std::string cause = result ? "It holds a NUL." : rapidjson::GetParseError_En(result.Code());
     if (cause.ends_with('.')) cause.pop_back();

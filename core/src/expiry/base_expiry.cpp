@@ -63,9 +63,9 @@ bool BaseExpiry::search(Round& round) {
   // What a store passes over as damaged may come back with a repair, and need any base.
   const auto warily = [&](const std::function<void(Store&)>& use) {
     round.core.storage.with_store([&](Store& store) {
-      const int64_t warnings = store.warnings();
+      store.take_losses();
       use(store);
-      if (store.warnings() != warnings) pass.unmet.clear();
+      if (!store.take_losses().empty()) pass.unmet.clear();
     });
   };
   JobWalker walker(

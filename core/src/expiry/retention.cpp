@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
-#include "facts/doubts.hpp"
+#include "facts/loss.hpp"
 #include "privacy/rules.hpp"
 
 namespace jobcache {
@@ -101,7 +101,7 @@ Duration Retention::patience(const StoredJob& stored) const {
 Decision Retention::decide(const StoredJob& stored) const {
   if (!stored.understood) return {};
   const JobRecord& record = stored.record;
-  if (record.job.jid == kUnknownJobDamage || record.job.jid == kUnindexedDamage) {
+  if (is_old_loss_job(record.job.jid)) {
     // A doubt outlasts every job that it may concern.
     Duration most = jobs_;
     for (const Rule& rule : options_.rules)

@@ -31,10 +31,11 @@ enum class Kind : uint8_t {
   kNocache = 7,
   kFinished = JOBCACHE_KIND_JOB,  // For sinks; no store holds it.
   kClaim = 8,                     // Reserves a jid.
-  kPulse = 9,        // Changes with every write to a group of events, so that followers notice.
-  kPolicy = 10,      // A master's retention settings, in Space::kNotes.
+  kPulse = 9,    // Changes with every write to a group of events, so that followers notice.
+  kPolicy = 10,  // A master's retention settings, in Space::kNotes.
   kKill = 12,
-  kQueued = 13,  // See queued_fact().
+  kQueued = 13,      // See queued_fact().
+  kLoss = 15,        // Some facts could not be read; see loss.hpp.
   kFutureDate = 27,  // When expiry first saw that a job is dated in the future.
   // These two never leave a Store; see bases/stored_base.hpp.
   kBase = 30,
@@ -42,7 +43,8 @@ enum class Kind : uint8_t {
 };
 
 constexpr bool is_known(Kind kind) {
-  return kind <= Kind::kPolicy || kind == Kind::kKill || kind == Kind::kQueued;
+  return kind <= Kind::kPolicy || kind == Kind::kKill || kind == Kind::kQueued ||
+         kind == Kind::kLoss;
 }
 
 // Facts of the other kinds only speak of a job, which need not exist.

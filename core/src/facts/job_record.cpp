@@ -6,6 +6,7 @@
 #include "base/sorting.hpp"
 #include "base/text.hpp"
 #include "facts/kinds.hpp"
+#include "facts/loss.hpp"
 #include "facts/seal.hpp"
 #include "salt/outcome.hpp"
 #include "salt/target.hpp"
@@ -139,7 +140,7 @@ JobRecord assemble_one(std::span<const Fact> facts) {
       record.has_load = true;
     }
     if (fact.kind == Kind::kRoster) rosters.push_back(roster_of(fact));
-    if (is_still_lost(fact, facts)) record.damaged = true;
+    if (is_still_lost(fact, facts)) record.damaged = record.known = true;
     if (fact.kind == Kind::kEndTime) record.end_time = end_time_of(fact);
     if (fact.kind == Kind::kNocache) record.nocache = true;
     if (fact.kind == Kind::kConflict && fact.key.empty()) record.reused = true;

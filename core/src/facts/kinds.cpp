@@ -25,9 +25,6 @@ constexpr int kSourceShift = 60;
 // A trimmed copy ranks as if it had come so much later.
 constexpr Duration kTrimmedDelay = 7 * kDay;
 
-constexpr std::string_view kLostKey = "lost ";
-constexpr std::string_view kUnreadableKey = "lost beside ";
-
 constexpr int kEndTimeField = kFirstOwnField;
 constexpr int kOthersField = kFirstOwnField;
 
@@ -80,17 +77,6 @@ struct LoadFields {
     }
   }
 };
-
-std::string trace_key(const Fact& lost) {
-  return concat(kLostKey, static_cast<int>(lost.kind), " ", lost.key).substr(0, JOBCACHE_MAX_NAME);
-}
-
-// It counts the job's facts up to a time. An import raises that count; a late return does not.
-std::string unreadable_key(std::span<const Fact> of_job, Time until, int64_t more = 0) {
-  return concat(kUnreadableKey, hex(more + std::ranges::count_if(of_job, [until](const Fact& fact) {
-                                      return fact.time <= until && fact.kind != Kind::kClaim;
-                                    })));
-}
 
 Fact marker_fact(Kind kind, std::string_view jid, std::string_view key, Stamp stamp) {
   Fact fact = new_fact(Space::kJobs, kind, jid, key, stamp);
@@ -317,28 +303,6 @@ Fact queued_fact(std::string_view jid, std::string_view minion, std::span<const 
 
 std::vector<std::string> others_of(const Fact& queued) {
   return Summary(queued)[kOthersField].texts();
-}
-
-std::optional<Fact> trace_of_lost(const Fact& damaged, std::span<const std::string> expected,
-                                  Stamp stamp) {
-  const bool stray =
-      damaged.kind == Kind::kReturn && !std::ranges::binary_search(expected, damaged.key);
-  if (!stray && damaged.kind != Kind::kRoster && damaged.kind != Kind::kConflict) {
-    return std::nullopt;
-  }
-  return marker_fact(Kind::kClaim, damaged.job, trace_key(damaged), stamp);
-}
-
-Fact trace_of_unreadable(std::string_view jid, std::span<const Fact> left, int64_t lost,
-                         Stamp stamp) {
-  return marker_fact(Kind::kClaim, jid, unreadable_key(left, stamp.time, lost - 1), stamp);
-}
-
-bool is_still_lost(const Fact& trace, std::span<const Fact> of_job) {
-  if (trace.kind != Kind::kClaim || !trace.key.starts_with(kLostKey)) return false;
-  if (trace.key.starts_with(kUnreadableKey)) return unreadable_key(of_job, trace.time) <= trace.key;
-  return std::ranges::none_of(of_job,
-                              [&](const Fact& fact) { return trace_key(fact) == trace.key; });
 }
 
 std::optional<Fact> conflict_between(const Fact& offered, int64_t rank, uint64_t digest) {

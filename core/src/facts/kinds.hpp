@@ -90,15 +90,6 @@ Fact queued_fact(std::string_view jid, std::string_view minion, std::span<const 
                  Stamp stamp);
 std::vector<std::string> others_of(const Fact& queued);
 
-// What a repair leaves in place of a damaged fact, if the job's verdict would gain by its loss.
-// `expected` is sorted: the loss of one of their returns shows as a missing minion.
-std::optional<Fact> trace_of_lost(const Fact& damaged, std::span<const std::string> expected,
-                                  Stamp stamp);
-// Likewise for `lost` records of which only the job is known, beside the facts that are `left`.
-Fact trace_of_unreadable(std::string_view jid, std::span<const Fact> left, int64_t lost,
-                         Stamp stamp);
-bool is_still_lost(const Fact& trace, std::span<const Fact> of_job);  // An import may restore it.
-
 // The conflict that `offered` shows by meeting an incumbent of this rank and digest, if any.
 std::optional<Fact> conflict_between(const Fact& offered, int64_t rank, uint64_t digest);
 

@@ -1,14 +1,11 @@
-// Damage that no read of a job shows, and how an answer tells of it.
+// How an answer tells of damage.
 #pragma once
 
 #include <jobcache/ask.hpp>
 
-#include "facts/doubts.hpp"
 #include "storage/storage.hpp"
 
 namespace jobcache {
-
-Doubts read_doubts(Storage& storage);
 
 // Storage::history, which also sets `damaged` if a fact may have been passed over.
 Facts read_history(Storage& storage, const HistoryQuery& query, bool& damaged);

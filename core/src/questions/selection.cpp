@@ -85,7 +85,7 @@ class JobMatcher {
       JobRecord record = std::move(assemble(facts, walker_.partial()).front());
       record.stored_tally = tally;
       // A minion may have answered that was not expected.
-      if (minions_pass(filter_, record)) records[jids[i]] = std::move(record);
+      if (!record.damaged && minions_pass(filter_, record)) records[jids[i]] = std::move(record);
     }
     return records;
   }
@@ -107,7 +107,6 @@ class JobMatcher {
 
   void pass_on(const Place& place, JobRecord& record) {
     record.job.started = place.position.started;  // Cursors must follow the order of the scan.
-    record.damaged |= walker_.met_damage_in(record.job.jid);
     complete(storage_, record);
     if (!record_passes(filter_, record) || (window_.test && !window_.test(record))) return;
     --wanted_;

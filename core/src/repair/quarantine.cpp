@@ -7,7 +7,6 @@
 #include "base/units.hpp"
 #include "facts/seal.hpp"
 #include "repair/local_files.hpp"
-#include "repair/losses.hpp"
 #include "transfer/line_format.hpp"
 #include "transfer/walk.hpp"
 
@@ -41,11 +40,15 @@ void Quarantine::save(std::span<const Fact> facts) {
   const auto failure = [&] {
     return Error(Error::kFailed, plugin::system_failure("write", path_).what());
   };
-  const bool nocache = has_nocache(facts);
+  const auto is_kept = [&](const Fact& fact) {
+    return is_sound(fact) && (fact.kind == Kind::kLoss || is_worth_moving(fact, facts));
+  };
+  JobPart part{0, std::ranges::count_if(facts, is_kept)};
   for (const Fact& fact : facts) {
-    const bool sound = is_sound(fact);
-    if (sound && !is_worth_moving(fact, nocache)) continue;
-    const std::string line = (sound ? export_line(fact) : raw_line(fact, "damaged")) + "\n";
+    const bool kept = is_kept(fact);
+    if (!kept && is_sound(fact)) continue;
+    part.number += kept;
+    const std::string line = (kept ? export_line(fact, part) : raw_line(fact, "damaged")) + "\n";
     for (std::string_view rest = line; !rest.empty();) {
       const ssize_t size = write(file_.get(), rest.data(), rest.size());
       if (size < 0 && errno != EINTR) throw failure();
@@ -60,7 +63,6 @@ void Quarantine::rewrite(Space space, const std::string& job, std::vector<std::s
   if (facts.empty()) return;
   std::sort(facts.begin(), facts.end(), by_identity);
   save(facts);
-  const std::vector<std::string> expected = expected_in(facts);
 
   // A job that is still being written is left for another time.
   Erasure erasure{space, job, std::ranges::max(facts, {}, &Fact::time).time};
@@ -75,8 +77,6 @@ void Quarantine::rewrite(Space space, const std::string& job, std::vector<std::s
         writer.add(std::move(fact));
       } else {
         repairs.push_back(concat("moved ", record_name(fact), ", which is damaged, to ", path_));
-        auto trace = trace_of_lost(fact, expected, {erasure.newest, {}});
-        if (trace) writer.add(std::move(*trace));
       }
     }
     writer.flush();

@@ -1,12 +1,13 @@
-// Checks every checksum of a store, and that its indexes and its data agree. Safe beside writers.
+#include "repair/verify.hpp"
+
 #include <algorithm>
 #include <set>
 
 #include "base/text.hpp"
+#include "base/units.hpp"
 #include "facts/intake.hpp"
 #include "facts/seal.hpp"
-#include "question.hpp"
-#include "repair/losses.hpp"
+#include "facts/tally.hpp"
 #include "repair/quarantine.hpp"
 #include "transfer/walk.hpp"
 
@@ -18,18 +19,12 @@ constexpr Duration kVerifyPatience = kMinute;
 
 constexpr std::string_view kRunRepair = "; run `jobcache verify --repair`";
 
-struct VerifyReport {
-  int64_t jobs = 0;
-  int64_t records = 0;
-  std::vector<std::string> repairs;   // What was done,
-  std::vector<std::string> problems;  // and what is wrong now. A sentence each.
-};
-
 // One pass over a store.
 struct VerifyPass {
   VerifyReport report;
   bool backend_complains = false;
-  DamagedJobs damaged_jobs;
+  std::set<std::pair<Space, std::string>> damaged_jobs;
+  std::vector<Fact> losses;  // That stand for what is damaged.
   std::set<std::string> jobs_without_load;
   std::vector<uint64_t> damaged_bases;
 
@@ -94,10 +89,11 @@ VerifyPass verify_pass(Store& store, LogLines& warnings,
     progress(found.report.records);
     return true;
   };
+  const auto lost = [&](Fact& loss) { found.losses.push_back(std::move(loss)); };
   for (const Space space : kSpaces) {
     const auto look = [&](Fact& fact) { found.look_at(fact); };
-    for (std::string& finding :
-         walk_facts(store, {.space = space, .choose = choose, .everything = true}, look)) {
+    for (std::string& finding : walk_facts(
+             store, {.space = space, .choose = choose, .lost = lost, .everything = true}, look)) {
       found.backend_complains = true;
       problems.push_back(std::move(finding));
     }
@@ -134,7 +130,36 @@ bool derive_lost_load(Store& store, const Options& options, const std::string& j
   return false;
 }
 
-// With `repair`, rebuilds what can be derived and moves damaged bytes aside. It deletes nothing.
+// Gives the jobs for which a loss is new.
+std::set<std::string> put_on_record(Store& store, std::span<const Fact> losses) {
+  std::set<std::string> jobs;
+  for (const Fact& loss : losses) {
+    try {
+      std::vector<Fact> facts = {loss};
+      const std::string key(kTallyKey);
+      for (const Fact& tally :
+           store.read({loss.space, {&loss.job, 1}, kinds(Kind::kClaim), 0, {&key, 1}})) {
+        facts.push_back(voided(tally));
+      }
+      const bool added = store.put(facts)[0].verdict == JOBCACHE_ADDED;
+      if (added && loss.space == Space::kJobs) jobs.insert(loss.job);
+    } catch (const Error& error) {
+      // The backend may refuse until its own repair, or for good, and its check then says so.
+      if (error.code() != Error::kFailed) throw;
+    }
+  }
+  return jobs;
+}
+
+std::string note_on_doubt(const std::set<std::string>& jobs) {
+  const std::string first = in_quotes(*jobs.begin());
+  return concat(
+      jobs.size() == 1 ? concat("job ", first) : concat(jobs.size(), " jobs, such as ", first, ","),
+      " may have lost a record, and will show as incomplete unless an import restores it");
+}
+
+}  // namespace
+
 VerifyReport verify_store(const Options& options, bool repair,
                           const std::function<void(int64_t)>& progress) {
   LogLines warnings;
@@ -151,13 +176,11 @@ VerifyReport verify_store(const Options& options, bool repair,
     warnings.clear();
     found = verify_pass(store, warnings, progress);
   };
-  std::vector<Fact> traces;
-  if (found.backend_complains || !found.damaged_jobs.empty()) {
-    traces = leave_traces(store, found.backend_complains, found.damaged_jobs);
-  }
+  // First, so that no kill can come between the damage going and its being on record.
+  std::set<std::string> in_doubt = put_on_record(store, found.losses);
   // Always asked: a backend may tidy up what is no problem, such as the remains of a torn write.
   repairs = examination(store, JOBCACHE_EXAMINE_REPAIR);
-  confirm_traces(store, traces, repairs);
+  in_doubt.merge(put_on_record(store, found.losses));
   const std::set<std::string> known(found.report.problems.begin(), found.report.problems.end());
   if (found.backend_complains) look_again();
   if (!found.damaged_bases.empty()) {
@@ -192,35 +215,9 @@ VerifyReport verify_store(const Options& options, bool repair,
     repairs.erase(same);
   }
   std::erase_if(repairs, [&](const std::string& line) { return known.contains(line); });
+  if (!in_doubt.empty()) repairs.push_back(note_on_doubt(in_doubt));
   found.report.repairs = std::move(repairs);
   return found.report;
 }
 
-Exit answer_verify(Cache& cache, const Request& request, const Reply& reply) {
-  const VerifyReport report =
-      verify_store(cache.core().options, request.flag("repair"),
-                   [&](int64_t records) { reply.progress("Records checked", records, 0); });
-  MapPacker row;
-  row["ok"].boolean(report.problems.empty());
-  row["jobs"].integer(report.jobs);
-  row["records"].integer(report.records);
-  row["problems"].texts(report.problems);
-  row["repairs"].texts(report.repairs);
-  reply.row(row.take());
-  return report.problems.empty() ? Exit::kFine : Exit::kFailure;
-}
-
-const Registered<Question> kVerifyQuestion(
-    {.name = "verify",
-     .summary = "Check every checksum, and that indexes and data agree",
-     .examples = "jobcache verify\n"
-                 "jobcache verify --repair",
-     .parameters = {{"repair", Parameter::kFlag, "",
-                     "Rebuild what can be derived and set damaged bytes aside"}},
-     .answer = answer_verify,
-     .command = "verify",
-     .one_row = true,
-     .writes = true});
-
-}  // namespace
 }  // namespace jobcache

@@ -76,7 +76,6 @@ std::vector<Fact> JobWalker::read(std::span<const Place> places, Kinds wanted) {
     sort_distinct(jobs);  // A job whose start moved can be listed twice.
     Facts found = read_({space, jobs, wanted});
     partial_ |= found.partial;
-    damaged_.insert(found.damaged.begin(), found.damaged.end());
     if (!is_sorted_) std::ranges::sort(found.facts, by_identity);
     if (all.empty()) all.swap(found.facts);
     std::ranges::move(found.facts, std::back_inserter(all));

@@ -4,7 +4,6 @@
 
 #include <functional>
 #include <optional>
-#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -46,7 +45,6 @@ class JobWalker {
   std::vector<Fact> read(std::span<const Place> places, Kinds wanted);
 
   bool partial() const { return partial_; }  // Some of it came from the spool alone.
-  bool met_damage_in(const std::string& job) const { return damaged_.contains(job); }
 
  private:
   Scan scan_;
@@ -54,7 +52,6 @@ class JobWalker {
   size_t batch_ = 4;
   bool is_sorted_ = false;  // What read_ gives.
   bool partial_ = false;
-  std::set<std::string> damaged_;
 };
 
 // One job's part of facts that are sorted by identity.

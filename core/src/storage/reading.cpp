@@ -11,19 +11,11 @@ namespace {
 constexpr int64_t kPayloadBytesARead = 4 << 20;
 constexpr size_t kPayloadsARead = 2000;
 
-std::vector<JobRecord> records_of(const Facts& read) {
-  std::vector<JobRecord> records = assemble(read.facts, read.partial);
-  for (JobRecord& record : records) {
-    record.damaged |= std::ranges::find(read.damaged, record.job.jid) != read.damaged.end();
-  }
-  return records;
-}
-
 }  // namespace
 
 std::vector<JobRecord> read_jobs(Storage& storage, std::span<const std::string> jids, Kinds kinds) {
   const Facts read = storage.read({.jobs = jids, .kinds = kinds});
-  std::vector<JobRecord> by_jid = records_of(read);
+  std::vector<JobRecord> by_jid = assemble(read.facts, read.partial);
   std::vector<JobRecord*> order;
   for (const std::string& jid : jids) {
     const auto found = std::ranges::lower_bound(
@@ -40,7 +32,7 @@ std::optional<JobRecord> read_job(Storage& storage, std::string_view jid, Kinds 
   if (jid.size() > JOBCACHE_MAX_NAME) return std::nullopt;
   const std::string jobs[] = {std::string(jid)};
   const Facts read = storage.read({.jobs = jobs, .kinds = kinds});
-  std::vector<JobRecord> records = records_of(read);
+  std::vector<JobRecord> records = assemble(read.facts, read.partial);
   if (!records.empty() && records[0].known) return std::move(records[0]);
   if (read.partial) throw only_the_store_knows(jid);
   return std::nullopt;

@@ -8,7 +8,6 @@
 #include "base/sorting.hpp"
 #include "facts/kinds.hpp"
 #include "facts/seal.hpp"
-#include "questions/damage.hpp"
 #include "salt/kills.hpp"
 #include "salt/state_report.hpp"
 #include "storage/job_walker.hpp"
@@ -161,13 +160,10 @@ std::vector<JobRecord> read_for_verdict(Storage& storage, std::span<const std::s
   sort_distinct(read.damaged);
   std::vector<JobRecord> records;
   records.reserve(jids.size());
-  const Doubts doubts = read.partial ? Doubts() : read_doubts(storage);
   for (const std::string& jid : jids) {
     JobRecord& record = records.emplace_back(record_in(read, jid));
-    record.known |= record.damaged;
     if (!record.known) continue;
 
-    record.damaged |= doubts.cover_job(record.job.started);
     complete(storage, record);
     record.partial |= judge_again(storage, record.returns,
                                   [](const Return& answer) { return answer.states.changed > 0; });

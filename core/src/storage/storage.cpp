@@ -13,7 +13,7 @@
 #include "storage/fork_guard.hpp"
 #include "storage/mirror_queue.hpp"
 #include "storage/spooled_store.hpp"
-#include "store/damage.hpp"
+#include "store/losses.hpp"
 
 namespace jobcache {
 namespace {
@@ -110,7 +110,7 @@ struct Storage::Parts {
         log.emplace_back(LogLevel::kWarning,
                          concat(primary.store().name(), ": skipped a damaged record of job ",
                                 in_quotes(fact.job), "; run `jobcache verify`"));
-        out.damaged.push_back(fact.job);
+        out.losses.insert(loss_of(fact));
         return true;
       });
     });
@@ -162,19 +162,20 @@ bool Storage::defers_writes() {
 
 Facts Storage::read(const ReadQuery& query) {
   if (query.jobs.empty()) return {};
-  std::vector<std::string> skipped;
+  Losses lost;
   Facts out = parts_->gather(
       query.payloads, [&](Queue& spool) { return spool.read(query); },
-      [&](Store& store) { return read_noting_damage(store, query, parts_->log, skipped); },
+      [&](Store& store) { return read_noting_losses(store, query, lost); },
       [&](Queue& spool) {
         return !spool.read({query.space, query.jobs}).empty();
       });
-  out.damaged.insert(out.damaged.end(), skipped.begin(), skipped.end());
+  out.losses.merge(lost);
   std::vector<Fact> conflicts = settle(out.facts);
   if (!conflicts.empty() && (query.kinds & kinds(Kind::kConflict)) != 0) {
     append(out.facts, std::move(conflicts));
     settle(out.facts);
   }
+  if (!out.losses.empty()) mark_damaged_jobs(query, out);
   return out;
 }
 
@@ -184,9 +185,20 @@ Facts Storage::history(const HistoryQuery& query) {
     may_repeat = true;
     return spool.history(query);
   };
-  Facts out = parts_->gather(
-      0, ask_spool, [&](Store& store) { return store.history(query); },
-      [&](Queue& spool) { return has_jobs(&spool, Space::kJobs); });
+  Losses lost;
+  const auto ask_store = [&](Store& store) {
+    store.take_losses();
+    std::vector<Fact> facts = store.history(query);
+    lost = store.take_losses();
+    return facts;
+  };
+  Facts out = parts_->gather(0, ask_spool, ask_store,
+                             [&](Queue& spool) { return has_jobs(&spool, Space::kJobs); });
+  out.losses.merge(lost);
+  for (const Loss& loss : out.losses) {
+    // A loss that may lie in any space is the whole store's, and Doubts tell whom it concerns.
+    if (loss.space) out.damaged.push_back(loss.job.value_or(""));
+  }
   if (may_repeat) settle(out.facts);
   sort_as_history(out.facts);
   if (query.limit == 0) return out;

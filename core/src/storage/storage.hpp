@@ -18,8 +18,13 @@ namespace jobcache {
 struct Facts {
   std::vector<Fact> facts;
   bool partial = false;
-  std::vector<std::string> damaged;  // The job of each fact that was skipped.
+  Losses losses;                     // All that the store could not read,
+  std::vector<std::string> damaged;  // and the jobs that this concerns.
 };
+
+// Fills `read.damaged`. If the query asks for loss facts, adds those that a repair would store, so
+// that the job's record shows the damage.
+void mark_damaged_jobs(const ReadQuery& query, Facts& read);
 
 struct Page {
   std::vector<Position> jobs;  // Fewer than the limit only at the end.
@@ -77,6 +82,9 @@ std::vector<JobRecord> read_jobs(Storage& storage, std::span<const std::string> 
 
 // Empty if the job is unknown; throws kUnavailable if only the store could tell.
 std::optional<JobRecord> read_job(Storage& storage, std::string_view jid, Kinds kinds = kAllKinds);
+
+// What stored losses and present damage mean beyond their own jobs.
+Doubts read_doubts(Storage& storage);
 
 Error unknown_job(std::string_view jid);
 Error only_the_store_knows(std::string_view jid);

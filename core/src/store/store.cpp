@@ -7,6 +7,7 @@
 
 #include "base/secret_url.hpp"
 #include "base/text.hpp"
+#include "store/losses.hpp"
 #include "store/plugin_facts.hpp"
 
 namespace jobcache {
@@ -138,8 +139,12 @@ struct Store::Call : jobcache_call {
         scrubbed(message != nullptr ? message : "", store.url_, store.plugin_options_));
   }
 
+  // Of a plugin that only warns, each warning may be about a loss.
+  bool may_have_skipped() const {
+    return !warnings.empty() && store.plugin_.slots.reports_losses == 0;
+  }
+
   void check(int status) {
-    store.warnings_ += std::ssize(warnings);
     for (const std::string& warning : warnings) {
       store.log_.emplace_back(LogLevel::kWarning, concat(store.name_, ": ", warning));
     }
@@ -290,6 +295,9 @@ std::vector<Fact> Store::read_as_is(const ReadQuery& query) {
                                   query.kinds,  query.payloads & query.kinds};
   Call call(*this);
   call.check(plugin_.slots.read(handle_, &call, &asked));
+  if (call.may_have_skipped()) {
+    for (const std::string& job : query.jobs) losses_.insert({query.space, job});
+  }
   return std::move(call.facts);
 }
 
@@ -312,6 +320,7 @@ std::vector<Position> Store::scan_with_bases(const ScanQuery& query) {
                                   bytes(query.after.job), query.limit};
   Call call(*this);
   call.check(plugin_.slots.scan(handle_, &call, &asked));
+  if (call.may_have_skipped()) losses_.insert({query.space});
   return std::move(call.jobs);
 }
 
@@ -323,6 +332,7 @@ std::vector<Fact> Store::history(const HistoryQuery& query) {
                                      keys.size(), query.limit};
   Call call(*this);
   call.check(plugin_.slots.history(handle_, &call, &asked));
+  if (call.may_have_skipped()) losses_.insert({Space::kJobs});
   return std::move(call.facts);
 }
 
@@ -374,18 +384,32 @@ void Store::erase(std::span<Erasure> jobs) {
   for (const Erasure& job : jobs) {
     asked.push_back({static_cast<uint8_t>(job.space), bytes(job.job), job.newest, 0});
   }
+  take_losses();
   Call call(*this);
   call.check(plugin_.slots.erase(handle_, &call, asked.data(), asked.size()));
   for (size_t i = 0; i < jobs.size(); ++i) jobs[i].erased = asked[i].erased != 0;
+  record_dropped();  // On a full disk, erasing may have had to tidy.
 }
 
 bool Store::tidy() {
   require_writable();
   if (plugin_.slots.tidy == nullptr || !open_for_reading()) return false;
   int more = 0;
+  take_losses();
   Call call(*this);
   call.check(plugin_.slots.tidy(handle_, &call, &more));
+  record_dropped();
   return more != 0;
+}
+
+void Store::record_dropped() {
+  dropped_.merge(take_losses());
+  try {
+    record_losses(*this, dropped_);
+    dropped_.clear();
+  } catch (const Error& error) {  // A full disk has room after the next steps.
+    log_.emplace_back(LogLevel::kWarning, concat("a loss is not on record yet: ", error.what()));
+  }
 }
 
 jobcache_about Store::describe() {

@@ -4,7 +4,6 @@
 #include <jobcache/error.hpp>
 #include <jobcache/options.hpp>
 #include <optional>
-#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -14,6 +13,7 @@
 #include "base/log.hpp"
 #include "bases/run_coder.hpp"
 #include "facts/fact.hpp"
+#include "facts/loss.hpp"
 #include "store/loader.hpp"
 
 namespace jobcache {
@@ -69,18 +69,6 @@ struct FeedPage {
   // Nothing is known of what changed: scan the store, then go on from `cursor`. Always so for an
   // empty cursor, and for a store without a feed.
   bool too_old = false;
-};
-
-// What a plugin could not read; see jobcache_loss.
-struct Loss {
-  std::optional<Space> space;
-  std::optional<std::string> job;
-  std::optional<Kind> kind;  // With it, `key` is known too.
-  std::string key;
-  Time earliest = 0;  // The span in which the lost facts were received.
-  Time latest = INT64_MAX;
-
-  auto operator<=>(const Loss&) const = default;
 };
 
 // A mirror's options for its plugin: names and values, as jobcache_option has them.
@@ -144,9 +132,9 @@ class Store {
   bool may_hold_bases() const { return plugin_.slots.raise_format != nullptr; }
   // The store's format, once it is `at_least` that if the plugin can. 0 if there is no store.
   int64_t format(int64_t at_least = 0);
-  int64_t warnings() const { return warnings_; }  // How many its plugin has given.
   // What the plugin could not read, in all calls since this was last called.
-  std::set<Loss> take_losses() { return std::exchange(losses_, {}); }
+  Losses take_losses() { return std::exchange(losses_, {}); }
+  bool may_have_old_losses = true;  // For read_noting_losses, until it has looked.
 
  private:
   friend RunCoder;
@@ -155,6 +143,7 @@ class Store {
   bool open(bool may_create);
   bool open_for_reading();
   void require_writable() const;
+  void record_dropped();
   // `plain` has the first so many of `facts` as they were before they were coded.
   std::vector<jobcache_receipt> put_as_is(std::span<const Fact* const> facts, Kinds guarded,
                                           std::span<const Fact* const> plain = {});
@@ -172,8 +161,8 @@ class Store {
   Duration timeout_;
   LogLines& log_;
   RunCoder coder_;
-  int64_t warnings_ = 0;
-  std::set<Loss> losses_;
+  Losses losses_;
+  Losses dropped_;  // By tidying, and not on record yet.
   void* handle_ = nullptr;
   bool is_open_ = false;
   bool opened_for_writing_ = false;

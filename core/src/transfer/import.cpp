@@ -59,10 +59,12 @@ void import_store(const std::string& url, Importer& importer) {
                 concat("there is no job cache at ", source.name(), "; check the URL",
                        source.plugin().name == "postgres" ? ", or add --from pgjsonb" : ""));
   }
+  const auto lost = [&](Fact& loss) { importer.add(std::move(loss)); };
   for (const Space space : kSpaces) {
-    const auto unreadable = walk_facts(source, {.space = space}, [&](Fact& fact) {
+    const auto unreadable = walk_facts(source, {.space = space, .lost = lost}, [&](Fact& fact) {
       if (!is_sound(fact)) return importer.skip(record_name(fact), "it is damaged");
-      importer.attempt([&] { return record_name(fact); }, [&] { importer.add_stored(fact); });
+      const auto name = [&] { return record_name(fact); };
+      if (!importer.attempt(name, [&] { importer.add_stored(fact); })) importer.lose(fact);
     });
     for (const std::string& finding : unreadable) importer.skip("damage", finding);
   }

@@ -1,12 +1,15 @@
 #include "transfer/importer.hpp"
 
 #include <algorithm>
+#include <new>
+#include <utility>
 
 #include "base/hash.hpp"
 #include "base/json.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "facts/event_intake.hpp"
+#include "facts/loss.hpp"
 #include "facts/seal.hpp"
 #include "privacy/rules.hpp"
 #include "privacy/screen.hpp"
@@ -150,9 +153,15 @@ void Importer::skip(std::string_view item, std::string_view why) {
   if (observer_.skipped) observer_.skipped(concat(item, ": ", why));
 }
 
+void Importer::lose(const Fact& fact) {
+  if (fact.space != Space::kJobs || fact.kind == Kind::kLoss) return;
+  losses_.push_back(loss_fact(loss_of(fact), fact.started));
+}
+
 void Importer::flush() {
-  if (batch_.empty()) return;
-  write(batch_);
+  if (batch_.empty() && losses_.empty()) return;
+  if (!batch_.empty()) write(batch_);
+  if (!losses_.empty()) write(std::exchange(losses_, {}));
   batch_.clear();
   batch_bytes_ = 0;
   if (observer_.wrote) observer_.wrote();
@@ -169,14 +178,20 @@ Importer::SeenJob& Importer::seen(std::string_view jid) {
 
 void Importer::write(std::span<const Fact> facts) {
   std::vector<jobcache_receipt> receipts;
+  const auto halve = [&](std::string_view why) {
+    if (facts.size() == 1) {
+      lose(facts[0]);
+      return skip(concat("a record of job ", in_quotes(facts[0].job)), why);
+    }
+    write(facts.first(facts.size() / 2));
+    write(facts.subspan(facts.size() / 2));
+  };
   try {
     receipts = write_(facts);
   } catch (const Rejection& rejection) {
-    if (facts.size() == 1) {
-      return skip(concat("a record of job ", in_quotes(facts[0].job)), rejection.what());
-    }
-    write(facts.first(facts.size() / 2));
-    return write(facts.subspan(facts.size() / 2));
+    return halve(rejection.what());
+  } catch (const std::bad_alloc&) {
+    return halve(kTooLargeForMemory);
   } catch (const Error& error) {
     throw WriteFailure{error};
   }

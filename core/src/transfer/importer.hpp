@@ -27,6 +27,9 @@ struct ImportCounts {
 // Told of each item that is left out: what it is and why, in one sentence.
 using OnSkip = std::function<void(const std::string&)>;
 
+inline constexpr std::string_view kTooLargeForMemory =
+    "it is too large for the memory that this process may use; raise that limit";
+
 // The store failed. Unlike an Error, which is about one item, this ends the import.
 struct WriteFailure {
   Error error;
@@ -68,6 +71,7 @@ class Importer {
   void add(Fact fact);
 
   void skip(std::string_view item, std::string_view why);
+  void lose(const Fact& fact);  // Keeps on record that a fact of the source is left out.
 
   // Runs `step`, and skips the item if that throws an Error. Returns whether it did not.
   template <class Name, class Step>
@@ -103,6 +107,7 @@ class Importer {
   Time now_;
   std::vector<Fact> batch_;
   size_t batch_bytes_ = 0;
+  std::vector<Fact> losses_;  // To be written after the batch.
   // Jobs seen lately, by the hash of the jid. When `recent_` is full it replaces `older_`, which
   // is enough because a source keeps a job's records close together.
   std::unordered_map<uint64_t, SeenJob> recent_;

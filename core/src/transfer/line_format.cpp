@@ -9,6 +9,7 @@
 #include "base/units.hpp"
 #include "config/setting.hpp"
 #include "facts/event_intake.hpp"
+#include "facts/loss.hpp"
 #include "facts/seal.hpp"
 #include "salt/run_kind.hpp"
 #include "transfer/walk.hpp"
@@ -20,6 +21,7 @@ namespace {
 constexpr std::string_view kLineKinds[] = {"load",     "minions",  "return", "event",
                                            "conflict", "end_time", "nocache"};
 constexpr std::string_view kOpaque = "opaque";  // Any other kind.
+constexpr std::string_view kLossLine = "loss";
 constexpr std::string_view kSourceNames[] = {"published", "forwarded", "derived"};
 constexpr std::string_view kWithheldNames[] = {"too-large", "by-rule"};
 
@@ -48,8 +50,22 @@ void describe_return(const Return& answer, uint64_t digest, MapPacker& line) {
   withheld["states_changed"].integer(answer.states.changed);
   withheld["states_failed"].integer(answer.states.failed);
   if (answer.states.pending > 0) withheld["states_pending"].integer(answer.states.pending);
-  if (answer.kind > RunKind::kOther) withheld["run"].string(name_of(answer.kind));
+  if (answer.kind != RunKind::kUnknown) withheld["run"].string(name_of(answer.kind));
   line["withheld"].raw(withheld.take());
+}
+
+void describe_loss(const Loss& loss, MapPacker& line) {
+  if (loss.kind) line["number"].integer(static_cast<int>(*loss.kind));
+  if (loss.kind) line["key"].text(loss.key);
+  if (loss.earliest > 0) line["since"].string(iso_time(loss.earliest));
+  if (loss.latest < INT64_MAX) line["until"].string(iso_time(loss.latest));
+  if (loss.records > 0) line["records"].integer(loss.records);
+}
+
+void describe_part(const Fact& fact, JobPart part, MapPacker& line) {
+  if (fact.space != Space::kJobs || part.of == 0) return;
+  line["part"].integer(part.number);
+  line["parts"].integer(part.of);
 }
 
 // Salt never writes these as text, but a log shipper may, and "1" would pass for a success.
@@ -68,8 +84,22 @@ class ExportedLine {
   ExportedLine(Value line, Importer& importer)
       : line_(line), importer_(importer), limits_(importer.options().limits) {}
 
-  void import() {
-    if (line_["kind"].text() == kOpaque) return import_opaque();
+  LinePlace import() {
+    const std::string_view kind = line_["kind"].text();
+    if (kind == "begin") return {LinePlace::kFirst};
+    if (kind == "end") return {LinePlace::kLast};
+    const JobPart part{line_["part"].integer_or(0), line_["parts"].integer_or(0)};
+    if (kind == kOpaque) {
+      import_opaque();
+      if (line_["space"].integer() != JOBCACHE_SPACE_JOBS) return {};
+      return {LinePlace::kWithin, std::string(text("job")), line_["time"].integer_or(0), part};
+    }
+    kind == kLossLine ? import_loss() : import_named();
+    return {LinePlace::kWithin, std::string(line_["jid"].text()), time("time"), part};
+  }
+
+ private:
+  void import_named() {
     const auto kind = static_cast<Kind>(1 + choice(line_["kind"], "kind", kLineKinds));
     const Stamp stamp{time("time"), line_["master"].text().substr(0, JOBCACHE_MAX_NAME)};
     if (kind == Kind::kEvent) {
@@ -93,7 +123,18 @@ class ExportedLine {
     if (kind == Kind::kNocache) importer_.add(nocache_fact(jid, stamp));
   }
 
- private:
+  void import_loss() {
+    Loss loss{.earliest = line_["since"] ? time("since") : 0,
+              .latest = line_["until"] ? time("until") : INT64_MAX,
+              .records = line_["records"] ? number("records", 1, INT64_MAX) : 0};
+    if (line_["jid"]) check_id(loss.job.emplace(text("jid")), "jid", limits_);
+    if (line_["number"]) {
+      loss.kind = static_cast<Kind>(number("number", 0, UINT8_MAX));
+      loss.key = text("key");
+    }
+    importer_.add(loss_fact(loss, time("time")));
+  }
+
   static Error wrong(std::string_view key, std::string_view wanted) {
     return {Error::kInvalid, concat("its '", key, "' must be ", wanted)};
   }
@@ -210,9 +251,10 @@ class ExportedLine {
 
 }  // namespace
 
-std::string raw_line(const Fact& fact, std::string_view kind) {
+std::string raw_line(const Fact& fact, std::string_view kind, JobPart part) {
   MapPacker line;
   line["kind"].string(kind);
+  describe_part(fact, part, line);
   line["what"].string(record_name(fact));
   line["space"].integer(static_cast<int>(fact.space));
   line["number"].integer(static_cast<int>(fact.kind));
@@ -228,13 +270,15 @@ std::string raw_line(const Fact& fact, std::string_view kind) {
   return to_json(Value::trusted(line.take()), JsonStyle::kLossless);
 }
 
-std::string export_line(const Fact& fact) {
+std::string export_line(const Fact& fact, JobPart part) {
   if (!is_sound(fact)) throw Error(Error::kFailed, "it is damaged; run `jobcache verify`");
   const size_t kind = static_cast<size_t>(fact.kind) - 1;
-  if (kind >= std::size(kLineKinds)) return raw_line(fact, kOpaque);
+  const std::optional<Loss> loss = loss_in(fact);
+  if (kind >= std::size(kLineKinds) && !loss) return raw_line(fact, kOpaque, part);
   MapPacker line;
-  line["kind"].string(kLineKinds[kind]);
-  if (fact.kind != Kind::kEvent) line["jid"].text(fact.job);
+  line["kind"].string(loss ? kLossLine : kLineKinds[kind]);
+  if (fact.space == Space::kJobs) line["jid"].text(fact.job);
+  describe_part(fact, part, line);
   line["time"].string(iso_time(fact.time));
   line["master"].text(fact.master);
 
@@ -246,6 +290,7 @@ std::string export_line(const Fact& fact) {
   } else {
     payload = payload_of(fact);
   }
+  if (loss) describe_loss(*loss, line);
   if (fact.kind == Kind::kLoad) describe_load(fact, line);
   if (fact.kind == Kind::kRoster) pack_roster(line, roster_of(fact));
   if (fact.kind == Kind::kEvent) line["tag"].text(Summary(fact)[kTagField].text());
@@ -263,7 +308,7 @@ std::string export_line(const Fact& fact) {
   return json.append(R"(,"data":)").append(data).append("}");
 }
 
-void import_line(std::string_view line, Importer& importer) {
+LinePlace import_line(std::string_view line, Importer& importer) {
   if (!is_utf8(line)) {
     throw Error(Error::kInvalid, "it is not UTF-8; convert the file with iconv");
   }
@@ -284,7 +329,7 @@ void import_line(std::string_view line, Importer& importer) {
     if (bytes.find('$') != std::string::npos) {
       bytes = from_json(line, JsonStyle::kLossless, depth + 1);
     }
-    ExportedLine(Value::trusted(bytes), importer).import();
+    return ExportedLine(Value::trusted(bytes), importer).import();
   } else if (fields["tag"].is_text() && fields["data"]) {
     const Value data = Value::checked(fields["data"].bytes(), "the event", depth);
     importer.add_plain_event(fields["tag"].text(), data, std::nullopt, {});
@@ -292,6 +337,7 @@ void import_line(std::string_view line, Importer& importer) {
     throw Error(Error::kInvalid,
                 "it is no return (id, jid, return), event (tag, data) or line of an export (kind)");
   }
+  return {};
 }
 
 }  // namespace jobcache

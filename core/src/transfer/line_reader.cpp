@@ -1,6 +1,9 @@
 #include "transfer/line_reader.hpp"
 
 #include <algorithm>
+#include <boost/nowide/utf/utf.hpp>
+#include <iterator>
+#include <new>
 
 #include "base/text.hpp"
 #include "base/units.hpp"
@@ -21,12 +24,9 @@ constexpr std::pair<std::string_view, std::string_view> kCompressors[] = {
     {"BZh", "bzcat"},
     {"PK\x03\x04", "funzip"}};
 
-void append_utf8(std::string& out, uint32_t point) {
-  const int more = point < 0x80 ? 0 : point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;
-  constexpr uint8_t kLeads[] = {0, 0xC0, 0xE0, 0xF0};
-  out += static_cast<char>(kLeads[more] | (point >> (6 * more)));
-  for (int i = more - 1; i >= 0; --i) out += static_cast<char>(0x80 | ((point >> (6 * i)) & 0x3F));
-}
+// How a dump of MySQL or PostgreSQL begins.
+constexpr std::string_view kSqlStarts[] = {"--",    "/*",    "SET ",  "CREATE ", "INSERT ",
+                                           "DROP ", "LOCK ", "COPY ", "PGDMP"};
 
 }  // namespace
 
@@ -44,6 +44,7 @@ void LineReader::feed(std::string_view bytes) {
 void LineReader::finish() {
   decode(true);
   end_line();
+  check_.finish();
 }
 
 void LineReader::decode(bool at_end) {
@@ -86,7 +87,7 @@ void LineReader::decode_utf16(bool at_end) {
       at += 2;
       point = 0x10000 + ((point & 0x3FF) << 10) + (unit(at) & 0x3FF);
     }
-    append_utf8(text, point);
+    boost::nowide::utf::utf_traits<char>::encode(point, std::back_inserter(text));
   }
   undecoded_.erase(0, at);
   if (at_end && !undecoded_.empty()) text += '\xFF';
@@ -101,8 +102,15 @@ void LineReader::split(std::string_view text) {
     }
     const auto ends_line = [](char letter) { return letter == '\n' || letter == '\r'; };
     const size_t size = std::ranges::find_if(text, ends_line) - text.begin();
-    too_long_ = too_long_ || line_.size() + size > longest_line_;
-    if (!too_long_) line_ += text.substr(0, size);
+    if (line_.size() + size > longest_line_) {
+      refuse_line(concat("it is longer than ", size_text(longest_line_),
+                         "; raise jobcache.max_return_size"));
+    }
+    try {
+      if (refusal_.empty()) line_ += text.substr(0, size);
+    } catch (const std::bad_alloc&) {
+      refuse_line(std::string(kTooLargeForMemory));
+    }
     if (size == text.size()) return;
     after_return_ = text[size] == '\r';
     text.remove_prefix(size + 1);
@@ -112,26 +120,47 @@ void LineReader::split(std::string_view text) {
 
 void LineReader::end_line() {
   ++number_;
-  const auto item = [&] { return concat("line ", number_, " of ", name_); };
   std::string_view line = line_;
   // Files that were joined have a mark each, and a crash can leave NULs before the next write.
   if (line.starts_with(kByteOrderMark)) line.remove_prefix(kByteOrderMark.size());
   line.remove_prefix(std::min(line.find_first_not_of(" \t\0"sv), line.size()));
   line = line.substr(0, line.find_last_not_of(" \t\x1A") + 1);
 
-  if (std::exchange(too_long_, false)) {
-    importer_.skip(item(), concat("it is longer than ", size_text(longest_line_),
-                                  "; raise jobcache.max_return_size"));
-  } else if (!line.empty()) {
-    if (!std::exchange(any_content_, true) && (line == "{" || line == "[")) {
-      throw Error(
-          Error::kInvalid,
-          concat(item(), ": the JSON is spread over several lines; put one object on each, ",
-                 line == "{" ? "as `jq -c .` does" : "as `jq -c '.[]'` does"));
-    }
-    importer_.attempt(item, [&] { import_line(line, importer_); });
+  if (!line.empty() && !std::exchange(any_content_, true)) refuse_other_formats(line);
+  try {
+    if (!line.empty()) check_.took(import_line(line, importer_));
+  } catch (const Error& error) {
+    refuse_line(error.what());
+  } catch (const std::bad_alloc&) {
+    refuse_line(std::string(kTooLargeForMemory));
+  }
+  if (!refusal_.empty()) {
+    importer_.skip(concat("line ", number_, " of ", name_), std::exchange(refusal_, {}));
+    check_.skipped_a_line();
   }
   line_.clear();
+}
+
+void LineReader::refuse_line(std::string why) {
+  std::string().swap(line_);
+  refusal_ = std::move(why);
+}
+
+void LineReader::refuse_other_formats(std::string_view first_line) const {
+  if (first_line == "{" || first_line == "[") {
+    throw Error(Error::kInvalid,
+                concat("line ", number_, " of ", name_,
+                       ": the JSON is spread over several lines; put one object on each, ",
+                       first_line == "{" ? "as `jq -c .` does" : "as `jq -c '.[]'` does"));
+  }
+  if (std::ranges::any_of(kSqlStarts, [&](auto start) { return first_line.starts_with(start); })) {
+    throw Error(
+        Error::kInvalid,
+        concat(name_,
+               " is an SQL dump; load it into a database first. From MySQL, then run "
+               "`mysql -NBr -e 'SELECT full_ret FROM salt_returns' salt | jobcache import -`"
+               ", and from PostgreSQL `jobcache import --from postgres URL`"));
+  }
 }
 
 }  // namespace jobcache

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "transfer/importer.hpp"
+#include "transfer/export_check.hpp"
 
 namespace jobcache {
 
@@ -26,16 +26,19 @@ class LineReader {
   void decode_utf16(bool at_end);
   void split(std::string_view text);
   void end_line();
+  void refuse_line(std::string why);
+  void refuse_other_formats(std::string_view first_line) const;
 
   std::string name_;
   Importer& importer_;
+  ExportCheck check_{name_, importer_};
   size_t longest_line_;
   std::optional<Encoding> encoding_;
   std::string undecoded_;
   std::string line_;
   int64_t number_ = 0;
   bool after_return_ = false;  // The last byte was a carriage return.
-  bool too_long_ = false;
+  std::string refusal_;        // Why this line is passed over to its end.
   bool any_content_ = false;
 };
 

@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <set>
 
+#include "base/sorting.hpp"
 #include "base/text.hpp"
-#include "facts/doubts.hpp"
+#include "base/units.hpp"
 #include "facts/seal.hpp"
 #include "storage/job_walker.hpp"
+#include "store/losses.hpp"
 
 namespace jobcache {
 namespace {
@@ -27,11 +29,16 @@ class PayloadReader {
     if (walk_.until < INT64_MAX) range.last = {walk_.until + 1, {}};
     JobWalker walker([this](const ScanQuery& query) { return Page{scan(query)}; },
                      [this](const ReadQuery& query) { return Facts{read(query)}; });
-    walker.for_each_job(range, [this](const Place& /*place*/, std::span<const Fact> heads) {
-      if (!heads.empty() && (!walk_.choose || walk_.choose(heads))) add(heads);
+    walker.for_each_job(range, [this](const Place& place, std::span<const Fact> heads) {
+      if (is_chosen(place.position, heads)) add(place.position, heads);
       return true;
     });
     give_small_jobs();
+    if (walk_.space == Space::kJobs) {
+      for (const Loss& loss : losses_) doubts_.add(loss);
+      for (Fact& note : doubts_.notes(now_)) walk_.lost(note);
+    }
+    sort_distinct(unreadable_);  // Each job is read twice.
     return std::move(unreadable_);
   }
 
@@ -56,6 +63,8 @@ class PayloadReader {
       return store_.scan(query);
     } catch (const Error& error) {
       note_unreadable("the list of jobs", error);
+      // A repair may yet bring these jobs back, but a copy will lack them.
+      if (!walk_.everything) losses_.insert({query.space});
       return {};
     }
   }
@@ -63,11 +72,12 @@ class PayloadReader {
   std::vector<Fact> read(ReadQuery query) {
     std::vector<Fact> facts;
     try {
-      facts = store_.read(query);
+      facts = read_noting_losses(store_, query, losses_);
     } catch (const Error& error) {
       const auto jobs = query.jobs;
       if (jobs.size() == 1 || error.code() != Error::kFailed) {
         note_unreadable(concat("job ", in_quotes(jobs[0])), error);
+        losses_.insert({query.space, jobs[0]});
         return {};
       }
       // One job's damage must not cost its neighbours.
@@ -79,40 +89,76 @@ class PayloadReader {
     return facts;
   }
 
-  void add(std::span<const Fact> heads) {
+  std::vector<Fact> losses_of(const Position& job, std::span<const Fact> left) const {
+    if (walk_.space != Space::kJobs || losses_.empty()) return {};
+    return losses_in_job(losses_, job, left, now_);
+  }
+
+  bool is_chosen(const Position& job, std::span<const Fact> heads) const {
+    std::vector<Fact> marked = losses_of(job, heads);
+    if (!marked.empty()) {
+      marked.insert(marked.end(), heads.begin(), heads.end());
+      std::ranges::sort(marked, by_identity);
+      heads = marked;
+    }
+    return !heads.empty() && (!walk_.choose || walk_.choose(heads));
+  }
+
+  void add(const Position& job, std::span<const Fact> heads) {
     int64_t bytes = 0;
     for (const Fact& fact : heads) bytes += weight(fact);
     if (small_bytes_ + bytes > kBytesInWalkRead || small_jobs_.size() == kJobsInWalkRead) {
       give_small_jobs();
     }
-    if (bytes > kBytesInWalkRead) return give_large_job(heads);
-    if (std::ranges::count(small_jobs_, heads[0].job) == 0) small_jobs_.push_back(heads[0].job);
+    if (bytes > kBytesInWalkRead) return give_large_job(job, heads);
+    if (std::ranges::count(small_jobs_, job.job, &Position::job) == 0) small_jobs_.push_back(job);
     small_bytes_ += bytes;
   }
 
-  void give(std::span<Fact> facts, bool nocache) {
-    for (Fact& fact : facts) {
-      if (walk_.everything || is_worth_moving(fact, nocache)) each_(fact);
-    }
+  // Leaves those of `facts` that are to be given, and says how many of them are sound.
+  int64_t sift(std::vector<Fact>& facts, std::span<const Fact> of_job) {
+    int64_t sound = 0;
+    std::erase_if(facts, [&](const Fact& fact) {
+      const bool wanted = walk_.everything || is_worth_moving(fact, of_job);
+      if (wanted && !is_sound(fact))
+        losses_.insert(loss_of(fact));
+      else if (wanted)
+        ++sound;
+      return !wanted;
+    });
+    return sound;
+  }
+
+  void give_losses(std::span<Fact> losses, std::span<const Fact> left) {
+    if (losses.empty()) return;
+    doubts_.add(losses, unanswered_in(left));
+    for (Fact& loss : losses) walk_.lost(loss);
   }
 
   void give_small_jobs() {
     if (small_jobs_.empty()) return;
-    std::vector<Fact> facts = read({walk_.space, small_jobs_, kAllKinds, kAllKinds});
-    std::ranges::sort(facts, by_identity);
-    std::vector<std::span<Fact>> parts;  // Found first: `each` may move from a fact.
-    for (const std::string& job : small_jobs_) {
-      parts.emplace_back(std::ranges::lower_bound(facts, job, {}, &Fact::job),
-                         std::ranges::upper_bound(facts, job, {}, &Fact::job));
+    std::vector<Fact> all = read({walk_.space, jobs_of(small_jobs_), kAllKinds, kAllKinds});
+    std::ranges::sort(all, by_identity);
+    for (const Position& job : small_jobs_) {
+      const auto left = facts_of(all, {walk_.space, job});
+      std::vector<Fact> facts(left.begin(), left.end());
+      const int64_t sound = sift(facts, left);
+      std::vector<Fact> losses = losses_of(job, left);
+      if (walk_.begin_job) walk_.begin_job(sound + std::ssize(losses));
+      for (Fact& fact : facts) each_(fact);
+      give_losses(losses, left);
     }
-    for (const std::span<Fact> part : parts) give(part, has_nocache(part));
     small_jobs_.clear();
     small_bytes_ = 0;
   }
 
-  void give_large_job(std::span<const Fact> heads) {
-    const bool nocache = has_nocache(heads);
-    while (!heads.empty()) {
+  void give_large_job(const Position& job, std::span<const Fact> all) {
+    // A fact whose payload turns out to be damaged gives its place to a loss.
+    const auto moves = [&](const Fact& head) { return is_worth_moving(head, all); };
+    if (walk_.begin_job) {
+      walk_.begin_job(std::ranges::count_if(all, moves) + std::ssize(losses_of(job, all)));
+    }
+    for (std::span<const Fact> heads = all; !heads.empty();) {
       const Fact& first = heads[0];
       std::vector<std::string> keys;
       for (int64_t bytes = 0; !heads.empty() && heads[0].kind == first.kind &&
@@ -124,16 +170,22 @@ class PayloadReader {
       const Kinds kind = kinds(first.kind);
       std::vector<Fact> facts = read({walk_.space, {&first.job, 1}, kind, kind, keys});
       std::ranges::sort(facts, by_identity);
-      give(facts, nocache);
+      sift(facts, all);
+      for (Fact& fact : facts) each_(fact);
     }
+    std::vector<Fact> losses = losses_of(job, all);
+    give_losses(losses, all);
   }
 
   Store& store_;
   const Walk& walk_;
   const std::function<void(Fact&)>& each_;
-  std::vector<std::string> small_jobs_;
+  const Time now_ = system_time();
+  std::vector<Position> small_jobs_;
   int64_t small_bytes_ = 0;
   std::vector<std::string> unreadable_;
+  Losses losses_;
+  Doubts doubts_;
 };
 
 }  // namespace
@@ -144,13 +196,14 @@ std::vector<std::string> walk_facts(Store& store, const Walk& walk,
   return PayloadReader(store, walk, each).run();
 }
 
-bool has_nocache(std::span<const Fact> job) {
-  return std::ranges::count(job, Kind::kNocache, &Fact::kind) > 0;
-}
-
-bool is_worth_moving(const Fact& fact, bool job_has_nocache) {
-  if (fact.kind == Kind::kReturn) return !job_has_nocache;
-  if (is_doubt_of_return(fact)) return false;  // Its job shows that minion as missing.
+bool is_worth_moving(const Fact& fact, std::span<const Fact> of_job) {
+  if (is_old_loss_job(fact.job)) return false;  // What it says goes with each job.
+  if (fact.kind == Kind::kReturn) {
+    return !std::ranges::binary_search(of_job, Kind::kNocache, {}, &Fact::kind);
+  }
+  if (fact.kind == Kind::kLoss && fact.space == Space::kJobs && intact(fact, false)) {
+    return is_still_lost(fact, of_job);
+  }
   return fact.kind != Kind::kPulse && fact.kind != Kind::kPolicy && !is_reservation(fact) &&
          !is_tally(fact);
 }

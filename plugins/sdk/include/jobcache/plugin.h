@@ -202,7 +202,7 @@ struct jobcache_call {
   /* A `queued` sink's put: offer nothing for this long, in place of the host's own back-off. */
   void (*pause)(jobcache_call* call, uint32_t milliseconds);
   /* Any slot: the answer may lack this, because it could not be read. Say so in every call whose
-   * answer it may concern. The call goes on. The host draws no conclusion from `warn`. */
+   * answer it may concern. The call goes on. See `reports_losses`. */
   void (*lost)(jobcache_call* call, const jobcache_loss* loss);
   /* A result of `feed`. */
   void (*change)(jobcache_call* call, const jobcache_change* change);
@@ -351,6 +351,10 @@ typedef struct jobcache_plugin {
    * A cursor is then too old, as is one from another store, or from a history that a restore or a
    * failover has undone. Without this slot, and after "too old", the host scans the store. */
   int (*feed)(void* store, jobcache_call* call, const jobcache_feed_query* query);
+  /* 1 if it calls `lost` for all that it skips. Without it, a warning from `read` puts each job
+   * that was asked for in doubt, and one from `scan` or `history` the whole answer. The host stores
+   * what `tidy` reports as lost, so drop damaged bytes only in a later call. */
+  int reports_losses;
 } jobcache_plugin;
 
 /* The one symbol that a plugin exports. The table must outlive the process's use of it. */

@@ -19,6 +19,7 @@
 //     static const char* schema();
 //     static constexpr bool kReports = true;  // put wants all of jobcache_columns
 //     static constexpr bool kGuardsKinds = true;  // put passes Call::guarded_kinds to contest
+//     static constexpr bool kReportsLosses = true;  // calls Call::lost for all that it skips
 //     static constexpr const char* kOptions = "channel headers.*";
 //     static constexpr bool kQueued = true;  // a sink that may be slow; see Call::took
 //   };
@@ -221,6 +222,7 @@ void fill_optional_slots(jobcache_plugin& table) {
     };
   }
   if constexpr (requires { Store::kReports; }) table.reports = Store::kReports;
+  if constexpr (requires { Store::kReportsLosses; }) table.reports_losses = Store::kReportsLosses;
   if constexpr (requires { &Store::schema; }) table.schema = &Store::schema;
   if constexpr (requires { Store::kGuardsKinds; }) table.guards_kinds = Store::kGuardsKinds;
   if constexpr (requires { Store::kOptions; }) table.options = Store::kOptions;
