@@ -15,13 +15,6 @@ Exit check(const Setup& setup, Output& output) {
   ConfigCheck found = check_files(setup);
   std::ranges::move(check_settings(found.options.value_or(Options()), found.config),
                     std::back_inserter(found.findings));
-  try {
-    if (found.options)
-      const Cache loads_the_plugin(
-          {.url = found.options->url, .plugin_dirs = found.options->plugin_dirs});
-  } catch (const Error& error) {
-    found.findings.push_back({"config", Diagnosis::kProblem, error.what()});
-  }
   std::vector<std::string> problems;
   std::vector<std::string> warnings;
   for (const Diagnosis& each : found.findings)

@@ -33,6 +33,7 @@ std::string_view unseen_cause(std::string_view text, int line) {
   for (int at = std::max(line - 1, 0); at <= line && at < std::ssize(lines); ++at) {
     const std::string_view indent = lines[at].substr(0, lines[at].find_first_not_of(" \t"));
     if (indent.find('\t') != std::string_view::npos) return "; indent with spaces, not tabs";
+    if (lines[at].starts_with("```")) return "; remove the ``` lines that came with the example";
     if (lines[at].find("\u00a0") != std::string_view::npos) {
       return "; replace the no-break space (U+00A0) with a plain one";
     }

@@ -42,9 +42,11 @@ def findings(folder):
     doctor = jobcache("-c", folder, "doctor", "--out=json")
     said = {"ok": [], "warning": [], "problem": []}
     for row in objects(doctor.stdout):
-        said[row["status"]] += [row["message"]] * (row["check"] == "config")
+        said[row["status"]] += [row["message"]] * (
+            row["check"] == "config" or row["status"] == "problem"
+        )
     assert (said["problem"], said["warning"]) == (check["problems"], check["warnings"])
-    assert bool(said["ok"]) != bool(said["problem"] or said["warning"])
+    assert said["ok"] or said["problem"] or said["warning"]
     assert (checked.returncode, doctor.returncode) == ((2, 1) if said["problem"] else (0, 0))
     return "\n".join(said["problem"]), "\n".join(said["warning"])
 
@@ -95,10 +97,31 @@ def test_what_salt_joins_or_ignores_is_no_finding(etc, files):
         (case("ext-job-cache-left-on"), "ext_job_cache is 'redis', so Salt gives jobcache no"),
         ("disable_returners: [jobcache]", "disable_returners"),
         ("returner_dirs: /srv", "must be a list"),
+        ("jobcahce.url: file:///srv/jobs", "unknown option 'jobcahce.url'"),
+        ("JobCache: {redact: [a]}", "nothing is stored"),
+        ("job_cache: {url: 'file:///srv/jobs'}", "unknown option 'job_cache'"),
+        ("jobcache.url: mongo://db", "mongo"),
+        ("jobcache.mirrors: [{url: 'file:///srv/a', when: {user: a}}]", "are for sinks"),
+        ("jobcache.mirrors: ['returner://a/b']", "just the name"),
     ],
 )
 def test_a_setting_that_keeps_returns_from_us_is_a_problem(etc, text, problem):
     assert problem in findings(etc({"master.d/z.conf": text}))[0]
+
+
+@pytest.mark.parametrize(
+    "text, warning",
+    [
+        (case("event-return-misspelt"), "no returner 'JOBCACHE', so event_return stores no event"),
+        ("event_return: [mine, jobcache.]", "did you mean 'jobcache'"),
+        ("jobcache.mirrors: ['returner://mien']", "no returner 'mien'"),
+        ("jobcache.mirrors: ['returner://mine', 'returner://syslog']", ""),
+    ],
+)
+def test_a_returner_that_salt_does_not_have_is_named(etc, tmp_path, text, warning):
+    files = {"master.d/z.conf": f"{text}\nreturner_dirs: [{tmp_path}/own]"}
+    problems, warnings = findings(etc(files | {"own/a.py": "__virtualname__ = 'mine'"}))
+    assert not problems and warning in warnings and warnings.count("no returner") == bool(warning)
 
 
 READ = [
@@ -114,6 +137,7 @@ REFUSED = {
     b"a: 1\nb: \x1b[0m\n": "line 2: control characters",
     b"a: {{ pillar.a }}\n": "template",
     b"a: &x 1\nb: &x 2\n": "twice",
+    b"```yaml\na: 1\n```\n": "remove the ```",
     b"a: @b\n": "line 1",
     b"a: %b\n": "line 1",
     b"a: !site [b]\n": "needs quotes",
@@ -193,6 +217,8 @@ def test_the_runner_checks_the_options_that_it_is_given(tmp_path):
         ({"ext_job_cache": "redis"}, 1, "ext_job_cache is 'redis'"),
         ({"jobcache.url": None}, 0, "the look-up found nothing"),
         ({"jobcache.url": "sdb://none/x"}, 1, "check its sdb profile"),
+        ({"jobcahce.url": "file:///srv"}, 1, "unknown option 'jobcahce.url'"),
+        ({"event_return": "JOBCACHE"}, 0, "no returner 'JOBCACHE'"),
         ({"jobcache.timeuot": 1}, 1, "did you mean 'timeout'"),
     ]:
         found = doctor(**options)

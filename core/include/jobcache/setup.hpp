@@ -51,7 +51,7 @@ struct Diagnosis {
 };
 
 // What is wrong with the settings, jobcache's and Salt's. `config` is the master's configuration as
-// msgpack, or empty. It loads the mirrors' plugins, and touches no store.
+// msgpack, or empty. It loads the plugins, and touches no store.
 std::vector<Diagnosis> check_settings(const Options& options, std::string_view config);
 
 struct DoctorReport {

@@ -124,7 +124,18 @@ void note_problem(Options& options, std::string_view name, Value value, std::str
     options.rules.insert(options.rules.begin(), meant.begin(), meant.end());
     if (!meant.empty()) problem += "; until then, 'store: outcome' holds wherever it may be meant";
   }
-  options.problems.push_back(std::move(problem));
+  if (std::ranges::count(options.problems, problem) == 0)
+    options.problems.push_back(std::move(problem));
+}
+
+// Like `jobcache_url` or `jobcahce.url`, but not Salt's own `job_cache: True`.
+bool is_meant_for_us(std::string_view name, Value value) {
+  constexpr std::string_view kOurs[] = {"jobcache"};
+  const std::string first = lowered(name.substr(0, name.find('.')));
+  const bool has_settings = first.size() < name.size() || value.is(Type::kMap);
+  const bool has_our_letters = first.find('j') != std::string::npos || first == "obcache";
+  return first.starts_with(kOurs[0]) ||
+         (has_settings && has_our_letters && !suggestion(first, kOurs).empty());
 }
 
 // Our settings by their short names. The flat form wins over the nested one, as in Salt.
@@ -139,10 +150,14 @@ std::map<std::string, Value> own_settings(Value config, Options& options) {
     const std::string_view name = key.text();
     if (name.starts_with(kSettingPrefix)) {
       settings[std::string(name.substr(kSettingPrefix.size()))] = value;
-    } else if (name.starts_with("jobcache") && name != "jobcache") {
-      note_problem(options, name.substr(kSettingPrefix.size()), value,
-                   concat("unknown option ", in_quotes(shown_url(name)),
-                          "; jobcache's options are written like 'jobcache.url: ...'"));
+    } else if (name != "jobcache" && is_meant_for_us(name, value)) {
+      const std::string problem =
+          concat("unknown option ", in_quotes(shown_url(name)),
+                 "; jobcache's options are written like 'jobcache.url: ...'");
+      const size_t mark = name.find_first_of("._-", std::string_view("job_").size());
+      note_problem(options, name.substr(mark + 1), value, problem);
+      for (const auto& [inner, item] : value.entries())
+        note_problem(options, inner.text(), item, problem);
     }
   }
   return settings;

@@ -78,7 +78,7 @@ bool looks_like(std::string_view text, std::string_view word) {
 }
 
 bool may_withhold(Value rule) {
-  if (!rule.is(Value::Type::kMap)) return to_json(rule).find("store") != std::string::npos;
+  if (!rule.is(Value::Type::kMap)) return to_json(rule).find("outcome") != std::string::npos;
   for (const auto& [key, value] : rule.entries()) {
     if (looks_like(value.text(), "outcome") || key.text().starts_with("store:") ||
         (looks_like(key.text(), "store") && value.text() != "everything") ||

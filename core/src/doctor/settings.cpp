@@ -1,12 +1,17 @@
 // Whether a master's settings make Salt use jobcache, and use it as meant.
 #include <unistd.h>
 
+#include <algorithm>
 #include <filesystem>
+#include <iterator>
 #include <jobcache/setup.hpp>
 
 #include "base/json.hpp"
 #include "base/store_url.hpp"
 #include "base/text.hpp"
+#include "doctor/examination.hpp"
+#include "doctor/returner_names.hpp"
+#include "mirrors/outlets.hpp"
 
 namespace jobcache {
 namespace {
@@ -17,6 +22,13 @@ bool has_our_module(const std::string& folder) {
 
 // A wheel holds the installation inside the Python package; otherwise it is the other way round.
 bool is_wheel() { return has_our_module(own_plugin_folder() + "/../../saltext/returners"); }
+
+// Salt finds such a wheel by its entry point.
+bool is_among_pythons_packages() {
+  const std::string own = own_plugin_folder();
+  return is_wheel() &&
+         (own.find("-packages/") != std::string::npos || own.find("/extras-") != std::string::npos);
+}
 
 // As Python would take it.
 bool is_truthy(Value value) {
@@ -44,7 +56,7 @@ void check_module_folders(Value config, std::vector<Diagnosis>& findings) {
           {"config", Diagnosis::kProblem, concat(setting, " must be a list, even of one folder")});
       continue;
     }
-    bool found = is_wheel();  // Salt finds those by their entry point.
+    bool found = is_among_pythons_packages();
     for (const std::string& folder : config[setting].texts()) {
       found = found || has_our_module(folder);
       if (has_our_module(folder) || !folder.ends_with(concat("/jobcache/saltext/", kind))) continue;
@@ -91,6 +103,12 @@ void check_salts_settings(Value config, std::vector<Diagnosis>& findings) {
         "engines does not list jobcache, so nothing works in the background; add the item '- "
         "jobcache: {}'");
   }
+  if (is_among_pythons_packages()) {
+    say(Diagnosis::kWarning,
+        "jobcache is installed among Python's own packages, so an upgrade of Salt can drop it, and "
+        "then the master can publish nothing; install the .deb or the .rpm, or the wheel with 'pip "
+        "install --no-deps --target /opt/jobcache', and run its 'salt-config'");
+  }
   check_module_folders(config, findings);
 }
 
@@ -101,19 +119,35 @@ std::string salt_modules_folder() {
   return (own / (is_wheel() ? "../../saltext" : "python/jobcache/saltext")).lexically_normal();
 }
 
+std::optional<std::string> problem_with(const Mirror& mirror, const Options& options) {
+  try {
+    LogLines warnings;
+    std::optional<Store> store;
+    load_mirror(mirror, options, warnings, store);
+    if (store && store->plugin().is_sink()) store->exists();  // Opening it checks its URL.
+  } catch (const Error& error) {
+    if (error.code() == Error::kInvalid) return error.what();
+  }
+  return std::nullopt;
+}
+
 std::vector<Diagnosis> check_settings(const Options& options, std::string_view config) {
   std::vector<Diagnosis> findings;
   for (const std::string& problem : options.problems)
     findings.push_back({"config", Diagnosis::kProblem, problem});
-  for (const Mirror& mirror : options.mirrors) {
-    try {
-      plugin_info(plugin_name_for(mirror.url), options.plugin_dirs);
-    } catch (const Error& error) {
-      findings.push_back(
-          {"config", Diagnosis::kProblem, concat("a mirror cannot be used: ", error.what())});
-    }
+  try {
+    if (!options.url.empty()) Cache({.url = options.url, .plugin_dirs = options.plugin_dirs});
+  } catch (const Error& error) {
+    findings.push_back({"plugin", Diagnosis::kProblem, error.what()});
   }
-  if (!config.empty()) check_salts_settings(Value::checked(config, "the configuration"), findings);
+  for (const Mirror& mirror : options.mirrors) {
+    if (const auto problem = mirror.problem.empty() ? problem_with(mirror, options) : std::nullopt)
+      findings.push_back({"mirror", Diagnosis::kProblem, "a mirror cannot be used: " + *problem});
+  }
+  if (config.empty()) return findings;
+  const Value settings = Value::checked(config, "the configuration");
+  check_salts_settings(settings, findings);
+  std::ranges::move(check_returner_names(options, settings), std::back_inserter(findings));
   return findings;
 }
 

@@ -23,10 +23,17 @@ def _plain(value: object) -> object:
     return str(value)
 
 
+def _may_be_ours(key: str, value: object) -> bool:
+    """Also a key like jobcache_url or jobcahce.url, for the library to name as a mistake."""
+    if "." not in key and not isinstance(value, dict):
+        return key.startswith("jobcache")
+    first = key.partition(".")[0].lower()
+    return first.startswith("jobcache") or len(first) < 11 and len({*first} & {*"jobcache"}) > 4
+
+
 def to_json(opts: Mapping[str, Any], more: Iterable[str] = ()) -> bytes:
-    # Also a key like jobcache_url, for the library to name as a mistake.
     wanted = SALT_KEYS.union(more)
-    ours = {key: opts[key] for key in opts if key in wanted or str(key).startswith("jobcache")}
+    ours = {key: opts[key] for key in opts if key in wanted or _may_be_ours(str(key), opts[key])}
     return json.dumps(_plain(ours), sort_keys=not more).encode()  # Order counts in `engines`.
 
 

@@ -25,8 +25,8 @@ __context__: dict[str, Any]
 _Answer = dict[str, Any]
 _JID_DIGITS = 20
 # Without `user`: Salt has become that user already, and its process must not change its rights.
-_CHECKED_OPTIONS = """cluster_id disable_returners engines engines_dirs ext_job_cache job_cache
-    master_job_cache returner_dirs runner_dirs""".split()
+_CHECKED_OPTIONS = """cluster_id disable_returners engines engines_dirs event_return ext_job_cache
+    extension_modules job_cache master_job_cache module_dirs returner_dirs runner_dirs""".split()
 
 
 def _jid(given: Any) -> Any:
