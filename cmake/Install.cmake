@@ -35,6 +35,7 @@ if(JOBCACHE_COMMAND)
   install(FILES ${generated}/jobcache.1 DESTINATION share/man/man1 COMPONENT documentation)
   install(FILES ${generated}/jobcache.bash DESTINATION share/bash-completion/completions
     RENAME jobcache COMPONENT documentation)
+  install(DIRECTORY formula DESTINATION share/jobcache COMPONENT runtime)
   install(DIRECTORY docs DESTINATION share/doc/jobcache COMPONENT documentation)
   install(FILES README.md DESTINATION share/doc/jobcache COMPONENT documentation OPTIONAL)
 endif()

@@ -37,11 +37,14 @@ Metadata-Version: 2.1
 Name: saltext-jobcache
 Version: {VERSION}
 Summary: A job cache for Salt masters, on files, SQLite, PostgreSQL or Redis
+Keywords: salt-extension,salt,job-cache,returner
 Classifier: Operating System :: POSIX :: Linux
 Classifier: Topic :: System :: Systems Administration
 Requires-Python: >=3.9
 Requires-Dist: msgpack>=1.0
-"""
+Description-Content-Type: text/markdown
+
+{(ROOT / "README.md").read_text(encoding="utf-8")}"""
 
 WHEEL = """\
 Wheel-Version: 1.0
@@ -60,7 +63,7 @@ jobcache = jobcache.saltext
 
 # What a source distribution holds.
 SOURCES = """CMakeLists.txt CMakePresets.json README.md pyproject.toml
-    bench cli cmake core docs plugins returners saltext schema tools""".split()
+    bench cli cmake core docs formula plugins returners saltext schema tools""".split()
 
 
 def _cmake(*arguments: str | Path) -> None:
