@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Callable
 
+from suite import masking
 from suite import fleet, growth, history, housekeeping, machine, native, room, shapes, soak
 from suite import console, spooling, through_master, through_salt
 from suite.session import Session, say
@@ -24,6 +25,7 @@ SECTIONS: dict[str, Callable[[Session], None]] = {
     "mirror": through_master.slow_mirror,
     "spool": spooling.spooled_writes,
     "payloads": history.streaming_payloads,
+    "masking": masking.cost_of_defaults,
     "room": room.highstates,
     "fleet": fleet.highstate_questions,
     "console": console.screens_and_browsers,

@@ -69,7 +69,21 @@ JunitCases junit_minions(Value status, bool fail_on_changes) {
   return cases;
 }
 
-void explain_failure(Value answer, JunitCase& test) {
+// A diff can hold secrets that no pattern finds. A step has those of its minions further down.
+std::string without_diffs(Value changes) {
+  if (!changes.is(Value::Type::kMap)) return std::string(changes.bytes());
+  MapPacker kept;
+  for (const auto& [key, value] : changes.entries()) {
+    key.text() == "diff" ? kept.keyed(key).string("(left out; --diffs shows it)")
+                         : kept.keyed(key).raw(without_diffs(value));
+  }
+  return kept.take();
+}
+
+void explain_failure(Value answer, bool diffs, JunitCase& test) {
+  const auto outline = [diffs](Value value) {
+    return diffs ? outline_of(value) : outline_of(Value::trusted(without_diffs(value)));
+  };
   std::vector<std::string> ids;
   for (const Value state : answer["reports"].items()) {
     if (state["result"].text() != "failed") break;
@@ -77,9 +91,9 @@ void explain_failure(Value answer, JunitCase& test) {
     const Value changes = state["fields"]["changes"];
     test.details +=
         concat(ids.back(), " (", state["function"].text(), "): ", state["comment"].text(), "\n",
-               changes.size() ? outline_of(changes) : "");
+               changes.size() ? outline(changes) : "");
   }
-  test.details = cut_to_bytes(test.details + outline_of(answer["rest"]), kLongestFailure);
+  test.details = cut_to_bytes(test.details + outline(answer["rest"]), kLongestFailure);
   test.message = ids.empty() ? outcome_text(false, answer["retcode"])
                              : cut_to_bytes("failed: " + join(ids, ", "), kLongestTitle);
 }
@@ -94,8 +108,9 @@ void explain_failures(const Call& call, Value job, JunitCases& cases) {
   arguments["jid"].value(job["jid"]);
   arguments["minions"].texts(minions);
   try {
-    call.ask("returns", arguments.take(),
-             [&](Value answer) { explain_failure(answer, cases[text_of(answer["minion"])]); });
+    call.ask("returns", arguments.take(), [&](Value answer) {
+      explain_failure(answer, call.request.flag("diffs"), cases[text_of(answer["minion"])]);
+    });
   } catch (const Error& error) {  // The failures stand without their causes.
     call.output.note(concat("jobcache: ", error.what()));
   }

@@ -41,6 +41,12 @@ def test_each_minion_is_a_test_and_a_missing_one_is_an_error(master, words):
     assert failure.text == "nginx (file.managed): no unit\nstderr: line 3\n"
 
 
+def test_diffs_are_left_out_unless_asked_for(master):
+    changes = {"diff": "+unknown-secret", "ret": {"a": {"diff": "+unknown-secret"}}}
+    master.run("j", {"a": state("x", False, changes)}, "state.apply")
+    assert "unknown-secret" not in master.command("status", "j", "--out=junit").stdout
+
+
 def test_a_pending_change_does_not_pass_and_changes_can_fail(master):
     master.run("j", {"a": state("x", None), "b": state("x", True, {"k": 1})}, "state.apply")
     (tests,) = junit(master, "status", "j").values()
