@@ -73,7 +73,8 @@ Job job_in(Value row) {
           .targets = row["targets"].texts(),
           .user = text_of(row["user"]),
           .arguments = std::string(row["arguments"].bytes()),
-          .schedule = text_of(row["schedule"])};
+          .schedule = text_of(row["schedule"]),
+          .arguments_cut = is_true(row["arguments_cut"])};
 }
 
 bool has_states(Value answer) {
@@ -114,7 +115,7 @@ std::string call_text(const Job& job) {
       text += argument_text(argument);
     }
   }
-  return cut_to(printable(text), room);
+  return cut_to(printable(text), room) + (job.arguments_cut ? " [arguments cut]" : "");
 }
 
 std::string target_text(const Job& job) {

@@ -30,6 +30,11 @@ struct StatusQuery {
   bool fail_on_changes = false;  // A changed or pending state fails the job.
 };
 
+struct Arrival {
+  Time time = 0;
+  bool succeeded = false;
+};
+
 struct Status {
   enum class Run { kJob, kOrchestration, kBatch };
 
@@ -60,7 +65,15 @@ struct Status {
   std::string step;                 // The id of the orchestration's state that launched it.
   std::vector<std::string> doubts;  // Why the run is not known to be whole, a sentence each.
   std::vector<Status> jobs;         // Its steps or slices.
+
+  std::vector<std::string> dry;      // Minions whose state run was dry.
+  std::vector<std::string> unsure;   // Among the missing, though they have probably run it.
+  std::vector<Arrival> arrivals;     // Of its returns, oldest first.
+  std::vector<std::string> remarks;  // What else is worth knowing, a sentence each.
 };
+
+// What the lists of minions do not tell, a sentence each: its doubts, its remarks and more.
+std::vector<std::string> notes_of(const Status& status);
 
 // One for each distinct jid or run, known or not, in the order given.
 std::vector<Status> status(Cache& cache, const StatusQuery& query);
@@ -77,11 +90,31 @@ struct Patience {
   Duration settle = 0;            // Ends only once nothing was added for this long.
   std::function<void(const Progress&)> on_poll;
   std::function<void(Return&)> on_return;  // Once for each return, with its payload.
+  bool fail_fast = false;  // Ends at the first failure, which then outranks missing minions.
 };
 
 // Blocks until every expected minion has returned, or patience runs out. An outage is waited out:
 // it throws kUnavailable only if nothing at all was learnt before the timeout.
 std::vector<Status> wait(Cache& cache, const StatusQuery& query, const Patience& patience = {});
+
+struct RetryCommand {
+  std::string jid;
+  std::vector<std::string> minions;
+  std::string line;  // Quoted for a POSIX shell.
+};
+
+struct Retry {
+  Verdict verdict = Verdict::kUnknown;
+  std::vector<RetryCommand> commands;  // One for a job or a batch, and for each step that needs it.
+  std::vector<std::string> notes;
+};
+
+// The `salt` commands that run jobs again on their failed and missing minions. Throws kUnknownJob,
+// kUnavailable, or kInvalid if a command would be wrong.
+Retry retry(Cache& cache, const StatusQuery& query);
+
+// A job's arguments as msgpack, however long. Empty if it has none; throws kUnknownJob.
+std::string arguments_of(Cache& cache, std::string_view jid);
 
 // A job must meet every condition that is set.
 struct JobFilter {
@@ -159,7 +192,7 @@ struct Latest {
 // future counts only if there is no other.
 Latest latest(Cache& cache, const LatestQuery& query);
 
-// A state that failed, changed something, or would.
+// A state that failed, changed something, or would. One with `names` is there once for each.
 struct NotableState {
   std::string id;
   std::string function;  // "file.managed"
@@ -167,6 +200,12 @@ struct NotableState {
   bool failed = false;
   std::string comment;
   bool pending = false;
+  std::string sls;
+  bool by_requisite = false;  // It failed only because a state that it requires did.
+  // As the group's first minion sent them. Of a long text the end or the start is kept.
+  std::string error_output;
+  std::string diff;
+  std::string changes;  // msgpack; empty if they are too large.
 };
 
 // Minions with the same result.
@@ -181,6 +220,7 @@ struct ResultGroup {
   std::optional<std::vector<NotableState>> states;  // Of a state run; failures first.
   std::string jid;                                  // Of the job or the batch,
   std::string step;                                 // and of its state in an orchestration.
+  int64_t left_out = 0;  // The size of a result that is too large for `value`.
 };
 
 // The largest group first and the missing minions last, holding only a few results at a time.

@@ -10,7 +10,7 @@
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "question.hpp"
-#include "questions/batch.hpp"
+#include "rosters.hpp"
 
 struct jobcache_cache {
   jobcache::Cache cache;

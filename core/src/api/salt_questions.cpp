@@ -12,6 +12,7 @@
 #include "facts/seal.hpp"
 #include "question.hpp"
 #include "questions/filter.hpp"
+#include "rosters.hpp"
 #include "salt/outcome.hpp"
 #include "storage/job_walker.hpp"
 
@@ -281,6 +282,11 @@ Exit get_minions(Cache& cache, const Request& /*request*/, const Reply& reply) {
   return exit_of_listing(found.partial);
 }
 
+Exit answer_syndics_heard(Cache& cache, const Request& request, const Reply& /*reply*/) {
+  close_rosters(cache.core(), *request.duration("wait"));
+  return Exit::kFine;
+}
+
 const Parameter kSaltsJid{"jid", Parameter::kText, "JID", "", Parameter::kRequired};
 
 const std::array kSaltsQuestions = {
@@ -305,6 +311,11 @@ const std::array kSaltsQuestions = {
          .parameters = {{"fun", Parameter::kText, "FUN", "", Parameter::kRequired}},
          .answer = get_fun}),
     Registered<Question>({.name = "salt.get_minions", .answer = get_minions}),
+    Registered<Question>(
+        {.name = "salt.syndics_heard",
+         .parameters = {{"wait", Parameter::kDuration, "DURATION", "", Parameter::kRequired}},
+         .answer = answer_syndics_heard,
+         .writes = true}),
 };
 
 }  // namespace

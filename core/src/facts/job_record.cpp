@@ -8,6 +8,7 @@
 #include "facts/kinds.hpp"
 #include "facts/loss.hpp"
 #include "facts/seal.hpp"
+#include "facts/verdict.hpp"
 #include "salt/outcome.hpp"
 #include "salt/target.hpp"
 
@@ -157,6 +158,7 @@ JobRecord assemble_one(std::span<const Fact> facts) {
   if (record.nocache) {
     record.returns.clear();
     record.conflicting.clear();
+    record.trimmed.clear();
   }
   for (Return& answer : record.returns) place_within(record.asked, answer);
   add_rosters(record, std::move(rosters));
@@ -182,7 +184,8 @@ std::vector<std::string> JobRecord::missing() const {
   auto next = returns.begin();
   for (const std::string& minion : expected) {
     while (next != returns.end() && next->minion < minion) ++next;
-    if (next != returns.end() && next->minion == minion) continue;
+    const bool answered = next != returns.end() && next->minion == minion;
+    if (answered && !std::ranges::binary_search(trimmed, minion)) continue;
     if (!std::ranges::binary_search(killed, minion)) out.push_back(minion);
   }
   return out;
@@ -195,17 +198,16 @@ const Return* JobRecord::return_from(const std::string& minion) const {
 
 Tally JobRecord::tally() const {
   if (stored_tally) return *stored_tally;
-  const int64_t succeeded = std::ranges::count_if(returns, &Return::succeeded);
-  Tally out{std::ssize(expected), succeeded, std::ssize(returns) - succeeded,
-            std::ssize(missing())};
-  for (const std::string& minion : killed) out.failed += return_from(minion) == nullptr;
+  Tally out{.expected = std::ssize(expected)};
+  for_each_minion(*this, {}, [&out](const std::string&, Standing standing, const Return*) {
+    ++(standing == Standing::kSucceeded ? out.succeeded
+       : standing == Standing::kMissing ? out.missing
+                                        : out.failed);
+  });
   return out;
 }
 
-bool JobRecord::any_failed() const {
-  if (stored_tally) return stored_tally->failed > 0;
-  return !killed.empty() || !std::ranges::all_of(returns, &Return::succeeded);
-}
+bool JobRecord::any_failed() const { return tally().failed > 0; }
 
 std::vector<JobRecord> assemble(std::span<const Fact> facts, bool partial) {
   std::vector<JobRecord> records;

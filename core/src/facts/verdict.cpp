@@ -22,9 +22,10 @@ void for_each_minion(const JobRecord& record, const VerdictTerms& terms,
     each(minion,
          is_ignored(terms, minion)                           ? Standing::kIgnored
          : std::ranges::binary_search(record.killed, minion) ? Standing::kKilled
-         : answer == nullptr                                 ? Standing::kMissing
-         : answer->succeeded                                 ? Standing::kSucceeded
-                                                             : Standing::kFailed,
+         : answer == nullptr || std::ranges::binary_search(record.trimmed, minion)
+             ? Standing::kMissing
+         : answer->succeeded ? Standing::kSucceeded
+                             : Standing::kFailed,
          answer);
   };
   std::vector<std::string> widened;

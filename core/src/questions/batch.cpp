@@ -5,8 +5,7 @@
 #include <set>
 
 #include "base/text.hpp"
-#include "core.hpp"
-#include "facts/intake.hpp"
+#include "facts/kinds.hpp"
 #include "questions/filter.hpp"
 #include "salt/target.hpp"
 #include "storage/job_walker.hpp"
@@ -172,33 +171,6 @@ class BatchSearch {
 };
 
 }  // namespace
-
-void save_roster(Core& core, std::string_view jid, Value given) {
-  if (!given["minions"].is(Value::Type::kArray)) {
-    throw Error(Error::kInvalid, "the roster must be a map with a list of 'minions'");
-  }
-  check_id(jid, "jid", core.options.limits);
-  const Value target = given["batch_target"];
-  Roster roster{.minions = given["minions"].texts(),
-                .batch_target = target.texts(),
-                .batch_target_type = target.is_text() ? "glob" : "list"};
-  std::ranges::sort(roster.minions);
-  try {
-    // The ping may expire long before the batch, so what it knows is kept here.
-    const Job batch{.jid = std::string(jid), .targets = roster.batch_target};
-    const auto ping =
-        batch.targets.empty() ? std::nullopt : opening_ping(core.storage, batch, core.now());
-    if (ping) {
-      roster.dropped = not_among(ping->expected, roster.minions);
-      roster.batch_target_type = ping->job.target_type;
-    }
-  } catch (const Error& error) {
-    if (error.code() != Error::kUnavailable) throw;  // Else readers look for the ping.
-  }
-  std::vector<Fact> facts;
-  take_roster(core.options, jid, std::move(roster), core.stamp(), facts);
-  core.write(facts);
-}
 
 std::vector<Launch> launches_between(Storage& storage, Time first, Time last) {
   std::vector<Launch> launches;

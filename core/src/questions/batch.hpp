@@ -8,15 +8,9 @@
 #include <string_view>
 #include <vector>
 
-#include "base/value.hpp"
 #include "storage/storage.hpp"
 
 namespace jobcache {
-
-struct Core;
-
-// `roster` is a map with `minions` and, for a batch with one jid, its `batch_target`.
-void save_roster(Core& core, std::string_view jid, Value roster);
 
 // A job as its load tells of it.
 struct Launch {

@@ -3,14 +3,16 @@
 
 #include <algorithm>
 #include <cctype>
+#include <iterator>
 
 #include "base/json.hpp"
 #include "base/shell.hpp"
 #include "base/sorting.hpp"
 #include "base/text.hpp"
+#include "core.hpp"
 #include "privacy/mask.hpp"
-#include "question.hpp"
 #include "questions/status.hpp"
+#include "salt/outcome.hpp"
 
 namespace jobcache {
 namespace {
@@ -112,7 +114,7 @@ Words call_of(const Job& job, Value load) {
   return words;
 }
 
-Words command_of(const Job& job, const Load& load, const Words& minions) {
+Words command_of(const Job& job, const Load& load, const Words& minions, bool is_batch) {
   for (const std::string& minion : minions) {
     if (minion.find_first_of(", ") == std::string::npos && printable(minion) == minion) continue;
     throw cannot_retry(job, concat("`salt -L` cannot name the minion ", in_quotes(minion)));
@@ -125,50 +127,71 @@ Words command_of(const Job& job, const Load& load, const Words& minions) {
   const auto looks_like_option = [](const std::string& word) { return word.starts_with('-'); };
   if (std::any_of(words.begin() + 2, words.end(), looks_like_option))
     words.insert(words.begin() + 2, "--");
+  // A batch's first slice has its size. Without that, all whom it skipped would run at once.
+  if (const size_t size = fields["tgt"].size(); is_batch && size > 0 && size < minions.size()) {
+    words.insert(words[2] == "--" ? words.begin() + 2 : words.end(), concat("--batch-size=", size));
+  }
   return words;
 }
 
-Exit answer_retry(Cache& cache, const Request& request, const Reply& reply) {
-  const std::string jid = *request.text("jid");
-  const Status found = status(cache, {.jids = {jid}}).front();
-  if (found.partial) {
-    throw Error(Error::kUnavailable,
-                "the store is unreachable, so it is not known who has answered; try again later");
+void add_commands(Cache& cache, const Status& found, Retry& retry) {
+  if (found.job.origin == Origin::kRunner) {
+    for (const Status& step : found.jobs) add_commands(cache, step, retry);
+    return;
   }
-  const std::optional<Load> load = cache.load(jid);
-  if (!found.known) throw unknown_job(jid);
-  if (!load) throw cannot_retry(found.job, "its load is lost; run `jobcache verify`");
-  if (found.job.origin == Origin::kRunner) throw cannot_retry(found.job, "it ran on the master");
-  if (found.nocache) throw cannot_retry(found.job, "its returns were not kept");
-
   Words minions = found.failed;
-  minions.insert(minions.end(), found.missing.begin(), found.missing.end());
+  std::ranges::set_difference(found.missing, found.unsure, std::back_inserter(minions));
   sort_distinct(minions);
-  for (const std::string& note : notes_on(found)) reply.note(note);
-  if (minions.empty()) {
-    reply.note(
-        concat("no minion of job ", in_quotes(jid), " is known to have failed or to be missing"));
-    return static_cast<Exit>(found.verdict);
-  }
-  const Words words = command_of(found.job, *load, minions);
-  Words quoted;
-  std::ranges::transform(words, std::back_inserter(quoted), for_shell);
-  MapPacker row;
-  row["jid"].text(jid);
-  row["minions"].texts(minions);
-  row["command"].text(join(quoted, " "));
-  reply.row(row.take());
-  return Exit::kFine;
+  if (found.nocache) throw cannot_retry(found.job, "its returns were not kept");
+  if (minions.empty()) return;
+
+  // An inferred batch bears the jid of its ping.
+  const auto load = cache.load(found.jobs.empty() ? found.job.jid : found.jobs[0].job.jid);
+  if (!load) throw cannot_retry(found.job, "its load is lost; run `jobcache verify`");
+  Words quoted = command_of(found.job, *load, minions, found.run == Status::Run::kBatch);
+  for (std::string& word : quoted) word = for_shell(word);
+  retry.commands.push_back({found.job.jid, std::move(minions), join(quoted, " ")});
 }
 
-const Registered<Question> kRetryQuestion(
-    {.name = "retry",
-     .summary = "Print the salt command that runs a job again on its failed and missing minions",
-     .examples = "jobcache retry 20261225084420151201",
-     .parameters = {{"jid", Parameter::kText, "JID", "The job", Parameter::kRequired}},
-     .answer = answer_retry,
-     .command = "retry",
-     .runner_key = "commands"});
-
 }  // namespace
+
+Retry retry(Cache& cache, const StatusQuery& query) {
+  Retry retry{Verdict::kSucceeded};
+  for (const Status& found : status(cache, query)) {
+    if (found.partial) {
+      throw Error(Error::kUnavailable,
+                  "the store is unreachable, so it is not known who has answered; try again later");
+    }
+    if (!found.known) throw unknown_job(found.job.jid);
+    const size_t before = retry.commands.size();
+    add_commands(cache, found, retry);
+    const bool none = retry.commands.size() == before;
+    if (none && found.job.origin == Origin::kRunner &&
+        (found.jobs.empty() || found.verdict != Verdict::kSucceeded)) {
+      throw cannot_retry(found.job, "it ran on the master");
+    }
+    retry.verdict = std::max(retry.verdict, found.verdict);
+    std::ranges::move(notes_of(found), std::back_inserter(retry.notes));
+    if (none) {
+      retry.notes.push_back(concat("no minion of job ", in_quotes(found.job.jid),
+                                   " is known to have failed or to be missing"));
+    } else if (found.run == Status::Run::kOrchestration) {
+      retry.notes.emplace_back("steps that the orchestration never reached have no command here");
+    }
+  }
+  return retry;
+}
+
+std::string arguments_of(Cache& cache, std::string_view jid) {
+  const auto load = cache.load(jid);
+  if (!load) throw unknown_job(jid);
+  std::string arguments(Envelope(Value::trusted(load->payload)).arguments.bytes());
+  if (Value::trusted(arguments).size() == 0 && load->job.origin == Origin::kRunner) {
+    cache.returns(jid, {}, [&arguments](const Return& answer) {
+      arguments = Value::trusted(answer.payload)["return"]["fun_args"].bytes();
+    });
+  }
+  return Value::trusted(arguments).size() > 0 ? arguments : "";
+}
+
 }  // namespace jobcache

@@ -36,6 +36,7 @@ void pack_job(MapPacker& row, const Job& job, bool known = true) {
   row["user"].text(job.user);
   known ? row["origin"].string(name_of(job.origin)) : row["origin"].nil();
   pack_name(row["schedule"], job.schedule);
+  if (job.arguments_cut) row["arguments_cut"].boolean(true);
 }
 
 void pack_outcome(MapPacker& row, const Return& answer) {
@@ -58,6 +59,7 @@ void pack_outcome(MapPacker& row, const Return& answer) {
   pack_time(row["time"], answer.time);
   row["size"].integer(answer.size);
   pack_withheld(row["withheld"], answer.withheld);
+  if (!answer.queued_as.empty()) row["queued_as"].text(answer.queued_as);
 }
 
 void pack_states(Packer& packer, const std::vector<NotableState>& states) {
@@ -117,7 +119,7 @@ std::string row_of(const Status& status, bool detailed) {
   row["nocache"].boolean(status.nocache);
   row["partial"].boolean(status.partial);
   row["damaged"].boolean(status.damaged);
-  row["notes"].texts(notes_on(status));
+  row["notes"].texts(notes_of(status));
   constexpr std::string_view kRuns[] = {"job", "orchestration", "batch"};
   row["run"].string(kRuns[static_cast<size_t>(status.run)]);
   row["inferred"].boolean(status.inferred);
@@ -183,6 +185,7 @@ std::string row_of(const ResultGroup& group, bool detailed) {
   row["minions"].texts(group.minions);
   pack_count(row["retcode"], missing ? std::nullopt : std::optional(group.retcode));
   pack_withheld(row["withheld"], group.withheld);
+  if (group.left_out > 0) row["left_out"].integer(group.left_out);
   // For a table, no result differs from a result of nil.
   if (!detailed || !group.value.empty()) row["return"].value(Value::trusted(group.value));
   if (group.states) {

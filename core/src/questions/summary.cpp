@@ -5,12 +5,21 @@
 
 #include "base/hash.hpp"
 #include "base/packer.hpp"
+#include "base/text.hpp"
 #include "core.hpp"
 #include "questions/status.hpp"
 #include "salt/state_report.hpp"
 
 namespace jobcache {
 namespace {
+
+// A larger return is not even read, unless it has states.
+constexpr int64_t kLargestValue = 16 << 20;
+constexpr size_t kLongestStateText = 64 << 10;
+
+bool is_left_out(const Return& answer) {
+  return answer.size > kLargestValue && state_count(answer.states) == 0;
+}
 
 // Equal for equal values, whatever the order of their maps' keys.
 uint64_t fingerprint(Value value, uint64_t seed) {
@@ -53,10 +62,15 @@ struct ResultKey {
 };
 
 // Without a payload, only the outcome tells returns apart.
-ResultKey result_key(const Return& answer) {
+ResultKey result_key(Storage& storage, const Return& answer) {
   Packer outcome;
   outcome.boolean(answer.succeeded).integer(answer.retcode);
   outcome.integer(static_cast<int>(answer.withheld));
+  if (is_left_out(answer)) {
+    const ReadQuery own{
+        Space::kJobs, {&answer.jid, 1}, kinds(Kind::kReturn), 0, {&answer.minion, 1}};
+    for (const Fact& fact : storage.read(own).facts) outcome.unsigned_integer(fact.digest);
+  }
   const uint64_t seed = hash(outcome.bytes());
   if (answer.payload.empty() || answer.withheld != Withheld::kNo) return {seed, seed};
 
@@ -111,6 +125,7 @@ ResultGroup group_of(const Members& members, const Return& sample) {
                     .withheld = sample.withheld};
   for (const Return* member : members.returns) group.minions.push_back(member->minion);
   std::ranges::sort(group.minions);
+  if (is_left_out(sample)) group.left_out = sample.size;
   if (sample.payload.empty() || sample.withheld != Withheld::kNo) return group;
 
   ResultParts parts(sample.payload);
@@ -119,23 +134,32 @@ ResultGroup group_of(const Members& members, const Return& sample) {
   const std::string id = members.but_for_id ? sample.minion : "";
   for (const StateReport& state : parts.states) {
     if (state.result == StateResult::kOk) break;
+    const std::string_view changes = state.fields["changes"].bytes();
     group.states->push_back({anonymous(state.id(), id), state.function(),
                              anonymous(state.name(), id), state.result == StateResult::kFailed,
-                             anonymous(state.comment(), id),
-                             state.result == StateResult::kPending});
+                             anonymous(state.comment(), id), state.result == StateResult::kPending,
+                             std::string(state.sls()), state.failed_by_requisite(),
+                             std::string(last_bytes(state.error_output(), kLongestStateText)),
+                             std::string(cut_to_bytes(state.diff(), kLongestStateText)),
+                             std::string(changes.size() > kLongestStateText ? "" : changes)});
   }
   return group;
 }
 
-// As with_payloads, for any returns. Gives each one's index, and the damaged ones without a
-// payload.
+// As with_payloads, for any returns. Gives each one's index, and those that are damaged or left out
+// without a payload.
 bool with_all(Storage& storage, std::span<const Return> returns,
               const std::function<void(size_t, const Return&)>& each) {
   bool partial = false;
   for (size_t next = 0; next < returns.size();) {
+    if (is_left_out(returns[next])) {
+      each(next, returns[next]);
+      ++next;
+      continue;
+    }
     size_t end = next + 1;  // One read takes one job's returns, in order of minion.
     while (end < returns.size() && returns[end].jid == returns[next].jid &&
-           returns[end].minion > returns[end - 1].minion) {
+           returns[end].minion > returns[end - 1].minion && !is_left_out(returns[end])) {
       ++end;
     }
     partial |= with_payloads(storage, returns.subspan(next, end - next), [&](Return& answer) {
@@ -151,10 +175,10 @@ using EachGroup = std::function<void(const ResultGroup&)>;
 
 // Memory stays bounded even when all results differ: the first pass keeps only who belongs
 // together, and the second reads one sample a group again.
-bool summarise(Storage& storage, RunTree& run, const EachGroup& each) {
+bool summarise(Storage& storage, Rollout& rollout, const EachGroup& each) {
   const auto tell = [&](ResultGroup group) {
-    group.jid = run.record.job.jid;
-    group.step = run.step;
+    group.jid = rollout.record.job.jid;
+    group.step = rollout.step;
     if (!group.minions.empty()) each(group);
   };
   std::vector<Return> returns;
@@ -163,22 +187,24 @@ bool summarise(Storage& storage, RunTree& run, const EachGroup& each) {
   bool partial = false;
   const auto take = [&](JobRecord& record) {
     partial |= record.partial;
-    std::ranges::copy(record.killed, std::back_inserter(killed.minions));
-    std::ranges::move(record.missing(), std::back_inserter(missing.minions));
-    for (Return& answer : record.returns) {
-      if (!std::ranges::binary_search(record.killed, answer.minion))
-        returns.push_back(std::move(answer));
-    }
+    for_each_minion(record, {}, [&](const std::string& minion, Standing is, const Return* answer) {
+      if (is == Standing::kKilled)
+        killed.minions.push_back(minion);
+      else if (is == Standing::kMissing)
+        missing.minions.push_back(minion);
+      else
+        returns.push_back(*answer);
+    });
   };
-  take(run.record);
-  const bool has_slices = run.kind == Status::Run::kBatch;
-  for (RunTree& slice : run.jobs) {
+  take(rollout.record);
+  const bool has_slices = rollout.kind == Status::Run::kBatch;
+  for (Rollout& slice : rollout.jobs) {
     if (has_slices) take(slice.record);
   }
 
   std::vector<ResultKey> keys;
   partial |= with_all(storage, returns, [&](size_t /*index*/, const Return& answer) {
-    keys.push_back(result_key(answer));
+    keys.push_back(result_key(storage, answer));
   });
   const std::vector<Members> groups = grouped(returns, keys);
   std::vector<Return> samples;
@@ -191,31 +217,31 @@ bool summarise(Storage& storage, RunTree& run, const EachGroup& each) {
     std::ranges::sort(absent->minions);
     tell(std::move(*absent));
   }
-  for (RunTree& step : run.jobs) {
+  for (Rollout& step : rollout.jobs) {
     if (!has_slices) partial |= summarise(storage, step, each);
   }
   return partial;
 }
 
-std::vector<RunTree> read_known(Core& core, const StatusQuery& query) {
-  std::vector<RunTree> runs = RunReader(core).read(query.jids, query.run);
-  const JobRecord& record = runs.front().record;
-  if (record.known) return runs;
+std::vector<Rollout> read_known(Core& core, const StatusQuery& query) {
+  std::vector<Rollout> rollouts = RolloutReader(core).read(query.jids, query.run);
+  const JobRecord& record = rollouts.front().record;
+  if (record.known) return rollouts;
   throw record.partial ? only_the_store_knows(record.job.jid) : unknown_job(record.job.jid);
 }
 
 }  // namespace
 
 bool summary(Cache& cache, std::string_view jid, const EachGroup& each) {
-  std::vector<RunTree> runs = read_known(cache.core(), {.jids = {std::string(jid)}});
-  return summarise(cache.core().storage, runs.front(), each);
+  std::vector<Rollout> rollouts = read_known(cache.core(), {.jids = {std::string(jid)}});
+  return summarise(cache.core().storage, rollouts.front(), each);
 }
 
 Status summary_of_run(Cache& cache, std::string_view jid, const EachGroup& each) {
   const StatusQuery query{.jids = {std::string(jid)}, .run = true};
-  std::vector<RunTree> runs = read_known(cache.core(), query);
-  Status status = std::move(statuses_of(runs, query).front());
-  if (summarise(cache.core().storage, runs.front(), each)) {
+  std::vector<Rollout> rollouts = read_known(cache.core(), query);
+  Status status = std::move(statuses_of(rollouts, query).front());
+  if (summarise(cache.core().storage, rollouts.front(), each)) {
     status.partial = true;
     status.verdict = Verdict::kUnreachable;
   }

@@ -13,7 +13,8 @@ namespace {
 constexpr Duration kShortestPause = 10 * kMillisecond;
 constexpr Duration kIdlePause = 200 * kMillisecond;
 constexpr Duration kLongestPause = 2 * kSecond;
-// A master announces a return before it stores it, so a run can end just ahead of its last return.
+// A master announces a return before it stores it, so a rollout can end just ahead of its last
+// return.
 constexpr Duration kLastReturnsLag = 2 * kSecond;
 constexpr int kPausePerWork = 5;  // So that polling a huge job leaves the store to its writers.
 
@@ -32,7 +33,7 @@ class Waiter {
       poll();
       const Time now = steady_time();
       if (patience_.on_poll) patience_.on_poll(progress_);
-      if (is_over(before)) return std::move(statuses_);
+      if (fails_fast() || is_over(before)) return std::move(statuses_);
       if (patience_.timeout && now - began >= *patience_.timeout) return give_up(before);
 
       Duration rest = std::clamp(kPausePerWork * reading_took_, pause, kLongestPause);
@@ -42,6 +43,18 @@ class Waiter {
   }
 
  private:
+  bool fails_fast() {
+    if (!patience_.fail_fast || !progress_.outage.empty()) return false;
+    bool any = false;
+    for (Status& status : statuses_) {
+      if (status.failed.empty() && status.conflicting.empty() && !status.reused && !status.drifted)
+        continue;
+      status.verdict = Verdict::kFailed;
+      any = true;
+    }
+    return any;
+  }
+
   std::vector<Status> give_up(Time polled) {
     if (statuses_.empty()) throw Error(Error::kUnavailable, progress_.outage);
     for (Status& status : statuses_) {
@@ -57,15 +70,15 @@ class Waiter {
     reading_took_ = 0;
     try {
       const Time before = steady_time();
-      const std::vector<RunTree> runs = read_runs(reader_, core_, query_);
-      std::vector<Status> statuses = statuses_of(runs, query_);
+      const std::vector<Rollout> rollouts = read_rollouts(reader_, core_, query_);
+      std::vector<Status> statuses = statuses_of(rollouts, query_);
       if (std::ranges::any_of(statuses, &Status::partial)) {
         progress_.outage = "the store is unreachable";
       } else {
         reading_took_ = steady_time() - before;
       }
-      for (size_t i = 0; patience_.on_return && i < runs.size(); ++i) {
-        for_each_in(runs[i], [&](const RunTree& job) {
+      for (size_t i = 0; patience_.on_return && i < rollouts.size(); ++i) {
+        for_each_in(rollouts[i], [&](const Rollout& job) {
           deliver(job.record.returns, statuses[i].ignored, delivered_[job.record.job.jid]);
         });
       }
@@ -146,7 +159,7 @@ class Waiter {
   Core& core_;
   const StatusQuery& query_;
   const Patience& patience_;
-  RunReader reader_;
+  RolloutReader reader_;
   std::vector<Status> statuses_;
   std::map<std::string, std::set<std::string>> delivered_;  // By jid.
   Progress progress_;

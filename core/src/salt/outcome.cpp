@@ -15,7 +15,6 @@ using Type = Value::Type;
 using EachState = std::function<void(std::string_view, Value, StateResult)>;
 
 constexpr size_t kLongestDrawnJid = 32;
-constexpr std::string_view kTrimmedValue = "VALUE_TRIMMED";
 // A digest shows whether its return was trimmed, and whether Salt reported a failure.
 constexpr uint64_t kTrimmedDigest = 0x7472696d6d656400;  // But for its last byte.
 constexpr uint64_t kTrimmedFailure = 0x7472696d6d654400;

@@ -39,6 +39,7 @@ uint64_t digest_of(const Envelope& envelope, bool failed = false);
 
 // In a cluster a peer learns of a return from an event, in which Salt replaces large values with
 // VALUE_TRIMMED. Such a copy has a digest that says so.
+inline constexpr std::string_view kTrimmedValue = "VALUE_TRIMMED";
 bool holds_trimmed_value(Value payload);
 uint64_t trimmed_digest_of(const Envelope& envelope, bool failed);
 bool is_trimmed(uint64_t digest);

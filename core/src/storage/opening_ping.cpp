@@ -4,6 +4,7 @@
 
 #include "base/text.hpp"
 #include "facts/kinds.hpp"
+#include "salt/outcome.hpp"
 #include "storage/job_walker.hpp"
 
 namespace jobcache {
@@ -31,7 +32,9 @@ std::optional<JobRecord> opening_ping(Storage& storage, const Job& batch, Time n
       if (load.empty() || load[0].job == batch.jid) return false;
       const Job job = job_of(load[0]);
       if (!is_ping(job) || (slice && job.user != slice->user)) return false;
-      if (join(job.targets, ",") != join(batch.targets, ",")) return false;
+      // Only a list is long enough for Salt to trim.
+      const bool trimmed = join(batch.targets, ",") == kTrimmedValue && job.target_type == "list";
+      if (!trimmed && join(job.targets, ",") != join(batch.targets, ",")) return false;
       ping = read_job(storage, job.jid, kinds(Kind::kLoad, Kind::kRoster));
       return true;
     });

@@ -11,7 +11,7 @@
 
 namespace jobcache {
 
-struct RunTree {
+struct Rollout {
   // Of an inferred batch: its ping's jid and target, its slices' command, and no returns. It
   // expects the minions that no slice has reached.
   JobRecord record;
@@ -19,25 +19,25 @@ struct RunTree {
   std::string step;  // The id of the state that launched it.
   bool inferred = false;
   bool going_on = false;  // More jobs may join it.
-  std::vector<RunTree> jobs;
+  std::vector<Rollout> jobs;
 };
 
 // For one thread. It may be asked again and again, and then reads less.
-class RunReader {
+class RolloutReader {
  public:
-  explicit RunReader(Core& core) : core_(core) {}
+  explicit RolloutReader(Core& core) : core_(core) {}
 
-  // One for each distinct job, in the order given; with `whole`, for each distinct run.
-  std::vector<RunTree> read(const std::vector<std::string>& jids, bool whole);
+  // One for each distinct job, in the order given; with `whole`, for each distinct rollout.
+  std::vector<Rollout> read(const std::vector<std::string>& jids, bool whole);
 
  private:
-  RunTree run_of(JobRecord record);
+  Rollout rollout_of(JobRecord record);
 
   Core& core_;
   std::map<std::string, std::vector<Launch>> earlier_;  // By jid: what started before that job.
 };
 
-// `run` first, then its jobs and theirs.
-void for_each_in(const RunTree& run, const std::function<void(const RunTree&)>& each);
+// `rollout` first, then its jobs and theirs.
+void for_each_in(const Rollout& rollout, const std::function<void(const Rollout&)>& each);
 
 }  // namespace jobcache
