@@ -5,9 +5,20 @@
 namespace jobcache::cli {
 namespace {
 
+Exit print_arguments(const Call& call, const std::string& jid) {
+  MapPacker question;
+  question["jid"].text(jid);
+  question["arguments"].boolean(true);
+  return call.ask("returns", question.take(), [&](Value row) {
+    call.output.line({{"arguments", Colour::kBold}});
+    call.output.nested(row["arguments"], 2);
+  });
+}
+
 // Of the whole job, failures first. Of named minions, it reads no other return.
 Exit print_returns(const Call& call) {
   const std::string jid = *call.request.text("jid");
+  if (call.request.flag("arguments")) return print_arguments(call, jid);
   const auto print = [&](Value answer) {
     call.output.line("");
     print_return(call.output, answer);
@@ -21,6 +32,7 @@ Exit print_returns(const Call& call) {
   const std::string bytes = print_introduction(call, jid);
   const Value status = Value::trusted(bytes);
   Exit exit = exit_of_listing(is_true(status["partial"]));
+  if (is_true(status["arguments_cut"])) print_arguments(call, jid);
   const std::vector<std::string> killed = status["killed"].texts();
   for (const Value list : {status["failed"], status["succeeded"]}) {
     std::vector<std::string> minions;

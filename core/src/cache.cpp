@@ -1,15 +1,18 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <iterator>
 #include <jobcache/cache.hpp>
 #include <set>
 #include <tuple>
 
+#include "base/sorting.hpp"
 #include "base/text.hpp"
 #include "core.hpp"
 #include "facts/intake.hpp"
 #include "facts/seal.hpp"
 #include "queued_runs.hpp"
+#include "storage/records.hpp"
 
 namespace jobcache {
 namespace {
@@ -125,21 +128,28 @@ std::optional<Load> Cache::load(std::string_view jid) {
 
 bool Cache::returns(std::string_view jid, const std::vector<std::string>& minions,
                     const std::function<void(Return&)>& each) {
+  Storage& storage = core_->storage;
+  if (jid.size() > JOBCACHE_MAX_NAME) throw unknown_job(jid);
+  const std::string jobs[] = {std::string(jid)};
   // Named minions are read by key, so that one of a huge job costs no more than one of a small job.
   const Kinds wanted = minions.empty() ? kAllKinds : kAllKinds & ~kinds(Kind::kReturn);
-  auto record = read_job(core_->storage, jid, wanted & ~kinds(Kind::kConflict));
-  if (!record) throw unknown_job(jid);
-  if (!minions.empty() && !record->nocache) {
-    std::set<std::string> distinct(minions.begin(), minions.end());
-    std::erase_if(distinct, [](const std::string& id) { return id.size() > JOBCACHE_MAX_NAME; });
-    if (distinct.empty()) return record->partial;
-    const std::vector<std::string> keys(distinct.begin(), distinct.end());
-    const Facts read =
-        core_->storage.read({Space::kJobs, {&record->job.jid, 1}, kinds(Kind::kReturn), 0, keys});
-    for (const Fact& fact : read.facts) record->returns.push_back(return_of(fact));
-    record->partial = record->partial || read.partial;
+  Facts read = storage.read({.jobs = jobs, .kinds = wanted & ~kinds(Kind::kConflict)});
+  std::vector<std::string> keys = minions;
+  std::erase_if(keys, [](const std::string& id) { return id.size() > JOBCACHE_MAX_NAME; });
+  sort_distinct(keys);
+  if (!keys.empty() && !read.facts.empty()) {
+    Facts named = storage.read({Space::kJobs, jobs, kinds(Kind::kReturn), 0, keys});
+    std::ranges::move(named.facts, std::back_inserter(read.facts));
+    std::ranges::sort(read.facts, by_identity);
+    read.partial |= named.partial;
   }
-  return with_payloads(core_->storage, record->returns, each) || record->partial;
+  std::vector<JobRecord> records = assemble(read.facts, read.partial);
+  if (records.empty() || !records[0].known) {
+    throw read.partial ? only_the_store_knows(jid) : unknown_job(jid);
+  }
+  JobRecord& record = records[0];
+  if (!record.soft_kills.empty()) complete(storage, record);
+  return with_payloads(storage, record.returns, each) || record.partial;
 }
 
 }  // namespace jobcache

@@ -78,7 +78,7 @@ void link_queued_run(Core& core, const Return& outcome, std::string_view payload
         !stray->expected.empty()) {
       return;
     }
-    jids = jobs_that_fit(core.storage, stray->job, *drawn, outcome.minion);
+    jids = jobs_that_fit(core.storage, stray->job, std::min(*drawn, stamp.time), outcome.minion);
   } catch (const Error& error) {
     if (error.code() != Error::kUnavailable) throw;
   }

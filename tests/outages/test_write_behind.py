@@ -82,14 +82,46 @@ def test_writes_are_deferred_only_by_the_setting_and_for_a_live_shipper(
 def test_a_publish_does_not_wait_for_a_store_so_slow_that_salt_would_repeat_it(far, worker):
     cache, shipper = worker(far.url), worker(far.url)
     shipper.ask("ship")
-    cache.new_jid()
+    jid = cache.new_jid()
     far.delay = 0.7
     cache.save_load("earlier", PING, ["a"])
     before = far.round_trips
-    cache.save_load("job", PING, ["a"])
+    cache.save_load(jid, PING, ["a"])
     assert far.round_trips == before
     far.delay = 0
-    assert cache.status("job")[0]["missing"] == ["a"]
+    assert cache.status(jid)[0]["missing"] == ["a"]
+
+
+@pytest.mark.parametrize(
+    "turn",
+    [
+        lambda cache: cache.save_minions("job", ["b"]),
+        lambda cache: cache.save_load("job", PING, ["b"]),
+        lambda cache: cache.save_return(a_return("job", "unexpected", retcode=1)),
+        lambda cache: cache.save_return(a_return("job", "a", "again", retcode=1)),
+    ],
+    ids=["roster", "slice", "failure", "conflict"],
+)
+def test_after_a_stall_nothing_waits_that_turns_a_job_from_green(far, worker, turn):
+    cache, shipper, peer = worker(far.url), worker(far.url), far.near
+    cache.save_load("job", PING, ["a"])
+    cache.save_return(a_return("job", "a"))
+    assert peer.status("job")[0]["state"] == "succeeded"
+    shipper.ask("ship")
+    far.delay = 0.6
+    cache.save_load("stalled", PING, ["a"])
+    far.delay = 0
+    turn(cache)
+    assert peer.status("job")[0]["state"] != "succeeded"
+
+
+def test_only_the_first_failure_of_a_burst_waits_for_the_store(fresh_url, worker):
+    url = fresh_url("file")
+    cache, shipper = worker(url, write_behind="always"), worker(url)
+    shipper.ask("ship")
+    for minion in "abc":
+        cache.save_return(a_return("job", minion, retcode=1))
+    assert jobcache.Cache(url).status("job")[0]["failed"] == ["a"]
 
 
 def test_what_a_dead_shipper_left_goes_with_later_writes(fresh_url, worker):

@@ -51,11 +51,10 @@ Change without_batch_returns(Value data) {
 
 std::string outcome_with_marker(const Envelope& envelope, std::string_view marker) {
   MapPacker out;
-  const std::pair<std::string_view, Value> kept[] = {{"id", envelope.id},
-                                                     {"jid", envelope.jid},
-                                                     {"fun", envelope.fun},
-                                                     {"retcode", envelope.retcode},
-                                                     {"success", envelope.success}};
+  const std::pair<std::string_view, Value> kept[] = {
+      {"id", envelope.id},           {"jid", envelope.jid},
+      {"fun", envelope.fun},         {"retcode", envelope.retcode},
+      {"success", envelope.success}, {kQueuedAsKey, envelope.queued_as}};
   for (const auto& [name, value] : kept) {
     if (value) out[name].value(value);
   }

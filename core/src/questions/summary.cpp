@@ -80,7 +80,9 @@ ResultKey result_key(Storage& storage, const Return& answer) {
   for (const StateReport& state : parts.states) {
     if (state.result == StateResult::kOk) break;
     const auto result = static_cast<uint64_t>(state.result);
-    const std::string comment = state.comment();
+    std::string comment = state.comment();
+    if (state.result == StateResult::kFailed)
+      comment += last_bytes(state.error_output(), kLongestStateText);
     sums.exact += hash(comment, hash(state.key, result));
     sums.but_for_id +=
         hash(anonymous(comment, answer.minion), hash(anonymous(state.key, answer.minion), result));
@@ -139,7 +141,7 @@ ResultGroup group_of(const Members& members, const Return& sample) {
                              anonymous(state.name(), id), state.result == StateResult::kFailed,
                              anonymous(state.comment(), id), state.result == StateResult::kPending,
                              std::string(state.sls()), state.failed_by_requisite(),
-                             std::string(last_bytes(state.error_output(), kLongestStateText)),
+                             anonymous(last_bytes(state.error_output(), kLongestStateText), id),
                              std::string(cut_to_bytes(state.diff(), kLongestStateText)),
                              std::string(changes.size() > kLongestStateText ? "" : changes)});
   }

@@ -7,17 +7,6 @@
 #include "store/delivery.hpp"
 
 namespace jobcache {
-namespace {
-
-// While these wait, other masters see a job as incomplete. Without any other they would not know
-// the job, or would judge it wrongly.
-bool may_lag(const Fact& fact) {
-  return fact.kind == Kind::kReturn || fact.kind == Kind::kEndTime || fact.kind == Kind::kEvent ||
-         is_derived_load(fact) || (fact.kind == Kind::kClaim && !is_reservation(fact));
-}
-
-}  // namespace
-
 // The spool's folder is not named after the URL, which an operator may correct in an outage.
 SpooledStore::SpooledStore(const Options& options, LogLines& log, StoreOutlet::Receiver on_shipped)
     : options_(options),
@@ -46,6 +35,12 @@ bool SpooledStore::must_defer(const StoreHealth::State& state) {
 bool SpooledStore::defers_writes() { return must_defer(health_.state()); }
 
 Written SpooledStore::put(std::span<const Fact> facts) {
+  Written written = put_or_defer(facts);
+  lag_.note(facts, !written.queued);
+  return written;
+}
+
+Written SpooledStore::put_or_defer(std::span<const Fact> facts) {
   const StoreHealth::State state = health_.state();
   // A write that cannot wait in the queue is tried whenever that costs no time.
   if (state.down != 0 && spool_.exists() && (queues() || state.silent != 0)) {
@@ -54,11 +49,7 @@ Written SpooledStore::put(std::span<const Fact> facts) {
       return put_in_queue(facts, {Error::kUnavailable, now.cause});
     }
   }
-  // Jids that are claimed by the hundred could well meet another master's, so those always wait.
-  const bool may_defer =
-      std::ranges::all_of(facts, may_lag) ||
-      (debt_.endangers_publishes() && std::ranges::count_if(facts, is_reservation) <= 1);
-  if (may_defer && must_defer(state)) {
+  if (must_defer(state) && lag_.allows(facts, debt_.endangers_publishes())) {
     try {
       debt_.spared(state.shipper_wait);
       return {spool_.queue().add(facts), true};

@@ -3,6 +3,7 @@
 
 #include <exception>
 
+#include "spool/lag.hpp"
 #include "spool/spool.hpp"
 #include "spool/store_outlet.hpp"
 #include "spool/write_behind.hpp"
@@ -38,6 +39,7 @@ class SpooledStore {
  private:
   bool queues() const { return spool_.exists() && options_.spool_on_outage; }
   bool must_defer(const StoreHealth::State& state);
+  Written put_or_defer(std::span<const Fact> facts);
   Written put_in_store(std::span<const Fact> facts);
   Written put_in_queue(std::span<const Fact> facts, const Error& cause);
   void ship(Duration budget, DrainReport& report);
@@ -50,6 +52,7 @@ class SpooledStore {
   Spool spool_;
   StoreHealth& health_ = spool_.health();
   WaitingDebt debt_;
+  LagRule lag_;
   Time next_look_at_queue_ = 0;
   std::string read_failure_;  // The last one,
   Time next_read_ = 0;        // and until when this process spares itself another.

@@ -171,9 +171,11 @@ class Cache:
         arguments = (*text(jid), *_ids(minions), *text(syndic or ""))
         _check(self._library.jobcache_save_minions(self._live(), *arguments))
 
-    def save_roster(self, jid: str, minions: list[str], batch_target: Names) -> None:
-        """The minions and the target of a whole batch, whose slices share this jid."""
-        roster = sized({"minions": minions, "batch_target": batch_target})
+    def save_roster(
+        self, jid: str, minions: list[str], batch_target: Names | None = None, **more: Any
+    ) -> None:
+        """The minions and the target of a whole batch, or other corrections of who answers."""
+        roster = sized({"minions": minions, "batch_target": batch_target or [], **more})
         _check(self._library.jobcache_save_roster(self._live(), *text(jid), *roster))
 
     def save_return(self, payload: Payload) -> bool:

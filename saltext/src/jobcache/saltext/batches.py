@@ -1,7 +1,8 @@
 """The file in which Salt 3008 keeps a batch's progress: <cachedir>/jobs/xx/xxx.../.batch.p
 
-All slices of a batch share one jid, and each is published to its own minions only. That file alone
-names the whole run. Salt leaves its removal to `local_cache`.
+All slices of a batch share one jid, and each is published to its own minions only. Only that file,
+and the event that it is written from, name the whole batch.
+Salt leaves the file's removal to `local_cache`.
 """
 
 from __future__ import annotations
@@ -21,6 +22,7 @@ log = logging.getLogger("jobcache")
 
 _ABANDONED_SECONDS = 86400  # Whoever drives a batch rewrites its file every few seconds.
 _REMEMBERED = 1000
+_TRIMMED = "VALUE_TRIMMED"
 
 
 def _read(path: str | Path) -> dict[str, Any]:
@@ -35,13 +37,23 @@ class Batches:
         self._noted: set[str] = set()  # The file grows with each return, so it is read once.
         self._last_complaint = ""
 
-    def note(self, jid: str) -> None:
-        """If this job is a batch, stores its whole roster. Never raises."""
+    def note(self, jid: str, state: Any = None) -> None:
+        """If this job is a batch, stores its whole roster. Never raises.
+
+        `state` is what the batch's event told, which comes before the file.
+        """
         try:
-            if jid in self._noted or not os.access(path := self._path(jid), os.R_OK):
+            if jid in self._noted:
                 return
-            state = _read(path)
-            self._host.cache().save_roster(jid, state["all_minions"], batch_target=state["tgt"])
+            if state is None:
+                if not os.access(path := self._path(jid), os.R_OK):
+                    return
+                state = _read(path)
+            # Salt trims what is too long for an event. The batch's ping then has to tell.
+            if state == _TRIMMED:
+                state = {"all_minions": _TRIMMED, "tgt": _TRIMMED}
+            minions = [] if state["all_minions"] == _TRIMMED else state["all_minions"]
+            self._host.cache().save_roster(jid, minions, batch_target=state["tgt"])
         except (Error, OSError, KeyError, TypeError, ValueError) as error:
             log.error("jobcache did not store the minions of the batch %.99r: %r", jid, error)
             return

@@ -42,7 +42,7 @@ class Listener:
         if began := re.fullmatch("salt/run/([^/]+)/new", tag):
             self._runner_began(began[1], data)
         elif began := re.fullmatch("salt/batch/([^/]+)/new", tag):
-            self._batches.note(began[1])
+            self._batches.note(began[1], data.get("state"))
 
     def _runner_began(self, jid: str, data: Mapping[str, Any]) -> None:
         function = str(data.get("fun"))

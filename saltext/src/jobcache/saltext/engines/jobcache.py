@@ -24,6 +24,7 @@ try:
     from jobcache import Error, UnavailableError
     from jobcache.saltext import returner_mirrors
     from jobcache.saltext.bus import Listener
+    from jobcache.saltext.expected import Expected
     from jobcache.saltext.host import Host
 finally:
     sys.path.remove(_tree)
@@ -82,6 +83,9 @@ def start(interval: float = _INTERVAL) -> NoReturn:
         interval = _INTERVAL
     if (listener := Listener(__opts__)).is_needed():
         _repeat_in_thread(listener.listen, "follow the master's events", 0.1)
+    if __opts__.get("order_masters"):
+        expected = Expected(Host(__opts__, shared=False))
+        _repeat_in_thread(expected.close_rosters, "note that its syndics were heard", 0.5)
     host = Host(__opts__)
     if (destinations := _count_destinations(host, interval)) > 1:
         returner_mirrors.serve(__opts__)

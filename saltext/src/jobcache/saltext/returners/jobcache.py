@@ -24,8 +24,10 @@ sys.path.insert(0, _tree := os.path.realpath(__file__).rsplit(os.sep, 4)[0])  # 
 try:
     from jobcache import Error
     from jobcache.saltext.batches import Batches
+    from jobcache.saltext.expected import Expected
     from jobcache.saltext.handover import Handover
     from jobcache.saltext.host import Host
+    from jobcache.saltext.own_jobs import OwnJobs
 except ImportError as _error:  # Salt would only say "does not support function prep_jid".
     log.error("jobcache cannot start: %s has no working package around it: %s", __file__, _error)
     raise
@@ -35,15 +37,17 @@ finally:
 # No value here: other threads keep calling while a loader executes this file again.
 _host: Host
 _batches: Batches
+_expected: Expected
 _handover: Handover
+_own_jobs: OwnJobs
 _last_answered: object
 
 
 def __init__(opts: Mapping[str, Any]) -> None:
-    global _host, _batches, _handover, _last_answered
+    global _host, _batches, _expected, _handover, _own_jobs, _last_answered
     _host = Host(opts)
     _batches, _last_answered = Batches(_host), None
-    _handover = Handover(_host)
+    _expected, _handover, _own_jobs = Expected(_host), Handover(_host), OwnJobs(_host)
 
 
 def prep_jid(nocache: bool = False, passed_jid: str | None = None) -> str:
@@ -57,6 +61,7 @@ def prep_jid(nocache: bool = False, passed_jid: str | None = None) -> str:
     except Error as error:  # The message that Salt gives the operator names no cause.
         log.error("jobcache cannot start a job: %s", error)
         raise
+    _own_jobs.drew(jid)
     return jid
 
 
@@ -64,12 +69,15 @@ def save_load(jid: str, load: Mapping[str, Any], minions: Iterable[str] | None =
     """Store what was published, and to whom."""
     # Salt passes every return here just before it calls returner(), which derives the same load.
     # One with "Minions" comes from a syndic, and says more than the return that follows it.
-    if minions is None and "return" in load and _host.stores_returns and "Minions" not in load:
-        return
+    from_syndic = "Minions" in load and _host.opts.get("order_masters", True)
+    if minions is None and "return" in load and _host.stores_returns and not from_syndic:
+        return _own_jobs.loaded(jid)
     if minions is not None:
         _batches.note(jid)  # First, so that no reader takes a slice for the whole job.
         _handover.expect(jid, load)
     try:
+        if minions is not None:
+            minions = _expected.correct(jid, load, list(minions))
         _host.cache().save_load(jid, load, minions)
     except Error as error:
         log.error("jobcache did not store the load of job %s: %s", jid, error)
@@ -96,6 +104,7 @@ def returner(load: dict[str, Any]) -> bool:
         _last_answered = jid
     _handover.hold(load)
     try:
+        _own_jobs.check(load)
         return _host.cache().save_return(load)
     except Error as error:  # The message that Salt logs names neither job nor minion.
         jid, minion = load.get("jid"), load.get("id")
@@ -122,6 +131,7 @@ def clean_old_jobs() -> None:
         _handover.remove_idle()
         _batches.remove_finished()
         _host.cache().ask("upkeep")
+        _expected.close_rosters()
     except Exception as error:  # Raising would crash the maintenance process, again and again.
         log.error("jobcache put its upkeep off: %s", error)
 
