@@ -10,7 +10,8 @@ Exit print_diff(const Call& call) {
     any = true;
     const auto result = [&](std::string_view side) {
       const std::string text = text_of(row[side]["result"]);
-      return text.empty() ? Cell{"absent", Colour::kDim} : Cell{text, colour_of(text)};
+      if (!text.empty()) return Cell{text, colour_of(text)};
+      return Cell{row["difference"].text() == "not run" ? "not run" : "absent", Colour::kDim};
     };
     call.output.line({{text_of(row["id"]), Colour::kBold},
                       {concat("  ", row["function"].text(), " ", row["name"].text(), "  ")},

@@ -11,6 +11,7 @@
 namespace jobcache {
 
 struct ExpiryMemory;
+struct SharedFleet;
 struct SpareJids;
 
 struct Core {
@@ -29,6 +30,7 @@ struct Core {
   // What one call leaves for the next. Taken by exchange, so that no lock is held.
   std::atomic<std::shared_ptr<SpareJids>> spare_jids;
   std::atomic<std::shared_ptr<ExpiryMemory>> expiry_memory;
+  std::atomic<std::shared_ptr<SharedFleet>> fleet;
 };
 
 }  // namespace jobcache

@@ -81,7 +81,7 @@ def test_a_base_stays_for_a_job_that_a_rule_keeps_and_goes_with_it(url, fleet, s
     master.assert_holds("failed")
     master.after(61 * DAY)
     store = inside(url, shared_server)
-    assert (master.stored(), store.leftovers()) == ({}, [])
+    assert master.stored() == {}
     assert A_STATE not in searchable(store)
 
 

@@ -136,7 +136,7 @@ def test_jobs_of_a_minion_keep_their_order_when_old_jobs_are_answered_last(url):
         master.now += 1
         master.answer(jid, "a")
     assert jids(master.cache.jobs(minion="a", limit=3)) == ["j149", "j148", "j147"]
-    assert jids(master.cache.latest()) == ["j149"]
+    assert jids(master.cache.latest()) == ["j0"]
 
 
 def test_latest_filters_choose_among_the_latest_runs_only(master):

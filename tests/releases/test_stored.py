@@ -85,7 +85,7 @@ def test_a_store_takes_more_returns_knows_its_own_and_expires(old_store):
     assert [row["state"] for row in master.cache.status("syndic", "odd")] == ["succeeded"] * 2
     assert_sound(old_store)
     assert command("--url", old_store, "expire", "--keep", "1s").returncode == 0
-    assert command("--url", old_store, "export").stdout == ""
+    assert command("--url", old_store, "jobs", "--all", "--out", "json").stdout == ""
 
 
 def test_a_spool_answers_and_is_counted_while_its_store_is_down(cachedir, recorded, tmp_path):

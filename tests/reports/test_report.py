@@ -2,6 +2,7 @@
 
 import html
 import re
+import time
 
 import pytest
 
@@ -117,6 +118,7 @@ def test_the_fleet_shows_what_the_questions_answer(master):
 
 
 def test_a_fleet_is_green_only_if_all_have_a_good_highstate_and_no_later_failure(master):
+    master.now = time.time() - 60
     master.run("ping", {"a": True})
     assert report(master).tone == "idle"
     master.run("whole", {"a": state("x")}, "state.apply")

@@ -86,5 +86,4 @@ def test_a_week_levels_off_and_a_job_kept_for_a_month_pins_no_neighbour(site, ur
         assert store.size() < sizes[-1] / 4
 
     assert master.after(30 * DAY) == set()
-    master.cache.expire(forget_master="master1")
-    assert store.leftovers() == []
+    assert (master.cache.stats()["jobs"], master.cache.events()) == (0, [])

@@ -22,7 +22,7 @@ def test_without_rules_a_job_goes_whole_once_its_newest_write_is_past_the_fallba
     assert master.after(1) == {"slow"}
     assert len(master.cache.returns("slow")) == 2
     assert master.after(HOUR) == set()
-    assert master.cache.latest() == []
+    assert [row["jid"] for row in master.cache.latest()] == ["slow", "slow"]
 
 
 def test_age_goes_by_the_stored_time_and_not_by_the_digits_of_the_jid(site):

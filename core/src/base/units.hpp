@@ -8,6 +8,9 @@
 
 namespace jobcache {
 
+// By how much the clocks of two masters are allowed to differ.
+inline constexpr Duration kClockSkew = 5 * kMinute;
+
 Time system_time();
 Time steady_time();  // For deadlines and budgets; its zero means nothing.
 

@@ -4,6 +4,7 @@
 
 #include "expiry/policy.hpp"
 #include "facts/seal.hpp"
+#include "fleet/notes.hpp"
 #include "storage/job_walker.hpp"
 
 namespace jobcache {
@@ -43,7 +44,14 @@ std::vector<MasterNote> read_notes(Store& store) {
   std::vector<MasterNote> notes;
   JobWalker walker([&store](const ScanQuery& query) { return Page{store.scan(query)}; },
                    [&store](const ReadQuery& query) { return Facts{store.read(query)}; });
-  walker.for_each_job({.spaces = {Space::kNotes}}, [&](const Place& place, auto facts) {
+  std::vector<Place> groups;
+  walker.for_each_page({.spaces = {Space::kNotes}}, [&](std::vector<Place>& page) {
+    for (Place& place : page) {
+      if (!is_followers(place.position.job)) groups.push_back(std::move(place));
+    }
+    return true;
+  });
+  walker.for_each_job(groups, [&](const Place& place, auto facts) {
     const auto& [started, group] = place.position;
     MasterNote& note = notes.emplace_back(MasterNote{group, group, 0, started});
     for (const Fact& fact : facts) {

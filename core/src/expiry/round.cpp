@@ -6,6 +6,7 @@
 
 #include "base/log.hpp"
 #include "base/text.hpp"
+#include "fleet/follower.hpp"
 
 namespace jobcache {
 namespace {
@@ -79,6 +80,7 @@ std::vector<bool> Round::erase(Space space) {
     indexes.push_back(i);
   }
   if (!is_dry() && !erasures.empty()) {
+    if (space == Space::kJobs) fold_before_erasing(core, jobs);
     core.storage.with_store([&](Store& store) { store.erase(erasures); });
   }
   for (size_t i = 0; i < erasures.size(); ++i) gone[indexes[i]] = is_dry() || erasures[i].erased;

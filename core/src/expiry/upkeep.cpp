@@ -9,6 +9,7 @@
 #include "expiry/policy.hpp"
 #include "expiry/size_cap.hpp"
 #include "expiry/tallying.hpp"
+#include "fleet/follower.hpp"
 
 namespace jobcache {
 
@@ -202,6 +203,7 @@ ExpiryReport expire(Cache& cache, const ExpiryOrder& order) {
   const std::vector<MasterNote> all_notes = notes;
   std::erase_if(notes, is_forgotten);
   Round round(core, order, notes, {});
+  if (!order.dry_run) follow_to_the_end(core);
   ExpiryTasks tasks;
   for (bool done = false; !done;) {
     done = tasks.advance(round, kStep);
@@ -221,6 +223,7 @@ bool upkeep(Cache& cache, Duration budget) {
 
   bool done = attempt(core, *memory, "draining the spool",
                       [&] { return cache.drain(budget / 2).finished; });
+  done &= attempt(core, *memory, "following the feed", [&] { return follow(core, budget / 4); });
   done &= attempt(core, *memory, "expiry", [&] { return expire_and_note(core, *memory, end); });
   core.expiry_memory.store(std::move(memory));
   return done;

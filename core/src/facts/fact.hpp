@@ -36,6 +36,8 @@ enum class Kind : uint8_t {
   kKill = 12,
   kQueued = 13,      // See queued_fact().
   kLoss = 15,        // Some facts could not be read; see loss.hpp.
+  kMinion = 17,      // A minion's record, in Space::kNotes; see fleet/notes.hpp.
+  kFollower = 18,    // How far the follower has come, likewise.
   kFutureDate = 27,  // When expiry first saw that a job is dated in the future.
   // These two never leave a Store; see bases/stored_base.hpp.
   kBase = 30,

@@ -1,25 +1,24 @@
 // The states that differ between two runs of a minion.
 #include <algorithm>
+#include <map>
 
 #include "base/text.hpp"
-#include "question.hpp"
-#include "questions/past.hpp"
-#include "questions/rows.hpp"
+#include "core.hpp"
+#include "fleet/record.hpp"
+#include "questions/state_runs.hpp"
 
 namespace jobcache {
 namespace {
 
 // The latest highstate and the last good one before it, the older first. Fewer if there are none.
-std::vector<std::string> runs_to_compare(PastReader& reader, const std::string& minion) {
+std::vector<std::string> runs_to_compare(const HistoryPage& history) {
   std::vector<std::string> jids;
-  const auto take = [&jids](Past& past) {
-    const PastRun& run = past.runs.back();
-    if (jids.empty() ? run.is_highstate() : run.is_good_highstate()) {
-      jids.insert(jids.begin(), run.outcome.jid);
+  for (const Return& run : history.runs) {
+    if (jids.empty() ? run.kind == RunKind::kHighstate
+                     : jids.size() < 2 && is_good_highstate(run)) {
+      jids.insert(jids.begin(), run.jid);
     }
-    return jids.size() == 2;
-  };
-  reader.read({.minions = {minion}, .literal = true, .enough = take}, [](Past&) {});
+  }
   return jids;
 }
 
@@ -47,84 +46,64 @@ bool ended_alike(const StateReport& one, const StateReport& other) {
           (one.result != StateResult::kFailed || one.comment() == other.comment()));
 }
 
-std::string packed_ending(const std::string& jid, const StateReport* state) {
-  if (state == nullptr) return Packer().nil().take();
-  MapPacker ending;
-  ending["jid"].text(jid);
-  ending["result"].string(name_of(state->result));
-  ending["comment"].text(state->comment());
-  ending["changes"].value(state->fields["changes"]);
-  return ending.take();
-}
-
-void tell_differences(const Return& older, const Return& newer, const Reply& reply) {
-  const auto tell = [&](const StateReport* before, const StateReport* after) {
-    MapPacker row;
-    pack_state(row, after != nullptr ? *after : *before);
-    row["difference"].string(before == nullptr ? "added" : after == nullptr ? "removed" : "ended");
-    row["before"].raw(packed_ending(older.jid, before));
-    row["after"].raw(packed_ending(newer.jid, after));
-    reply.row(row.take());
-  };
+std::vector<StateDifference> differences(const Return& older, const Return& newer) {
+  using enum StateDifference::Kind;
   const ResultParts before(older.payload);
   const ResultParts after(newer.payload);
   std::map<std::string_view, const StateReport*> unmatched;
   for (const StateReport& state : before.states) unmatched[state.key] = &state;
+  std::vector<StateDifference> found;
   for (const StateReport& state : after.states) {
     const auto same = unmatched.extract(state.key);
     if (same.empty()) {
-      tell(nullptr, &state);
+      found.push_back({kAdded, std::nullopt, ending_of(state, newer)});
     } else if (!ended_alike(*same.mapped(), state)) {
-      tell(same.mapped(), &state);
+      found.push_back({kEnded, ending_of(*same.mapped(), older), ending_of(state, newer)});
     }
   }
-  for (const auto& entry : unmatched) tell(entry.second, nullptr);
+  const bool is_whole = !after.may_have_stopped() && !newer.scope.narrowed &&
+                        newer.scope.environment == older.scope.environment &&
+                        (newer.scope.top_file || !older.scope.top_file);
+  for (const auto& entry : unmatched) {
+    found.push_back({is_whole ? kRemoved : kNotRun, ending_of(*entry.second, older)});
+  }
+  return found;
 }
 
-Exit answer_diff(Cache& cache, const Request& request, const Reply& reply) {
-  const std::string minion = request.text("minion").value_or("");
-  std::vector<std::string> jids = request.texts("jids");
+}  // namespace
+
+RunDifference diff(Cache& cache, const std::string& minion, std::vector<std::string> jids) {
   if (!jids.empty() && jids.size() != 2) {
     throw Error(Error::kInvalid, "give two jids, or none for the last good and the last highstate");
   }
-  PastReader reader(cache.core(), reply);
-  const auto cannot = [&](const std::string& why) {
-    reply.note(why);
-    return std::max(reader.exit_status(), Exit::kIncomplete);
-  };
-  if (jids.empty()) jids = runs_to_compare(reader, minion);
-  if (jids.size() < 2) {
-    return cannot(in_quotes(minion) +
-                  " has no good highstate before its latest; name two jobs of `jobcache history`");
+  RunDifference found{.jids = std::move(jids)};
+  const bool named = !found.jids.empty();
+  if (!named) {
+    const HistoryPage history = state_runs(cache, minion, SIZE_MAX);
+    found = {.jids = runs_to_compare(history), .gaps = history.gaps};
   }
+  if (found.jids.size() < 2) {
+    found.obstacle =
+        in_quotes(minion) +
+        " has no good highstate before its latest; name two jobs of `jobcache history`";
+    return found;
+  }
+  Storage& storage = cache.core().storage;
   std::vector<Return> runs;
-  for (const std::string& jid : jids) {
-    std::optional<Return> run = reader.whole(jid, minion);
-    if (!run && !read_job(cache.core().storage, jid)) throw unknown_job(jid);
+  for (const std::string& jid : found.jids) {
+    std::optional<Return> run = whole_run(storage, jid, minion, found.gaps);
+    const bool is_gone = !run && !read_job(storage, jid);
+    if (is_gone && named) throw unknown_job(jid);
     if (!run || ResultParts(run->payload).states.empty()) {
-      return cannot(concat("job ", in_quotes(jid), " has no list of states from ",
-                           in_quotes(minion), "; see `jobcache show`"));
+      found.obstacle = is_gone ? concat("job ", in_quotes(jid), " has expired, with its states")
+                               : concat("job ", in_quotes(jid), " has no list of states from ",
+                                        in_quotes(minion), "; see `jobcache show`");
+      return found;
     }
     runs.push_back(std::move(*run));
   }
-  if (reply.detailed)
-    reply.note(concat("from job ", in_quotes(jids[0]), " to ", in_quotes(jids[1])));
-  tell_differences(runs[0], runs[1], reply);
-  return reader.exit_status();
+  found.states = differences(runs[0], runs[1]);
+  return found;
 }
 
-const Registered<Question> kDiffQuestion(
-    {.name = "diff",
-     .summary = "List the states that differ between two runs of a minion",
-     .examples = "jobcache diff web01\n"
-                 "jobcache diff web01 20261224020000104233 20261225020000118021",
-     .parameters = {{"minion", Parameter::kText, "MINION", "The minion", Parameter::kRequired},
-                    {"jids", Parameter::kTexts, "JID",
-                     "Two jobs (default: the last good highstate and the latest)",
-                     Parameter::kPositional}},
-     .answer = answer_diff,
-     .command = "diff",
-     .runner_key = "states"});
-
-}  // namespace
 }  // namespace jobcache

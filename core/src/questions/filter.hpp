@@ -8,15 +8,13 @@
 #include <vector>
 
 #include "base/request.hpp"
+#include "base/units.hpp"
 #include "facts/job_record.hpp"
 
 namespace jobcache {
 
 inline constexpr std::string_view kFindJob = "saltutil.find_job";
 inline constexpr std::string_view kListRunning = "saltutil.running";
-
-// By how much the clocks of two masters are allowed to differ.
-inline constexpr Duration kClockSkew = 5 * kMinute;
 
 // A name that looks like a glob, such as "web[1]", also matches itself.
 bool any_matches(std::span<const std::string> globs, std::string_view text);

@@ -6,6 +6,7 @@
 #include "core.hpp"
 #include "expiry/retention.hpp"
 #include "facts/seal.hpp"
+#include "fleet/follower.hpp"
 #include "transfer/line_reader.hpp"
 #include "transfer/sources.hpp"
 #include "transfer/walk.hpp"
@@ -83,7 +84,7 @@ ImportReport import_history(Options options, const ImportOrder& order) {
   const auto write = [&](std::span<const Fact> facts) {
     for (int tries = 1;; ++tries) {
       try {
-        auto receipts = core.write(facts);
+        auto receipts = write_history(core, facts);
         reached = true;
         return receipts;
       } catch (const Error& error) {

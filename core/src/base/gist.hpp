@@ -1,0 +1,12 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace jobcache {
+
+// Equal for errors that are alike: a hash of the text, less the name of the minion that gave it and
+// each word that holds a long number.
+uint64_t gist_of(std::string_view text, std::string_view minion, uint64_t seed = 0);
+
+}  // namespace jobcache

@@ -1,0 +1,193 @@
+// Changes to the records that come from no job: keys, `forget`, `erase`, imports and repairs.
+#include <algorithm>
+#include <iterator>
+#include <map>
+#include <set>
+
+#include "base/sorting.hpp"
+#include "base/text.hpp"
+#include "fleet/follower.hpp"
+#include "fleet/notes.hpp"
+#include "privacy/rules.hpp"
+
+namespace jobcache {
+namespace {
+
+// The feed does not show these, so those who keep the fleet in memory are told to read it again.
+void edit_and_announce(Core& core, const std::vector<std::string>& minions,
+                       const std::function<void(const std::string&, MinionRecord&)>& change) {
+  if (minions.empty()) return;
+  const bool lost = edit_records(
+      core, minions,
+      {[&](const std::string& minion, MinionRecord& record, bool) { change(minion, record); }});
+  edit_follower_note(core, [&](FollowerNote& note) {
+    ++note.edits;
+    note.next_check = 0;
+    if (lost) note.bookmark = {};
+  });
+}
+
+// A moment that is later than all that the record holds.
+Time just_after(const MinionRecord& record, Time now) {
+  return std::max(now, std::min(record.last_seen(), now + kClockSkew - 1) + 1);
+}
+
+bool is_named(const TroubleRecord& trouble, const std::vector<std::string>& globs) {
+  const auto matches = [&](const std::string& text) {
+    return std::ranges::count(globs, text) > 0 || any_glob_matches(globs, text);
+  };
+  return matches(trouble.id) || std::ranges::any_of(trouble.words.names, matches);
+}
+
+int64_t dismiss(MinionRecord& record, const std::vector<std::string>& globs, Time now) {
+  const Time time = just_after(record, now);
+  MinionRecord told{.dismissed = time};
+  std::set<StateId> states;
+  for (const auto& [key, trouble] : record.troubles) {
+    if (key.kind == Trouble::Kind::kFlapping) continue;
+    if (is_named(trouble, globs)) {
+      told.proofs.push_back(proof_against(key, time));
+      states.insert(key.state);
+    } else if (key.kind == Trouble::Kind::kFailing) {
+      told.dismissed = 0;
+    }
+  }
+  if (!states.empty()) merge(record, std::move(told), now);
+  return std::ssize(states);
+}
+
+int64_t blank_words(MinionRecord& record, const std::set<std::string>& jids) {
+  const auto is_erased = [&jids](const Occurrence& each) { return jids.contains(each.jid); };
+  int64_t count = 0;
+  for (auto& [key, trouble] : record.troubles) {
+    if (!is_erased(trouble.streak.kept.back())) continue;
+    ++count;
+    trouble.words = {.comment = "[jobcache: erased]"};
+    if (!std::ranges::all_of(trouble.streak.kept, is_erased)) continue;
+    trouble.id = trouble.words.comment;
+    trouble.sls.clear();
+  }
+  return count;
+}
+
+void import_records(Core& core, const std::multimap<std::string, const Fact*>& given) {
+  const Options& options = core.options;
+  // Their words were masked by the settings of another store.
+  const bool redacts =
+      !options.redact.empty() || !options.redact_text.empty() || has_store_rule(options.rules);
+  std::vector<std::string> minions;
+  for (const auto& entry : given) minions.push_back(entry.first);
+  edit_and_announce(core, minions, [&](const std::string& minion, MinionRecord& record) {
+    // A silence that comes with the import is history too.
+    if (record.answers.empty()) record.noted = core.now();
+    for (auto [each, end] = given.equal_range(minion); each != end; ++each) {
+      MinionRecord other = record_of(*each->second);
+      other.noted = 0;
+      for (auto& entry : other.troubles) {
+        if (redacts) entry.second.words = {};
+      }
+      merge(record, std::move(other), core.now());
+    }
+  });
+}
+
+}  // namespace
+
+int64_t forget(Cache& cache, const std::string& minion, const std::vector<std::string>& states) {
+  Core& core = cache.core();
+  follow_to_the_end(core);
+  if (minion.size() > JOBCACHE_MAX_NAME || read_records(core.storage, {&minion, 1}).facts.empty()) {
+    throw Error(Error::kInvalid, concat("there is no minion ", in_quotes(minion),
+                                        "; `jobcache minions` lists them"));
+  }
+  int64_t count = 1;
+  edit_and_announce(core, {minion}, [&](const std::string&, MinionRecord& record) {
+    if (states.empty()) {
+      record.forgotten = just_after(record, core.now());
+    } else {
+      count = dismiss(record, states, core.now());
+    }
+  });
+  return count;
+}
+
+void note_accepted_keys(Cache& cache, std::vector<std::string> minions) {
+  Core& core = cache.core();
+  const std::string& master = core.options.master;
+  if (!follow(core, 0) || read_follower_note(core.storage).version == 0) return;
+  std::erase_if(minions,
+                [](const auto& id) { return id.empty() || id.size() > JOBCACHE_MAX_NAME; });
+  sort_distinct(minions);
+  std::vector<std::string> held;
+  for (const Fact& fact : read_records(core.storage).facts) {
+    const MinionRecord record = record_of(fact);
+    const auto note = record.keys.find(master);
+    if (note != record.keys.end() && note->second.held) held.push_back(fact.key);
+  }
+  std::ranges::sort(held);
+  std::vector<std::string> changed;
+  std::ranges::set_symmetric_difference(minions, held, std::back_inserter(changed));
+  edit_and_announce(core, changed, [&](const std::string& minion, MinionRecord& record) {
+    KeyNote& note = record.keys[master];
+    note = {std::max(just_after(record, core.now()), note.time + 1),
+            std::ranges::binary_search(minions, minion)};
+  });
+}
+
+std::vector<jobcache_receipt> write_history(Core& core, std::span<const Fact> facts) {
+  std::vector<Fact> others;
+  std::multimap<std::string, const Fact*> records;
+  Time newest = 0;
+  for (const Fact& fact : facts) {
+    if (fact.kind == Kind::kMinion) {
+      records.emplace(fact.key, &fact);
+      continue;
+    }
+    if (fact.space == Space::kJobs) newest = std::max(newest, fact.time);
+    others.push_back(fact);
+  }
+  core.write({});  // It refuses if the settings forbid storing.
+  const auto note_history = [&](FollowerNote& note) {
+    note.history_noted = core.now();
+    note.history_until = std::max(note.history_until, std::min(newest, note.history_noted));
+  };
+  // The note goes first, for a follower that is at work, unless there is no store yet.
+  const bool noted = newest == 0 || edit_follower_note(core, note_history).version > 0;
+  const std::vector<jobcache_receipt> written = core.write(others);
+  if (!noted) edit_follower_note(core, note_history);
+  import_records(core, records);
+  std::vector<jobcache_receipt> receipts;
+  auto next = written.begin();
+  for (const Fact& fact : facts) {
+    receipts.push_back(fact.kind == Kind::kMinion ? jobcache_receipt{JOBCACHE_KEPT} : *next++);
+  }
+  return receipts;
+}
+
+void follow_from_the_start(Core& core) {
+  edit_follower_note(core, [](FollowerNote& note) {
+    note.bookmark = {};
+    note.caught_up = 0;
+    ++note.edits;
+  });
+}
+
+int64_t erase_words(Core& core, std::span<const std::string> jids, bool dry_run) {
+  const std::set<std::string> erased(jids.begin(), jids.end());
+  std::vector<std::string> minions;
+  int64_t count = 0;
+  for (const Fact& fact : read_records(core.storage).facts) {
+    MinionRecord record = record_of(fact);
+    const int64_t blanked = blank_words(record, erased);
+    if (blanked > 0) minions.push_back(fact.key);
+    count += blanked;
+  }
+  if (dry_run) return count;
+  edit_and_announce(core, minions,
+                    [&](const std::string&, MinionRecord& record) { blank_words(record, erased); });
+  // A console may have folded those jobs in before the follower did.
+  if (minions.empty()) edit_follower_note(core, [](FollowerNote& note) { ++note.edits; });
+  return count;
+}
+
+}  // namespace jobcache

@@ -1,0 +1,214 @@
+#include "fleet/follower.hpp"
+
+#include <algorithm>
+
+#include "base/registered.hpp"
+#include "fleet/news.hpp"
+#include "fleet/notes.hpp"
+
+namespace jobcache {
+namespace {
+
+constexpr Duration kPauseBetweenScans = 50 * kSecond;  // So that each round of upkeep has one.
+// A check for silence reads every record.
+constexpr Duration kLeastBetweenChecks = 5 * kSecond;
+constexpr Duration kMostBetweenChecks = kHour;
+constexpr size_t kMostDamagedJobs = 16;
+
+class Follower {
+ public:
+  explicit Follower(Core& core) : core_(core), note_(read_follower_note(core.storage)) {
+    if (note_.version > 0) return;
+    // This write also gives a store of an earlier format its feed.
+    note_ = edit_follower_note(core, [](FollowerNote&) {});
+  }
+
+  bool has_store() const { return note_.version > 0; }
+  bool follows_feed() const { return !note_.bookmark.cursor.empty() && !note_.bookmark.scanned_to; }
+
+  bool rests() const {
+    return note_.bookmark.cursor.empty() && !note_.bookmark.scanned_to &&
+           std::abs(core_.now() - note_.caught_up) < kPauseBetweenScans &&
+           core_.storage.feed({}).cursor.empty();
+  }
+
+  // False if more waits.
+  bool take_step() {
+    // A minion is not silent while its answer may wait in this master's spool.
+    const Time as_of = core_.storage.shipped_until(core_.now());
+    const Bookmark from = note_.bookmark;
+    const int64_t edits = note_.edits;
+    Bookmark to = from;
+    const Step step = next_step(core_.storage, to);
+    // An import says what is history before it writes, and so perhaps since the note was read.
+    if (!step.empty()) note_ = read_follower_note(core_.storage);
+    fold(step, step.more ? 0 : as_of);
+    if (!step.empty() || step.begins_scan) {
+      for (const FollowerTask& task : Registered<FollowerTask>::all()) {
+        if (task.on_step) task.on_step(core_, step);
+      }
+    }
+    const bool checks =
+        !step.more && (note_.next_check <= as_of || note_.next_check > as_of + kMostBetweenChecks);
+    if (checks) check_all(as_of);
+    if (step.empty() && !step.begins_scan && !checks && to.scanned_to == from.scanned_to) {
+      note_.bookmark = to;
+      return !step.more;
+    }
+    const Time checked = note_.next_check;
+    store([&](FollowerNote& note) {
+      if (note.edits == edits) note.bookmark = to;  // Else a new scan may have been ordered.
+      if (!step.more) note.caught_up = as_of;
+      if (checks && note.next_check == checked) note.next_check = INT64_MAX;
+    });
+    return !step.more;
+  }
+
+  // Time passes for these minions up to `as_of`.
+  void fold(const Step& step, Time as_of) {
+    News news(core_, step);
+    change_records(news.minions(), as_of, &news);
+    damaged_.insert(news.damaged().begin(), news.damaged().end());
+  }
+
+  // Adds what the folding has learnt.
+  void store(const std::function<void(FollowerNote&)>& change) {
+    note_ = edit_follower_note(core_, [&](FollowerNote& note) {
+      change(note);
+      note.next_check = std::min(note.next_check, next_check_);
+      for (const std::string& jid : mended_) note.damaged.erase(jid);
+      for (const auto& entry : damaged_) {
+        if (note.damaged.size() < kMostDamagedJobs) note.damaged.insert(entry);
+      }
+      if (lost_record_) {
+        note.bookmark = {};
+        ++note.edits;
+      }
+    });
+    next_check_ = INT64_MAX;
+    damaged_.clear();
+    mended_.clear();
+    lost_record_ = false;
+  }
+
+ private:
+  void check_all(Time as_of) {
+    std::vector<std::string> due;
+    for (const Fact& fact : read_records(core_.storage).facts) {
+      const MinionRecord record = record_of(fact);
+      const Time change = next_change(record, core_.options, record.noted);
+      if (change <= as_of) due.push_back(fact.key);
+      if (change > as_of) expect_change(change, as_of);
+    }
+    change_records(due, as_of, nullptr);
+    expect_change(as_of + kMostBetweenChecks, as_of);
+    for (const auto& entry : note_.damaged) {
+      const Step step = step_of_jobs(core_.storage, {&entry.first, 1});
+      fold(step, as_of);
+      if (!damaged_.contains(entry.first)) mended_.push_back(entry.first);
+    }
+  }
+
+  void expect_change(Time time, Time as_of) {
+    const Duration pause = std::min(kLeastBetweenChecks, core_.options.abandon_after);
+    next_check_ = std::min(next_check_, std::max(time, as_of + pause));
+  }
+
+  void change_records(const std::vector<std::string>& minions, Time as_of, News* news) {
+    std::vector<MinionChange> changes;
+    const auto change = [&](const std::string& name, MinionRecord& record, bool is_new) {
+      const auto minion = [&] { return minion_of(name, record, core_.options, record.noted); };
+      std::optional<Condition> before;
+      if (!is_new) before.emplace(minion());
+      const auto compare = [&](Time time, const std::string& jid, bool is_history) {
+        Minion after = minion();
+        const Condition condition(after);
+        if (condition != before && !is_history) {
+          changes.push_back({before, std::move(after), time, jid});
+        }
+        before = condition;
+      };
+      if (news != nullptr) {
+        news->fold(name, record, [&](Time time, const std::string& jid) {
+          const bool is_history = time <= note_.history_until;
+          if (is_history) record.noted = std::max(record.noted, note_.history_noted);
+          compare(time, jid, is_history || record.lost > time);
+        });
+      }
+      if (const Time due = next_change(record, core_.options, record.noted); due <= as_of) {
+        record.noted = as_of;
+        const std::optional<Since> silent = minion().silent;
+        compare(due, silent ? silent->jid : "", false);
+      }
+      expect_change(next_change(record, core_.options, record.noted), as_of);
+    };
+    const auto tell = [&] {
+      if (news != nullptr && news->partial()) {
+        throw Error(Error::kUnavailable, "the store is unreachable; the log names the cause");
+      }
+      for (const FollowerTask& task : Registered<FollowerTask>::all()) {
+        if (task.on_changes && !changes.empty()) task.on_changes(core_, changes);
+      }
+      changes.clear();
+    };
+    tell();
+    lost_record_ |= edit_records(core_, minions, {change, tell});
+  }
+
+  Core& core_;
+  FollowerNote note_;
+  // Learnt since the note was last stored.
+  Time next_check_ = INT64_MAX;
+  std::map<std::string, Time> damaged_;
+  std::vector<std::string> mended_;
+  bool lost_record_ = false;
+};
+
+}  // namespace
+
+bool follow(Core& core, Duration budget) {
+  const Time began = steady_time();
+  Follower follower(core);
+  if (!follower.has_store() || follower.rests()) return true;
+  while (!follower.take_step()) {
+    if (steady_time() - began >= budget) return false;
+  }
+  return true;
+}
+
+void follow_to_the_end(Core& core) {
+  Follower follower(core);
+  for (bool done = !follower.has_store(); !done;) done = follower.take_step();
+}
+
+bool follow(Cache& cache, Duration budget) { return follow(cache.core(), budget); }
+
+void fold_before_erasing(Core& core, std::span<const std::string> jids) {
+  Follower follower(core);
+  while (follower.follows_feed()) {
+    if (follower.take_step() && follower.follows_feed()) return;
+  }
+  follower.fold(step_of_jobs(core.storage, jids), 0);
+  follower.store([](FollowerNote&) {});
+}
+
+Duration follower_lag(Cache& cache) {
+  constexpr size_t kChangesLookedAt = 100;
+  Storage& storage = cache.core().storage;
+  const Time now = cache.core().now();
+  const FollowerNote note = read_follower_note(storage);
+  FeedPage page = storage.feed(note.bookmark.cursor, kChangesLookedAt);
+  Time oldest = now;
+  if (page.too_old || note.bookmark.scanned_to) {
+    for (const Position& job : storage.scan({.limit = 1}).jobs) oldest = job.started;
+  } else {
+    const Step step = step_of_changes(storage, std::move(page.changes));
+    for (const Fact& fact : step.facts) {
+      if (std::ranges::binary_search(step.changes, id_of(fact)))
+        oldest = std::min(oldest, fact.time);
+    }
+  }
+  return std::max<Duration>(now - std::max({oldest, note.caught_up, note.history_noted}), 0);
+}
+
+}  // namespace jobcache

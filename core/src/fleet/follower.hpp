@@ -1,0 +1,55 @@
+// The follower folds what is new in the store into the minions' records, and keeps its place there.
+// Any process may do so at any time: two at once, or a kill, cost only time.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core.hpp"
+#include "fleet/condition.hpp"
+#include "fleet/steps.hpp"
+
+namespace jobcache {
+
+// A minion's condition changed, and not by imported or migrated history.
+struct MinionChange {
+  std::optional<Condition> before;  // Nothing for a minion that was not known.
+  Minion after;
+  Time time = 0;    // When the answer was received, or the silence began.
+  std::string jid;  // Of that answer, or of the job that it missed; may be empty.
+};
+
+// Other work that follows the feed:  const Registered<FollowerTask> kDigests({.on_step = ...});
+// After a kill, or beside another follower, either may be called again with the same news. If one
+// throws, the follower stays where it was.
+struct FollowerTask {
+  // Before the follower's place moves past the step.
+  std::function<void(Core&, const Step&)> on_step;
+  // Before the records are stored. Each minion's changes are in order.
+  std::function<void(Core&, std::span<const MinionChange>)> on_changes;
+};
+
+// Takes at least one step, and more until it has caught up or `budget` is spent. False if work is
+// left. Throws kUnavailable while the store is down. A store without a feed is scanned once a
+// minute at most.
+bool follow(Core& core, Duration budget);
+void follow_to_the_end(Core& core);  // However long it takes, and with a scan if one is needed.
+
+// Expiry calls this between reading jobs and erasing them.
+void fold_before_erasing(Core& core, std::span<const std::string> jids);
+
+// Core::write for an import. No change that these facts cause is told, and minions' records among
+// them are merged into the store's.
+std::vector<jobcache_receipt> write_history(Core& core, std::span<const Fact> facts);
+
+// Has every job folded again, as a repair must after it dropped a record.
+void follow_from_the_start(Core& core);
+
+// Takes what these jobs' returns said out of the records. A state that failed still fails, without
+// its words, and without its id unless another run gave that too. Returns how many states changed.
+int64_t erase_words(Core& core, std::span<const std::string> jids, bool dry_run = false);
+
+}  // namespace jobcache

@@ -1,0 +1,50 @@
+// What is new in a store, a bounded step at a time: from its feed, or else from a scan of its jobs.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "storage/storage.hpp"
+
+namespace jobcache {
+
+// How far a reader has come.
+struct Bookmark {
+  std::string cursor;  // The feed's. Empty before the first step, or without a feed.
+  std::optional<Position> scanned_to;  // Set while a scan is under way.
+};
+
+// A step may repeat what an earlier one had.
+struct Step {
+  // Sorted by identity, and without payloads: the returns and rosters that are new, with all
+  // other facts of each job in which something is new.
+  std::vector<Fact> facts;
+  std::vector<FactId> changes;       // As the feed gave them, events too. Sorted.
+  std::vector<Position> vacated;     // See FeedPage.
+  std::vector<Position> scanned;     // These jobs are in `facts` whole.
+  std::vector<std::string> damaged;  // Jobs of which something could not be read.
+  bool begins_scan = false;          // What changed is not known, so every job will come again.
+  bool more = false;                 // Another step waits.
+  bool partial = false;              // The store is unreachable; this comes from the spool.
+  bool overtaken = false;            // Jobs may have expired before this could read them.
+
+  bool empty() const { return changes.empty() && vacated.empty() && scanned.empty(); }
+};
+
+// Moves `bookmark` past the step. The feed is read during a scan too, so that a long scan neither
+// holds up news nor outlasts the cursor.
+Step next_step(Storage& storage, Bookmark& bookmark);
+
+Step step_of_changes(Storage& storage, std::vector<FactId> changes);
+Step step_of_jobs(Storage& storage, std::span<const std::string> jids);  // Whole.
+
+// The returns with these sorted identities, in few reads. `heads` are sorted facts of their jobs,
+// whose rosters tell which jobs are small.
+Facts read_returns(Storage& storage, std::span<const FactId> returns, std::span<const Fact> heads,
+                   bool with_payloads);
+
+inline FactId id_of(const Fact& fact) { return {fact.space, fact.job, fact.kind, fact.key}; }
+
+}  // namespace jobcache
