@@ -75,6 +75,8 @@ def test_each_bad_line_is_reported_by_number_and_the_others_are_kept(store, tmp_
         b'{"id": "a", "jid": "1", "return": 1, "retcode": "1"}': "without quotes",
         b'{"tag": "a", "data": {}}': "is missing",
         b'{"tag": "a", "data": {"_stamp": "1/2/2024"}}': "but is '1/2/2024'",
+        b'{"id": "a", "jid": "j", "return": 1, "_stamp": "1/2/2024"}': "but is '1/2/2024'",
+        b'{"kind": "nocache", "jid": "1", "parts": "3"}': "'parts' must be a whole number",
         b'{"kind": "poem"}': "'kind' must be one of",
         b'{"kind": "nocache", "jid": "1", "time": "noon"}': "'time' must be",
         b'{"kind": "nocache", "jid": "1", "time": "9999-12-31T23:59:59-05:00"}': "'time' must be",

@@ -72,7 +72,7 @@ def test_a_wrong_source_is_explained_without_its_password(salt_database, fresh_u
     status, message = refusal(salt_database)
     assert status == 2 and "--from pgjsonb" in message
     status, message = refusal("--from", "pgjsonb", fresh_url("postgres"))
-    assert status == 2 and "none of pgjsonb's tables" in message
+    assert status == 2 and "none of Salt's tables" in message
     status, message = refusal("--from", "pgjsonb", f"postgres://a:hunter2@127.0.0.1:{free_port()}/")
     assert status == 5 and "refused" in message
     assert refusal("--from", "mysql", salt_database)[0] == 2

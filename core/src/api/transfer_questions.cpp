@@ -36,9 +36,10 @@ std::string retention_warning(const ImportCounts& overdue, const Options& option
 
 Exit answer_import(Cache& cache, const Request& request, const Reply& reply) {
   const auto from = request.text("from");
-  if (from && from != "pgjsonb") {
-    throw Error(Error::kInvalid, concat("--from takes pgjsonb, not ", in_quotes(*from),
-                                        "; every other source is recognised without it"));
+  if (from && from != "pgjsonb" && from != "postgres" && from != "postgres_local_cache") {
+    throw Error(Error::kInvalid,
+                concat("--from takes pgjsonb, postgres or postgres_local_cache, not ",
+                       in_quotes(*from), "; every other source is recognised without it"));
   }
   const Options& options = cache.core().options;
   const auto skipped = [&](const std::string& what) {
@@ -67,17 +68,18 @@ Exit answer_import(Cache& cache, const Request& request, const Reply& reply) {
 
 const Registered<Question> kImportQuestion(
     {.name = "import",
-     .summary = "Bring in the history of local_cache, pgjsonb, another store or an export",
+     .summary = "Bring in the history of Salt's own job caches, another store or an export",
      .examples =
          "jobcache import /var/cache/salt/master\n"
          "jobcache import --from pgjsonb postgresql://salt@db/salt\n"
          "jobcache --url postgresql://db/jobs import file:///var/cache/salt/master/jobcache\n"
          "zcat jobs.jsonl.gz | jobcache import -",
-     .parameters = {{"source", Parameter::kText, "SOURCE",
-                     "A local_cache folder, a URL, a file of JSON Lines, or - for standard input",
-                     Parameter::kRequired},
-                    {"from", Parameter::kText, "KIND",
-                     "pgjsonb: the URL is that of a pgjsonb database"}},
+     .parameters =
+         {{"source", Parameter::kText, "SOURCE",
+           "A master's cachedir, a URL, a file of JSON Lines, or - for standard input",
+           Parameter::kRequired},
+          {"from", Parameter::kText, "KIND",
+           "The returner whose tables the URL has: pgjsonb, postgres or postgres_local_cache"}},
      .answer = answer_import,
      .command = "import",
      .one_row = true,

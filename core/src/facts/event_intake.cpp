@@ -1,10 +1,11 @@
 #include "facts/event_intake.hpp"
 
 #include <algorithm>
+#include <jobcache/error.hpp>
 
 #include "base/hash.hpp"
 #include "base/text.hpp"
-#include "core.hpp"
+#include "base/units.hpp"
 #include "facts/intake.hpp"
 #include "facts/seal.hpp"
 #include "privacy/screen.hpp"
@@ -79,33 +80,5 @@ Event event_of(const Fact& fact) {
 }
 
 std::optional<Time> minute_of(std::string_view group) { return parse_time(concat(group, ":00")); }
-
-void save_events(Cache& cache, std::string_view events) {
-  Core& core = cache.core();
-  constexpr int64_t kWrapping = 2;  // The list and each event's own map.
-  const Value list = Value::checked(events, "the events", core.options.limits.depth + kWrapping);
-  if (!list.is(Value::Type::kArray)) {
-    throw Error(Error::kInvalid, "events must be given as a list of {tag, data}");
-  }
-
-  // Salt never offers a batch again, so one bad event must not cost the others.
-  const Stamp stamp = core.stamp();
-  std::vector<Fact> facts;
-  std::string refusal;
-  for (const Value event : list.items()) {
-    try {
-      const Value tag = event["tag"];
-      facts.push_back(
-          event_fact(core.options, tag.is_text() ? tag.text() : "", event["data"], stamp));
-    } catch (const Error& error) {
-      if (refusal.empty()) refusal = error.what();
-    }
-  }
-  if (!facts.empty()) core.write(facts);
-  if (!refusal.empty()) {
-    throw Error(Error::kInvalid, concat(list.size() - facts.size(), " of ", list.size(),
-                                        " events were not stored: ", refusal));
-  }
-}
 
 }  // namespace jobcache

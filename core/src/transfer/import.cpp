@@ -19,7 +19,7 @@ constexpr int kTriesForBatch = 5;
 
 void read_source(const ImportOrder& order, Importer& importer) {
   const std::string& source = order.source;
-  if (order.pgjsonb) return import_pgjsonb(source, importer);
+  if (order.salt_tables) return import_salt_tables(source, importer);
   struct stat about {};
   const bool exists = source != "-" && stat(source.c_str(), &about) == 0;
   if (!exists && source.find("://") != std::string::npos) return import_store(source, importer);
@@ -56,9 +56,11 @@ void import_store(const std::string& url, Importer& importer) {
   LogLines damage;
   Store source(url, importer.options(), damage);
   if (!source.exists()) {
-    throw Error(Error::kInvalid,
-                concat("there is no job cache at ", source.name(), "; check the URL",
-                       source.plugin().name == "postgres" ? ", or add --from pgjsonb" : ""));
+    throw Error(
+        Error::kInvalid,
+        concat("there is no job cache at ", source.name(), "; check the URL",
+               source.plugin().name == "postgres" ? ", or for Salt's own tables add --from pgjsonb"
+                                                  : ""));
   }
   const auto lost = [&](Fact& loss) { importer.add(std::move(loss)); };
   for (const Space space : kSpaces) {

@@ -12,7 +12,7 @@ namespace jobcache {
 struct ImportOrder {
   // A local_cache folder, the URL of a store, a file of JSON Lines, or "-" for standard input.
   std::string source;
-  bool pgjsonb = false;  // The URL is that of a pgjsonb database.
+  bool salt_tables = false;  // The URL is that of a database that a returner of Salt's wrote.
   OnSkip skipped;
   std::function<void(const ImportCounts& done)> progress;
 };

@@ -35,6 +35,12 @@ bool may_hold_secrets(const Fact& fact, const Options& options) {
   return screened({kind, Value::trusted(payload)}, options).value.has_value();
 }
 
+Error bad_stamp(std::string_view whose, Value given) {
+  return {Error::kInvalid,
+          concat("the ", whose, "'s '_stamp' must be a time like 2026-12-25T08:45:01, but is ",
+                 given ? in_quotes(text_or_json(given)) : "missing")};
+}
+
 std::string with_jid(Value message, std::string_view jid) {
   MapPacker out;
   for (const auto& [key, value] : message.entries()) {
@@ -99,6 +105,7 @@ void Importer::add_return(std::string_view payload, Stamp stamp, bool derive_loa
 void Importer::add_plain_return(Value message, std::optional<Time> time, bool derive_load) {
   const std::string jid = text_or_json(message["jid"]);
   if (!time) time = parse_time(message["_stamp"].text());
+  if (!time && message["_stamp"] && !time_of_jid(jid)) throw bad_stamp("return", message["_stamp"]);
   if (jid != "req") {
     const Stamp stamp{time.value_or(time_of_jid(jid).value_or(now_)), {}};
     return add_return(message.bytes(), stamp, derive_load);
@@ -114,12 +121,7 @@ void Importer::add_plain_return(Value message, std::optional<Time> time, bool de
 void Importer::add_plain_event(std::string_view tag, Value data, std::optional<Time> time,
                                std::string_view master) {
   if (!time) time = parse_time(data["_stamp"].text());
-  if (!time) {
-    const Value given = data["_stamp"];
-    throw Error(Error::kInvalid,
-                concat("the event's '_stamp' must be a time like 2026-12-25T08:45:01, but is ",
-                       given ? in_quotes(text_or_json(given)) : "missing"));
-  }
+  if (!time) throw bad_stamp("event", data["_stamp"]);
   add(event_fact(options_, tag, data, {*time, master.substr(0, JOBCACHE_MAX_NAME)}));
 }
 

@@ -88,7 +88,7 @@ class ExportedLine {
     const std::string_view kind = line_["kind"].text();
     if (kind == "begin") return {LinePlace::kFirst};
     if (kind == "end") return {LinePlace::kLast};
-    const JobPart part{line_["part"].integer_or(0), line_["parts"].integer_or(0)};
+    const JobPart part{count(line_, "part"), count(line_, "parts")};
     if (kind == kOpaque) {
       import_opaque();
       if (line_["space"].integer() != JOBCACHE_SPACE_JOBS) return {};
@@ -184,6 +184,13 @@ class ExportedLine {
     return digest;
   }
 
+  // 0 if it is absent. Some tools write 3 as 3.0.
+  static int64_t count(Value map, std::string_view key) {
+    const double given = map[key] ? map[key].number().value_or(-1) : 0;
+    if (!(given >= 0 && given <= 1e15)) throw wrong(key, "a whole number, without quotes");
+    return static_cast<int64_t>(given);
+  }
+
   int64_t number(std::string_view key, int64_t least, int64_t most) const {
     return Setting{concat("its '", key, "'"), line_[key]}.integer(least, most);
   }
@@ -230,11 +237,11 @@ class ExportedLine {
 
     CheckedReturn checked(importer_.options(), payload.bytes());
     Return answer = return_of(checked.fact(stamp));
-    const auto number = [&](std::string_view key) { return withheld[key].integer_or(0); };
+    const auto number = [&](std::string_view key) { return count(withheld, key); };
     answer.withheld =
         static_cast<Withheld>(1 + choice(withheld["reason"], "reason", kWithheldNames));
     answer.succeeded = line_["succeeded"].boolean().value_or(answer.succeeded);
-    answer.retcode = number("retcode");
+    answer.retcode = withheld["retcode"].integer_or(answer.succeeded ? 0 : 1);
     answer.states = {number("states_ok"), number("states_changed"), number("states_failed"),
                      number("states_pending")};
     answer.kind = kind_named(withheld["run"].text());

@@ -1,9 +1,11 @@
-// Finds the jobs in a local_cache folder: jobs/<two hex digits>/<the rest of the jid's hash>/.
+// Finds the jobs in a master's folder jobs/. local_cache keeps each in <two hex digits>/<the rest
+// of the jid's hash>/, and salt_cache spreads them over a folder for each kind of record.
 #include <dirent.h>
 
 #include <algorithm>
 #include <jobcache/files.hpp>
 #include <memory>
+#include <set>
 
 #include "base/text.hpp"
 #include "base/units.hpp"
@@ -76,6 +78,68 @@ class JobOnDisk : public JobFolder {
   std::string path_;
 };
 
+// Each folder of salt_cache, with the name that local_cache has for a job's file in it.
+constexpr std::pair<std::string_view, std::string_view> kBanks[] = {{"loads", ".load.p"},
+                                                                    {"minions", ".minions.p"},
+                                                                    {"endtimes", "endtime"},
+                                                                    {"nocache", "nocache"},
+                                                                    {"returns", ""}};
+
+bool is_bank(const JobFolder::Entry& entry) {
+  return entry.is_folder &&
+         std::ranges::any_of(kBanks, [&](auto bank) { return bank.first == entry.name; });
+}
+
+std::string without_suffix(std::string name) {
+  if (name.ends_with(".p")) name.resize(name.size() - 2);
+  return name;
+}
+
+// Shows a job of salt_cache as local_cache would have kept it.
+class JobInBanks : public JobFolder {
+ public:
+  JobInBanks(const std::string& root, std::string jid) : root_(root), jid_(std::move(jid)) {}
+
+  std::string name() const override { return concat(root_.name(), "/*/", jid_); }
+
+  std::vector<Entry> list(const std::string& path) const override {
+    if (!path.empty()) return {{"return.p"}};
+    std::vector<Entry> entries = {{"nocache"}};
+    for (const Entry& file : root_.list("returns/" + jid_)) {
+      if (file.name.ends_with(".p")) entries.push_back({without_suffix(file.name), true});
+    }
+    return entries;
+  }
+
+  std::optional<File> read(const std::string& path) const override {
+    if (path == "jid") return File{jid_, time_of_jid(jid_).value_or(0)};
+    for (const auto& [bank, name] : kBanks) {
+      if (name != path) continue;
+      std::optional<File> file = root_.read(concat(bank, "/", jid_, ".p"));
+      if (file && name == "endtime") {
+        file->bytes = std::string(Value::checked(file->bytes, "the file", 1).text());
+      }
+      return file;
+    }
+    return root_.read(concat("returns/", jid_, "/", path.substr(0, path.rfind('/')), ".p"));
+  }
+
+ private:
+  JobOnDisk root_;
+  std::string jid_;
+};
+
+void import_banks(const std::string& root, Importer& importer) {
+  std::set<std::string> jids;
+  for (const std::string_view bank : {"loads", "returns"}) {
+    for (const JobFolder::Entry& job : entries_of(concat(root, "/", bank))) {
+      if (job.is_folder) jids.insert(job.name);
+      if (!job.is_folder && job.name.ends_with(".p")) jids.insert(without_suffix(job.name));
+    }
+  }
+  for (const std::string& jid : jids) import_local_job(JobInBanks(root, jid), importer);
+}
+
 bool is_bucket(const JobFolder::Entry& entry) {
   return entry.is_folder && entry.name.size() == 2 &&
          entry.name.find_first_not_of("0123456789abcdef") == std::string::npos;
@@ -89,12 +153,17 @@ void import_local_cache(const std::string& folder, Importer& importer) {
   if (access(root.c_str(), R_OK | X_OK) != 0) throw cannot_read(printable(root));
   const auto buckets = entries_of(root);
   const bool named_jobs = root == "jobs" || root.ends_with("/jobs");
-  if (std::ranges::none_of(buckets, is_bucket) && !(named_jobs && buckets.empty())) {
-    throw Error(Error::kInvalid,
-                concat(printable(root), " holds no local_cache jobs; name a master's cachedir or ",
-                       "the folder jobs in it, or a jobcache store by its URL, file:///..."));
+  const bool has_banks = is_folder(root + "/loads") || is_folder(root + "/returns");
+  if (!has_banks && std::ranges::none_of(buckets, is_bucket) && !(named_jobs && buckets.empty())) {
+    throw Error(
+        Error::kInvalid,
+        concat(printable(root),
+               " holds no local_cache jobs, nor any of salt_cache; name a master's cachedir or ",
+               "the folder jobs in it, or a jobcache store by its URL, file:///..."));
   }
+  if (has_banks) import_banks(root, importer);
   for (const JobFolder::Entry& bucket : buckets) {
+    if (is_bank(bucket)) continue;
     const std::string path = concat(root, "/", bucket.name);
     importer.attempt([&] { return printable(path); },
                      [&] {

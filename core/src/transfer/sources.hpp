@@ -8,8 +8,9 @@
 
 namespace jobcache {
 
-void import_local_cache(const std::string& folder, Importer& importer);  // jobs/, or the cachedir.
-void import_pgjsonb(const std::string& url, Importer& importer);
+// What local_cache or salt_cache keeps in a master's cachedir, or in the folder jobs of it.
+void import_local_cache(const std::string& folder, Importer& importer);
+void import_salt_tables(const std::string& url, Importer& importer);  // In PostgreSQL.
 void import_store(const std::string& url, Importer& importer);
 void import_lines(const std::string& path, Importer& importer);  // "-" is standard input.
 

@@ -22,7 +22,7 @@ log = logging.getLogger("jobcache")
 
 sys.path.insert(0, _tree := os.path.realpath(__file__).rsplit(os.sep, 4)[0])  # See ../__init__.py.
 try:
-    from jobcache import Error
+    from jobcache import Error, InvalidError
     from jobcache.saltext.batches import Batches
     from jobcache.saltext.expected import Expected
     from jobcache.saltext.handover import Handover
@@ -121,8 +121,16 @@ def update_endtime(jid: str, time: str) -> None:
 
 
 def event_return(events: Iterable[Mapping[str, Any]]) -> None:
-    """Store events of the master's bus."""
-    _host.cache().save_events(events)
+    """Store events of the master's bus. One that cannot be stored is logged, and costs no other."""
+    batch = list(events)
+    try:
+        _host.cache().save_events(batch)
+    except InvalidError as error:  # Salt never offers a batch again.
+        if len(batch) == 1:
+            log.error("jobcache did not store the event %.99r: %s", batch[0].get("tag"), error)
+            return
+        for event in batch:
+            event_return([event])
 
 
 def clean_old_jobs() -> None:

@@ -1,13 +1,16 @@
-// Imports the tables of Salt's pgjsonb returner, from one read-only snapshot, a row at a time.
+// Imports the tables of Salt's pgjsonb, postgres and postgres_local_cache returners, from one
+// read-only snapshot, a row at a time. The first two have the same columns.
 #include <dlfcn.h>
 
 #include <algorithm>
 #include <memory>
 
 #include "base/json.hpp"
+#include "base/packer.hpp"
 #include "base/secret_url.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "transfer/python_literal.hpp"
 #include "transfer/sources.hpp"
 
 namespace jobcache {
@@ -18,7 +21,7 @@ class Libpq {
   static void* load() {
     void* library = dlopen("libpq.so.5", RTLD_NOW | RTLD_LOCAL);
     if (library != nullptr) return library;
-    throw Error(Error::kInvalid, concat("reading a pgjsonb database needs libpq (", dlerror(),
+    throw Error(Error::kInvalid, concat("reading Salt's tables needs libpq (", dlerror(),
                                         "); install it, on Debian as libpq5"));
   }
 
@@ -48,9 +51,9 @@ class Libpq {
   void (*clear)(void*) = find<void(void*)>("PQclear");
 };
 
-class Pgjsonb {
+class SaltTables {
  public:
-  Pgjsonb(const std::string& url, Importer& importer)
+  SaltTables(const std::string& url, Importer& importer)
       : url_(url), importer_(importer), connection_(nullptr, pq_.finish) {
     const std::string seconds = concat(std::max<Duration>(importer.options().timeout / kSecond, 2));
     // libpq lets the URL, given as dbname, override only the keys before it.
@@ -79,7 +82,7 @@ class Pgjsonb {
     }
     if (!any) {
       throw Error(Error::kInvalid,
-                  concat(printable(without_password(url_)), " has none of pgjsonb's tables (jids, ",
+                  concat(printable(without_password(url_)), " has none of Salt's tables (jids, ",
                          "salt_returns, salt_events); check the database and its search_path"));
     }
   }
@@ -114,6 +117,18 @@ class Pgjsonb {
     return found;
   }
 
+  bool has(const std::string& table, std::string_view column) {
+    bool found = false;
+    query(concat("SELECT 1 FROM pg_attribute WHERE attrelid = to_regclass('", table,
+                 "') AND attname = '", column, "'"),
+          [&](const Row& /*row*/) { found = true; });
+    return found;
+  }
+
+  std::string time_column(const std::string& returns) {
+    return has(returns, "added") ? "added" : "alter_time";
+  }
+
   static std::string in_iso_form(std::string_view time) {
     return concat("to_char(", time, " AT TIME ZONE 'UTC', 'YYYY-MM-DD HH24:MI:SS.US')");
   }
@@ -122,37 +137,74 @@ class Pgjsonb {
     return from_json(json, JsonStyle::kPlain, importer_.options().limits.depth);
   }
 
+  // postgres_local_cache keeps each field as Python's str() of it, but the arguments as JSON.
+  static constexpr std::string_view kLoadColumns = "arg, fun, tgt, tgt_type, username, cmd, kwargs";
+  std::string load_from_columns(const Row& row, int first) const {
+    MapPacker load;
+    load["jid"].text(row(0));
+    if (row(first) != "null") load["arg"].raw(parsed(row(first)));
+    for (const std::string_view key : {"fun", "tgt", "tgt_type", "user", "cmd", "kwargs"}) {
+      const std::string_view text = row(++first);
+      if (text != "None") load[key].raw(from_python(text, importer_.options().limits.depth));
+    }
+    return load.take();
+  }
+
+  // For a row without the whole message. Its `return` is the result, or from postgres_local_cache a
+  // map of the outcome and the result's str().
+  std::string return_from_columns(const Row& row, int first) const {
+    const std::string bytes = parsed(row(first + 1));
+    const Value kept = Value::trusted(bytes);
+    const Value result = kept["return"];
+    MapPacker message;
+    message["jid"].text(row(0));
+    message["id"].text(row(1));
+    const int64_t depth = importer_.options().limits.depth;
+    message["fun"].raw(from_python(row(first), depth));
+    message["return"].raw(result.is_text() ? from_python(result.text(), depth)
+                                           : std::string((result ? result : kept).bytes()));
+    if (result && kept["retcode"]) message["retcode"].value(kept["retcode"]);
+    if (!row(first + 2).empty()) message["success"].boolean(row(first + 2) == "true");
+    return message.take();
+  }
+
   // A load has no time of its own. Its jid tells one, and else its first return does.
   void import_loads(const std::string& table, const std::string& returns) {
-    const std::string firsts =
-        returns.empty()
-            ? "SELECT ''::text AS jid, NULL::timestamptz AS first"
-            : concat("SELECT jid, min(alter_time) AS first FROM ", returns, " GROUP BY 1");
-    const std::string sql = concat("SELECT jid, load, ", in_iso_form("first"), " FROM ", table,
-                                   " LEFT JOIN (", firsts, ") firsts USING (jid)");
+    const std::string firsts = returns.empty()
+                                   ? "SELECT ''::text AS jid, NULL::timestamptz AS first"
+                                   : concat("SELECT jid, min(", time_column(returns),
+                                            ") AS first FROM ", returns, " GROUP BY 1");
+    const bool whole = has(table, "load");
+    const std::string sql =
+        concat("SELECT jid, ", in_iso_form("first"), ", ", whole ? "load" : kLoadColumns, " FROM ",
+               table, " LEFT JOIN (", firsts, ") firsts USING (jid)");
     query(sql, [&](const Row& row) {
       const std::string_view jid = row(0);
       if (jid == "req") return;  // Each of its returns is a job of its own.
-      const Time first = parse_time(row(2)).value_or(importer_.now());
+      const Time first = parse_time(row(1)).value_or(importer_.now());
       const Stamp stamp{std::min(time_of_jid(jid).value_or(first), first), {}};
       const auto item = [&] { return concat("job ", in_quotes(jid), " in ", table); };
-      importer_.attempt(item, [&] { importer_.add_load(jid, parsed(row(1)), {}, stamp); });
+      importer_.attempt(item, [&] {
+        importer_.add_load(jid, whole ? parsed(row(2)) : load_from_columns(row, 2), {}, stamp);
+      });
     });
   }
 
   void import_returns(const std::string& table, const std::string& jids) {
     const std::string loads = jids.empty() ? "SELECT ''::text AS jid, 1 AS loaded"
                                            : "SELECT DISTINCT jid, 1 AS loaded FROM " + jids;
-    const std::string sql =
-        concat("SELECT jid, id, full_ret, ", in_iso_form("alter_time"), ", loaded FROM ", table,
-               " LEFT JOIN (", loads, ") loads USING (jid)");
+    const std::string_view whole = has(table, "full_ret") ? "full_ret" : "NULL";
+    const std::string sql = concat("SELECT jid, id, ", whole, ", ", in_iso_form(time_column(table)),
+                                   ", loaded, fun, CASE WHEN ", whole,
+                                   " IS NULL THEN return END, lower(success::text) FROM ", table,
+                                   " LEFT JOIN (", loads, ") loads USING (jid)");
     query(sql, [&](const Row& row) {
       const auto item = [&] {
         return concat("the return of ", in_quotes(row(1)), " for job ", in_quotes(row(0)), " in ",
                       table);
       };
       importer_.attempt(item, [&] {
-        const std::string message = parsed(row(2));
+        const std::string message = row(2).empty() ? return_from_columns(row, 5) : parsed(row(2));
         importer_.add_plain_return(Value::trusted(message), parse_time(row(3)), row(4).empty());
       });
     });
@@ -178,11 +230,11 @@ class Pgjsonb {
 
 }  // namespace
 
-void import_pgjsonb(const std::string& url, Importer& importer) {
+void import_salt_tables(const std::string& url, Importer& importer) {
   if (!url.starts_with("postgresql://") && !url.starts_with("postgres://")) {
-    throw Error(Error::kInvalid, "name the pgjsonb database by a URL: postgresql://user@host/salt");
+    throw Error(Error::kInvalid, "name Salt's database by a URL: postgresql://user@host/salt");
   }
-  Pgjsonb(url, importer).import();
+  SaltTables(url, importer).import();
 }
 
 }  // namespace jobcache
