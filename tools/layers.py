@@ -11,8 +11,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 # The folders of core/src, lowest first. "." is the files that lie beside them.
-LAYERS = """base salt privacy codec facts config store bases spool storage . fleet questions mirrors
-expiry transfer repair doctor api""".split()
+LAYERS = """base salt privacy codec facts config store bases spool storage . fleet slices questions
+mirrors expiry transfer repair doctor api""".split()
 
 
 def includes(file: Path) -> list[str]:

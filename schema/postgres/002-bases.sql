@@ -1,13 +1,13 @@
--- State runs share bases, which release 1 cannot read. No table changes.
+-- State runs share bases. No table changes.
 CREATE OR REPLACE FUNCTION jobcache.format() RETURNS integer LANGUAGE sql IMMUTABLE AS 'SELECT 2';
 
--- The views grow. What they add lies in columns of stored_facts that release 1 leaves empty:
+-- The views grow. What they add lies in columns of stored_facts that format 1 leaves empty:
 --
 --   kind        minion            origin           target                       target_type
 --   1, load     the kind of run
 --   2, roster   its syndic                         JSON: its minions
 --   3, return                     the kind of run  JSON: its states but the ok  pending states
---   8, claim    a killed minion
+--   8 and 12    a killed minion
 
 CREATE OR REPLACE VIEW jobcache.returns AS
   SELECT jobcache.as_text(coalesce(j.jid, j.name)) AS jid,
@@ -46,29 +46,4 @@ CREATE OR REPLACE VIEW jobcache.states AS
        LATERAL (SELECT * FROM jobcache.stored_facts
                 WHERE job = j.id AND kind = 3 AND target IS NOT NULL OFFSET 0) r,
        jsonb_array_elements(jobcache.as_text(r.target)::jsonb) state
-  WHERE j.space = 0;
-
-CREATE OR REPLACE VIEW jobcache.missing AS
-  SELECT jobcache.as_text(coalesce(j.jid, j.name)) AS jid,
-         jobcache.as_time(j.started) AS started,
-         m.minion
-  FROM jobcache.stored_jobs j, LATERAL (
-    WITH rosters AS (
-      SELECT jobcache.as_text(minion) AS syndic, target FROM jobcache.stored_facts
-      WHERE job = j.id AND kind = 2
-    ), listed AS (
-      SELECT syndic, jsonb_array_elements_text(jobcache.as_text(target)::jsonb) AS minion
-      FROM rosters WHERE target IS NOT NULL
-    )
-    -- A syndic's key makes it match targets, but it answers only if a minion shares its id.
-    SELECT minion FROM listed
-    EXCEPT SELECT syndic FROM rosters
-    UNION SELECT minion FROM listed WHERE syndic <> ''
-    EXCEPT SELECT jobcache.as_text(coalesce(minion, key)) FROM jobcache.stored_facts
-      WHERE job = j.id AND kind IN (3, 8)
-    -- It is not known who should answer.
-    UNION ALL SELECT NULL FROM jobcache.stored_facts
-      WHERE job = j.id AND kind = 1 AND origin IN ('published', 'foreign')
-        AND (SELECT bool_and(target IS NOT NULL) FROM rosters) IS NOT true
-  ) m
   WHERE j.space = 0;

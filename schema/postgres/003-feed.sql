@@ -29,7 +29,7 @@ BEGIN
   END LOOP;
 END;
 
--- Stores of earlier formats have their own of these.
+-- Stores of earlier formats have their own of these, and of the view `missing`.
 DROP FUNCTION IF EXISTS jobcache.put, jobcache.erase, jobcache.tidy;
 
 -- Keeps, for each identity, the fact with the lowest (rank, master, digest). Gives a row for each
@@ -244,3 +244,28 @@ BEGIN
   started := ending;
   RETURN NEXT;
 END $$;
+
+CREATE OR REPLACE VIEW jobcache.missing AS
+  SELECT jobcache.as_text(coalesce(j.jid, j.name)) AS jid,
+         jobcache.as_time(j.started) AS started,
+         m.minion
+  FROM jobcache.stored_jobs j, LATERAL (
+    WITH rosters AS (
+      SELECT jobcache.as_text(minion) AS syndic, target FROM jobcache.stored_facts
+      WHERE job = j.id AND kind = 2
+    ), listed AS (
+      SELECT syndic, jsonb_array_elements_text(jobcache.as_text(target)::jsonb) AS minion
+      FROM rosters WHERE target IS NOT NULL
+    )
+    -- A syndic's key makes it match targets, but it answers only if a minion shares its id.
+    SELECT minion FROM listed
+    EXCEPT SELECT syndic FROM rosters
+    UNION SELECT minion FROM listed WHERE syndic <> ''
+    EXCEPT SELECT jobcache.as_text(coalesce(minion, key)) FROM jobcache.stored_facts
+      WHERE job = j.id AND kind IN (3, 8, 12)
+    -- It is not known who should answer.
+    UNION ALL SELECT NULL FROM jobcache.stored_facts
+      WHERE job = j.id AND kind = 1 AND origin IN ('published', 'foreign')
+        AND (SELECT bool_and(target IS NOT NULL) FROM rosters) IS NOT true
+  ) m
+  WHERE j.space = 0;

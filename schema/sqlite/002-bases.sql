@@ -1,2 +1,2 @@
--- State runs share bases, which release 1 cannot read. No table changes.
+-- State runs share bases. No table changes.
 PRAGMA user_version = 2;

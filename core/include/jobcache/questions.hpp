@@ -152,6 +152,20 @@ struct ListedJob {
 // Newest first.
 bool jobs(Cache& cache, const JobsQuery& query, const std::function<void(const ListedJob&)>& each);
 
+// How the minions fared in the state runs, dry ones apart, that started in one span of time.
+struct Outcomes {
+  Time start = 0;
+  Duration span = 0;
+  int64_t succeeded = 0;
+  int64_t failed = 0;
+  int64_t missing = 0;
+};
+
+// Oldest first, from the span that holds `since`, and without the spans in which nothing ran. A
+// span is a minute if `since` is at most 3 hours ago, an hour if at most 8 days, and else a day of
+// UTC.
+std::vector<Outcomes> outcomes_over_time(Cache& cache, Time since);
+
 // A minion that owes a return, and what it last told one of Salt's probes about that job.
 struct Outstanding {
   enum class State { kSilent, kRunning, kNotRunning };

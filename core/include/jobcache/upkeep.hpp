@@ -82,7 +82,7 @@ struct Stats {
   bool partial = false;  // The store is unreachable: only `spools` is filled.
 };
 
-// Reads every summary in the store, and no payload.
+// Goes by the digests that upkeep keeps, and reads only what has changed since.
 Stats stats(Cache& cache);
 
 }  // namespace jobcache

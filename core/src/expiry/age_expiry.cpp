@@ -19,10 +19,9 @@ constexpr Duration kLongestRest = kHour;
 constexpr Duration kRestInFlood = 5 * kMinute;
 constexpr int64_t kFactsForEachLateArrival = 100;
 
-// The soonest that anything with this load or pulse can fall due, whatever else it holds.
+// The soonest that anything with this load can fall due, whatever else it holds.
 Time soonest_due(const Retention& retention, const Fact& head) {
   if (retention.is_far_ahead(head.time)) return 0;
-  if (head.space == Space::kEvents) return later(head.time, retention.shortest(head.space));
   try {
     return later(head.time, retention.shortest(job_of(head)));
   } catch (const Error&) {
@@ -121,9 +120,9 @@ bool AgeExpiry::walk(Round& round, Position& cursor, const Position& end) {
   });
 }
 
-// Leaves out, and queues, those that their load or pulse alone shows to be too young.
+// Leaves out, and queues, those that their load alone shows to be too young.
 std::vector<Place> AgeExpiry::worth_reading(Round& round, std::span<const Place> places) {
-  std::vector<Fact> heads = round.walker.read(places, kinds(Kind::kLoad, Kind::kPulse));
+  std::vector<Fact> heads = round.walker.read(places, kinds(Kind::kLoad));
   std::erase_if(heads, [](const Fact& fact) { return !intact(fact, false); });
   const Duration shortest = round.retention.shortest(space_);
   std::vector<Place> chosen;

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "expiry/expiry_clock.hpp"
-#include "expiry/stored_job.hpp"
+#include "storage/stored_job.hpp"
 
 namespace jobcache {
 

@@ -7,6 +7,7 @@
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "fleet/follower.hpp"
+#include "slices/slices.hpp"
 
 namespace jobcache {
 namespace {
@@ -110,12 +111,25 @@ std::vector<Place> Round::flush() {
   return std::exchange(spared_, {});
 }
 
+// Tidying shortens the feed, so its readers go first: expiry has just filled it with erasures.
+bool Round::catch_up() {
+  try {
+    const Duration budget = std::max<Duration>(deadline_ - steady_time(), 0) / 3;
+    if (report_.jobs + report_.events > 0) follow(core, budget);
+    return keep_slices(core, budget);
+  } catch (const Error& error) {  // A store that is too full for it must still get its room back.
+    log(core.options, LogLevel::kInfo, concat("the digests are left behind: ", error.what()));
+    return true;
+  }
+}
+
 bool Round::tidy() {
   if (is_dry()) return true;
+  const bool caught_up = catch_up();
   for (;;) {
     bool more = false;
     core.storage.with_store([&more](Store& store) { more = store.tidy(); });
-    if (!more || !has_time()) return !more;
+    if (!more || !has_time()) return !more && caught_up;
     // Locks are not fair: without a pause the next step could win it again from a waiting writer.
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }

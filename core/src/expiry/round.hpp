@@ -7,7 +7,7 @@
 #include "core.hpp"
 #include "expiry/master_notes.hpp"
 #include "expiry/retention.hpp"
-#include "expiry/stored_job.hpp"
+#include "storage/stored_job.hpp"
 
 namespace jobcache {
 
@@ -36,7 +36,8 @@ class Round {
   // Returns what was spared since the last call, for a newer write or for facts in the spool.
   std::vector<Place> flush();
 
-  // Gives room back for one step, and then while there is time. True when all is given back.
+  // Brings the digests up to date and gives room back: a step of each, and more while there is
+  // time. True when all is done.
   bool tidy();
 
   const ExpiryReport& report() const { return report_; }
@@ -52,6 +53,7 @@ class Round {
 
   void add(const StoredJob& stored, Time newest, std::string reason, Duration keep);
   void erase_batch();
+  bool catch_up();
   std::vector<bool> erase(Space space);
 
   const ExpiryOrder& order_;

@@ -5,7 +5,7 @@
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "expiry/master_notes.hpp"
-#include "expiry/stored_job.hpp"
+#include "slices/tree.hpp"
 
 namespace jobcache {
 namespace {
@@ -28,26 +28,24 @@ std::vector<FunctionStats> largest(const std::map<std::string, FunctionStats>& f
 Stats store_stats(Core& core) {
   Stats stats;
   std::map<std::string, FunctionStats> functions;
-  Position cursor = Position::oldest();
-  JobWalker walker = bare_store_walker(core.storage);
-  for_each_stored(walker, cursor, false, [&](const StoredJob& stored) {
-    const JobRecord& record = stored.record;
-    stats.events += stored.events;
-    stats.payload_bytes += record.size;
-    stats.stored_bytes += record.stored_size;
-    stats.size += stored.size();
-    if (!stored.is_job) return true;
-
-    ++stats.jobs;
-    stats.returns += std::ssize(record.returns);
-    stats.conflicts += std::ssize(record.conflicting) + record.reused;
-    if (!stats.oldest) stats.oldest = record.job.started;
-    FunctionStats& function = functions[join(record.job.functions, ",")];
-    ++function.jobs;
-    function.returns += std::ssize(record.returns);
-    function.size += stored.size();
-    return true;
-  });
+  SliceTree tree(core.storage, SliceSource::kStore);
+  tree.refresh(tree.top());
+  const Digest& digest = tree.top().digest;
+  stats.events = digest.sums[Digest::kEvents];
+  stats.conflicts = digest.sums[Digest::kConflicts];
+  stats.payload_bytes = digest.sums[Digest::kPayloadBytes];
+  stats.stored_bytes = digest.sums[Digest::kStoredBytes];
+  stats.size = digest.sums[Digest::kSize];
+  for (const auto& [of_class, totals] : digest.classes) {
+    if (totals.jobs == 0) continue;
+    stats.jobs += totals.jobs;
+    stats.returns += totals.returns;
+    stats.oldest = std::min(stats.oldest.value_or(INT64_MAX), totals.first);
+    FunctionStats& function = functions[join(of_class.functions, ",")];
+    function.jobs += totals.jobs;
+    function.returns += totals.returns;
+    function.size += totals.size;
+  }
   stats.functions = largest(functions);
 
   core.storage.with_store([&stats](Store& store) {

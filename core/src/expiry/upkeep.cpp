@@ -8,7 +8,6 @@
 #include "expiry/base_expiry.hpp"
 #include "expiry/policy.hpp"
 #include "expiry/size_cap.hpp"
-#include "expiry/tallying.hpp"
 #include "fleet/follower.hpp"
 
 namespace jobcache {
@@ -18,7 +17,6 @@ struct ExpiryTasks {
   AgeExpiry events{Space::kEvents};
   SizeCap cap;
   BaseExpiry bases;
-  Tallying tallies;
 
   // Each part has a share of its own, so that a backlog in one starves no other.
   bool advance(Round& round, Duration budget) {
@@ -33,8 +31,8 @@ struct ExpiryTasks {
     share(2);
     done &= cap.advance(round);
     share(2);
-    // Last, since they write, and a full store must first have its room back.
-    return done && round.tidy() && bases.advance(round) && tallies.advance(round);
+    // Last, since it writes, and a full store must first have its room back.
+    return done && round.tidy() && bases.advance(round);
   }
 
   std::string progress() const {

@@ -31,13 +31,14 @@ enum class Kind : uint8_t {
   kNocache = 7,
   kFinished = JOBCACHE_KIND_JOB,  // For sinks; no store holds it.
   kClaim = 8,                     // Reserves a jid.
-  kPulse = 9,    // Changes with every write to a group of events, so that followers notice.
-  kPolicy = 10,  // A master's retention settings, in Space::kNotes.
+  kPulse = 9,                     // No longer written. It marked each write to a group of events.
+  kPolicy = 10,                   // A master's retention settings, in Space::kNotes.
   kKill = 12,
   kQueued = 13,      // See queued_fact().
   kLoss = 15,        // Some facts could not be read; see loss.hpp.
   kMinion = 17,      // A minion's record, in Space::kNotes; see fleet/notes.hpp.
   kFollower = 18,    // How far the follower has come, likewise.
+  kSlice = 20,       // Digests, in Space::kNotes; see slices/tree.hpp.
   kFutureDate = 27,  // When expiry first saw that a job is dated in the future.
   // These two never leave a Store; see bases/stored_base.hpp.
   kBase = 30,
@@ -92,11 +93,8 @@ inline bool is_reservation(const Fact& fact) {
   return fact.kind == Kind::kClaim && fact.key.empty();
 }
 
-// See tally.hpp.
-inline constexpr std::string_view kTallyKey = "tally";
-inline bool is_tally(const Fact& fact) {
-  return fact.kind == Kind::kClaim && fact.key == kTallyKey;
-}
+// No longer written. It held a large job's counts.
+inline bool is_tally(const Fact& fact) { return fact.kind == Kind::kClaim && fact.key == "tally"; }
 
 inline Fact without_payload(const Fact& fact) {
   return {fact.space,  fact.kind,   fact.job,  fact.key,     fact.rank,

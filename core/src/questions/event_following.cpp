@@ -1,11 +1,12 @@
-// Follows events without trusting their times: a drained one lands in a minute long past. Each
-// write to a group changes its pulses, and only then are the group's keys read again.
+// Follows events without trusting their times: a drained one lands in a minute long past. The feed
+// tells which groups to read again.
 #include <algorithm>
 #include <jobcache/events.hpp>
 #include <map>
+#include <utility>
 
-#include "base/hash.hpp"
 #include "base/log.hpp"
+#include "base/sorting.hpp"
 #include "base/text.hpp"
 #include "core.hpp"
 #include "questions/event_reading.hpp"
@@ -13,84 +14,86 @@
 namespace jobcache {
 namespace {
 
-constexpr size_t kGroupsInRead = 500;
-
-// Every look takes in the newest groups. Looks at all of them get a tenth of the time at most.
+// Without a feed, every look takes in the newest groups, and looks at all of them get a tenth of
+// the time at most.
 constexpr size_t kNewestGroups = 8;
 constexpr int kRestAfterFullLook = 10;
 
-class Follower {
+class EventFollower {
  public:
-  Follower(Core& core, const EventFilter& filter, const std::function<void(const Event&)>& each)
+  EventFollower(Core& core, const EventFilter& filter,
+                const std::function<void(const Event&)>& each)
       : storage_(core.storage), filter_(filter), each_(each), began_(core.now()) {}
 
   void look() {
-    const Time start = steady_time();
-    const bool full = start >= next_full_look_;
-    const Groups groups = full ? event_groups(storage_, filter_) : newest_groups();
-    if (groups.partial) {  // The spool has no pulses.
-      for (const std::string& name : groups.names) catch_up(name, 0);
+    std::vector<std::string> changed;
+    for (FactId& fact : storage_.unshipped(Space::kEvents)) changed.push_back(std::move(fact.job));
+    FeedPage page{.cursor = cursor_, .more = true};
+    try {
+      while (page.more) {
+        page = storage_.feed(page.cursor);
+        for (FactId& fact : page.changes) {
+          if (fact.space == Space::kEvents) changed.push_back(std::move(fact.job));
+        }
+        for (Position& left : page.vacated) {
+          if (seen_.contains(left.job)) changed.push_back(std::move(left.job));
+        }
+      }
+    } catch (const Error& error) {
+      if (error.code() != Error::kUnavailable || changed.empty()) throw;
+      catch_up(std::move(changed));
       return;
     }
-    look_at(groups.names);
-    if (!full) return;
-    std::erase_if(groups_, [&groups](const auto& group) {
-      return !std::ranges::binary_search(groups.names, group.first);
-    });
-    // The first look reads every key, and says nothing of what later ones cost.
-    if (knows_the_past_) next_full_look_ = start + (steady_time() - start) * kRestAfterFullLook;
-    knows_the_past_ = true;
+    const bool is_whole = page.too_old ? look_at_all(!page.cursor.empty()) : catch_up(changed);
+    if (is_whole) cursor_ = std::move(page.cursor);
   }
 
  private:
-  struct Group {
-    uint64_t pulse = 0;          // 0: not known.
-    std::vector<uint64_t> seen;  // Digests.
-  };
-
-  Groups newest_groups() {
-    const Page page = storage_.scan({Space::kEvents, true, Position::newest(), kNewestGroups});
-    std::vector<std::string> names = jobs_of(page.jobs);
-    std::erase_if(names, [this](const std::string& name) { return !may_hold(name, filter_); });
-    std::sort(names.begin(), names.end());
-    return {std::move(names), page.partial};
-  }
-
-  void look_at(std::span<const std::string> names) {
-    while (!names.empty()) {
-      const auto batch = names.first(std::min(kGroupsInRead, names.size()));
-      names = names.subspan(batch.size());
-      std::map<std::string, uint64_t> pulses;
-      const Facts read =
-          storage_.read({.space = Space::kEvents, .jobs = batch, .kinds = kinds(Kind::kPulse)});
-      for (const Fact& fact : read.facts) pulses[fact.job] += hash(fact.key, fact.digest);
-      for (const std::string& name : batch) {
-        const uint64_t pulse = read.partial ? 0 : pulses[name];
-        if (pulse == 0 || pulse != groups_[name].pulse) catch_up(name, pulse);
-      }
+  // These return false if the store did not answer.
+  bool look_at_all(bool has_feed) {
+    const Time start = steady_time();
+    if (!has_feed && start < next_full_look_) {
+      const ScanQuery newest{Space::kEvents, true, Position::newest(), kNewestGroups};
+      return catch_up(jobs_of(storage_.scan(newest).jobs));
     }
+    const Groups groups = event_groups(storage_, filter_);
+    if (!catch_up(groups.names) || groups.partial) return false;
+    std::erase_if(seen_, [&groups](const auto& group) {
+      return !std::ranges::binary_search(groups.names, group.first);
+    });
+    next_full_look_ = start + (steady_time() - start) * kRestAfterFullLook;
+    knows_the_past_ = true;
+    return true;
   }
 
-  // `pulse` was read before the keys, so a write between the two shows again at the next look.
-  void catch_up(const std::string& name, uint64_t pulse) {
-    Group& group = groups_[name];
-    group.pulse = 0;
+  bool catch_up(std::vector<std::string> groups) {
+    sort_distinct(groups);
+    bool is_whole = true;
+    for (const std::string& name : groups) is_whole &= !may_hold(name, filter_) || give_new(name);
+    return is_whole;
+  }
+
+  bool give_new(const std::string& name) {
     Facts found = events_in(storage_, name);
-    std::sort(group.seen.begin(), group.seen.end());
-    std::erase_if(found.facts, [&group](const Fact& fact) {
-      return std::ranges::binary_search(group.seen, fact.digest);
+    if (found.facts.empty() && !found.partial) {
+      seen_.erase(name);
+      return true;
+    }
+    std::vector<uint64_t>& seen = seen_[name];
+    std::sort(seen.begin(), seen.end());
+    std::erase_if(found.facts, [&seen](const Fact& fact) {
+      return std::ranges::binary_search(seen, fact.digest);
     });
     std::erase_if(found.facts, [&](const Fact& fact) {
       const bool wanted = passes(fact, filter_) && !is_past(fact);
-      if (!wanted) group.seen.push_back(fact.digest);
+      if (!wanted) seen.push_back(fact.digest);
       return !wanted;
     });
     const auto give = [&](const Fact& fact, const Event& event) {
-      group.seen.push_back(fact.digest);
+      seen.push_back(fact.digest);
       each_(event);
     };
-    const bool partial = give_events(storage_, found.facts, give);
-    if (!found.partial && !partial) group.pulse = pulse;
+    return !give_events(storage_, found.facts, give) && !found.partial;
   }
 
   // Whether it is an old event, found by the first look. Later looks give whatever is new to them.
@@ -104,7 +107,8 @@ class Follower {
   const Time began_;
   bool knows_the_past_ = false;
   Time next_full_look_ = 0;
-  std::map<std::string, Group> groups_;
+  std::string cursor_;
+  std::map<std::string, std::vector<uint64_t>> seen_;  // The events' digests, by group.
 };
 
 }  // namespace
@@ -113,7 +117,7 @@ void follow_events(Cache& cache, const EventFilter& filter,
                    const std::function<void(const Event&)>& each,
                    const std::function<bool()>& pause) {
   Core& core = cache.core();
-  Follower follower(core, filter, each);
+  EventFollower follower(core, filter, each);
   bool waiting = false;
   do {
     try {

@@ -6,6 +6,7 @@
 #include "base/text.hpp"
 #include "facts/kinds.hpp"
 #include "salt/target.hpp"
+#include "slices/digest.hpp"
 
 namespace jobcache {
 namespace {
@@ -86,6 +87,21 @@ bool record_passes(const JobFilter& filter, const JobRecord& record) {
 
 bool minions_pass(const JobFilter& filter, const JobRecord& record) {
   return filter.minions.empty() || involves(record, filter.minions);
+}
+
+bool concerns_classes(const JobFilter& filter) {
+  return !filter.functions.empty() || !filter.users.empty() || !filter.origins.empty() ||
+         !filter.metadata.empty() || filter.failed || filter.incomplete;
+}
+
+bool class_may_pass(const JobFilter& filter, const JobClass& jobs) {
+  if (jobs.may_be_anything) return true;
+  return functions_pass(jobs.functions, filter.functions, filter.all) &&
+         any_passes(filter.users, {&jobs.user, 1}) &&
+         (filter.origins.empty() || jobs.origin == Origin::kForeign ||
+          std::ranges::count(filter.origins, jobs.origin) > 0) &&
+         (filter.metadata.empty() || jobs.has_metadata) &&
+         (!filter.failed || jobs.may_have_failed) && (!filter.incomplete || jobs.may_be_incomplete);
 }
 
 std::vector<Parameter> filter_parameters(std::initializer_list<Parameter> more) {

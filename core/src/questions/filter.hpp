@@ -13,6 +13,8 @@
 
 namespace jobcache {
 
+struct JobClass;
+
 inline constexpr std::string_view kFindJob = "saltutil.find_job";
 inline constexpr std::string_view kListRunning = "saltutil.running";
 
@@ -30,6 +32,10 @@ bool functions_pass(std::span<const std::string> functions, std::span<const std:
 bool load_passes(const JobFilter& filter, const Job& job);
 bool record_passes(const JobFilter& filter, const JobRecord& record);
 bool minions_pass(const JobFilter& filter, const JobRecord& record);  // A part of the latter.
+
+// Whether the filter has conditions that a digest can answer, and whether such a job may meet them.
+bool concerns_classes(const JobFilter& filter);
+bool class_may_pass(const JobFilter& filter, const JobClass& jobs);
 
 // A JobFilter as the parameters of a question, followed by `more`; and back.
 std::vector<Parameter> filter_parameters(std::initializer_list<Parameter> more = {});

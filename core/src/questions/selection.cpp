@@ -2,12 +2,13 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 #include <set>
 
 #include "base/sorting.hpp"
 #include "facts/kinds.hpp"
-#include "facts/tally.hpp"
 #include "questions/filter.hpp"
+#include "slices/slices.hpp"
 #include "storage/job_walker.hpp"
 #include "storage/records.hpp"
 
@@ -17,6 +18,7 @@ namespace {
 constexpr size_t kFewJobs = 16;
 constexpr size_t kFirstPage = 64;
 constexpr size_t kLargestPage = 2048;
+constexpr int64_t kMostPagesCaughtUp = 5;  // Of the feed.
 
 // The index of rosters is read whole, which pays while there are at most so many distinct ones.
 constexpr size_t kFewRosters = 8000;
@@ -35,6 +37,12 @@ class JobMatcher {
         window_(window),
         wanted_(window.limit > 0 ? window.limit : SIZE_MAX),
         each_(each) {}
+
+  // Read when first wanted. Where upkeep is far behind, catching up could outlast the search.
+  SliceTree& digests() {
+    if (!digests_) digests_.emplace(storage_, SliceSource::kReader, kMostPagesCaughtUp);
+    return *digests_;
+  }
 
   // False once enough have passed.
   bool take(std::vector<Place>& jobs) {
@@ -62,30 +70,29 @@ class JobMatcher {
  private:
   using Records = std::map<std::string, JobRecord>;  // By jid.
 
-  // Those of the jobs for which a stored tally tells all that the filter asks.
+  // Those of the jobs whose counts in a digest tell all that the filter asks.
   Records tallied(std::span<const Place> places, const std::set<std::string>& sent_out) {
-    std::vector<std::string> jids;
+    std::map<std::string, Tally> tallies;
+    std::vector<Position> jobs;
     for (const Place& place : places) {
-      if (sent_out.contains(place.position.job)) jids.push_back(place.position.job);
+      if (sent_out.contains(place.position.job)) jobs.push_back(place.position);
     }
-    sort_distinct(jids);
-    if (jids.empty()) return {};
-    const std::vector<int64_t> returns = storage_.count_returns(jids);
+    if (jobs.empty()) return {};
+    const std::vector<int64_t> returns = storage_.count_returns(jobs_of(jobs));
+    for (size_t i = 0; i < jobs.size(); ++i) {
+      if (returns[i] < kReturnsOfLargeJob) continue;
+      if (const auto tally = digests().tally_of(jobs[i])) tallies[jobs[i].job] = *tally;
+    }
     std::vector<std::string> large;
-    for (size_t i = 0; i < jids.size(); ++i) {
-      if (returns[i] >= kFewestReturnsTallied) large.push_back(jids[i]);
-    }
-    const Facts read = storage_.read({.jobs = large, .kinds = kAllButReturns});
+    for (const auto& entry : tallies) large.push_back(entry.first);
+    const Facts read = storage_.read({.jobs = large, .kinds = kAllKinds & ~kinds(Kind::kReturn)});
     Records records;
     if (read.partial || !read.damaged.empty()) return records;
-    for (size_t i = 0; i < jids.size(); ++i) {
-      const auto facts = facts_of(read.facts, {Space::kJobs, {0, jids[i]}});
-      const std::optional<Tally> tally = tally_in(facts, returns[i]);
-      if (!tally) continue;
-      JobRecord record = std::move(assemble(facts, walker_.partial()).front());
-      record.stored_tally = tally;
+    for (JobRecord& record : assemble(read.facts, walker_.partial())) {
+      const std::string jid = record.job.jid;
+      record.stored_tally = tallies.at(jid);
       // A minion may have answered that was not expected.
-      if (!record.damaged && minions_pass(filter_, record)) records[jids[i]] = std::move(record);
+      if (!record.damaged && minions_pass(filter_, record)) records[jid] = std::move(record);
     }
     return records;
   }
@@ -119,6 +126,7 @@ class JobMatcher {
   const JobFilter& filter_;
   const Window& window_;
   size_t wanted_;
+  std::optional<SliceTree> digests_;
   const std::function<void(JobRecord&)>& each_;
 };
 
@@ -276,12 +284,24 @@ bool for_each_job(Storage& storage, const JobFilter& filter, const Window& windo
 
   JobWalker walker(storage);
   JobMatcher matcher(storage, walker, filter, window, each);
+  const auto take = [&matcher](std::vector<Place>& page) { return matcher.take(page); };
   bool partial = false;
   if (!filter.minions.empty() && std::ranges::none_of(filter.minions, is_glob)) {
     partial = MinionScan(storage, walker, {filter.minions.begin(), filter.minions.end()})
                   .run(range, matcher);
+  } else if (concerns_classes(filter)) {
+    for_each_stretch(
+        matcher.digests(), range.last->started, after.started,
+        [&](const JobClass& jobs) { return class_may_pass(filter, jobs); },
+        [&](Time first, Time last) {
+          return walker.for_each_page(
+              {.newest_first = true,
+               .after = last < after.started ? Position{last + 1, {}} : after,
+               .last = Position{first, {}}},
+              take);
+        });
   } else {
-    walker.for_each_page(range, [&](std::vector<Place>& page) { return matcher.take(page); });
+    walker.for_each_page(range, take);
   }
   return partial || walker.partial();
 }

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <chrono>
+#include <iterator>
 #include <map>
 #include <set>
 #include <thread>
@@ -18,8 +19,8 @@ constexpr Duration kLongestPause = 2 * kSecond;
 constexpr Duration kLastReturnsLag = 2 * kSecond;
 constexpr int kPausePerWork = 5;  // So that polling a huge job leaves the store to its writers.
 
-// Each poll reads the jobs whole and compares them with what it has seen. Times would not do:
-// returns drained from a spool arrive late, bearing old ones.
+// When the feed has news of the jobs, a poll reads them whole and compares them with what it has
+// seen. Times would not do: returns drained from a spool arrive late, bearing old ones.
 class Waiter {
  public:
   Waiter(Core& core, const StatusQuery& query, const Patience& patience)
@@ -65,12 +66,37 @@ class Waiter {
     return std::move(statuses_);
   }
 
-  void poll() {
-    progress_.outage.clear();
-    reading_took_ = 0;
+  bool has_news() {
+    std::vector<FactId> changes = core_.storage.unshipped(Space::kJobs);
+    FeedPage page = core_.storage.feed(cursor_);
+    cursor_ = page.more ? core_.storage.feed("").cursor : page.cursor;
+    std::ranges::move(page.changes, std::back_inserter(changes));
+    return page.too_old || page.more || std::ranges::any_of(changes, [this](const FactId& change) {
+             // Any new job may belong to a rollout.
+             return jobs_read_.contains(change.job) || (query_.run && change.kind == Kind::kLoad);
+           });
+  }
+
+  // Time alone can change a status too, as when a job is abandoned.
+  bool is_worth_reading() {
     try {
-      const Time before = steady_time();
+      return has_news() || !progress_.outage.empty() || steady_time() - last_read_ >= kLongestPause;
+    } catch (const Error& error) {
+      if (error.code() != Error::kUnavailable) throw;
+      return true;  // The spool may know the jobs.
+    }
+  }
+
+  void poll() {
+    reading_took_ = 0;
+    if (!is_worth_reading()) return;
+    progress_.outage.clear();
+    try {
+      const Time before = last_read_ = steady_time();
       const std::vector<Rollout> rollouts = read_rollouts(reader_, core_, query_);
+      for (const Rollout& rollout : rollouts) {
+        for_each_in(rollout, [&](const Rollout& job) { jobs_read_.insert(job.record.job.jid); });
+      }
       std::vector<Status> statuses = statuses_of(rollouts, query_);
       if (std::ranges::any_of(statuses, &Status::partial)) {
         progress_.outage = "the store is unreachable";
@@ -162,6 +188,9 @@ class Waiter {
   RolloutReader reader_;
   std::vector<Status> statuses_;
   std::map<std::string, std::set<std::string>> delivered_;  // By jid.
+  std::string cursor_;
+  std::set<std::string> jobs_read_{query_.jids.begin(), query_.jids.end()};
+  Time last_read_ = 0;
   Progress progress_;
   Time grace_began_ = 0;
   Time last_change_ = 0;

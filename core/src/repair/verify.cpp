@@ -7,7 +7,6 @@
 #include "base/units.hpp"
 #include "facts/intake.hpp"
 #include "facts/seal.hpp"
-#include "facts/tally.hpp"
 #include "repair/quarantine.hpp"
 #include "transfer/walk.hpp"
 
@@ -135,13 +134,7 @@ std::set<std::string> put_on_record(Store& store, std::span<const Fact> losses) 
   std::set<std::string> jobs;
   for (const Fact& loss : losses) {
     try {
-      std::vector<Fact> facts = {loss};
-      const std::string key(kTallyKey);
-      for (const Fact& tally :
-           store.read({loss.space, {&loss.job, 1}, kinds(Kind::kClaim), 0, {&key, 1}})) {
-        facts.push_back(voided(tally));
-      }
-      const bool added = store.put(facts)[0].verdict == JOBCACHE_ADDED;
+      const bool added = store.put({&loss, 1})[0].verdict == JOBCACHE_ADDED;
       if (added && loss.space == Space::kJobs) jobs.insert(loss.job);
     } catch (const Error& error) {
       // The backend may refuse until its own repair, or for good, and its check then says so.

@@ -33,7 +33,7 @@ std::vector<Position> unlisted(Queue& spool, Store& store, ScanQuery query) {
   while (found.size() < query.limit) {
     const std::vector<Position> page = spool.scan(query);
     std::set<std::string> listed;
-    const Kinds sure_to_be_there = kinds(Kind::kLoad, Kind::kClaim, Kind::kRoster, Kind::kPulse);
+    const Kinds sure_to_be_there = kinds(Kind::kLoad, Kind::kClaim, Kind::kRoster, Kind::kEvent);
     if (page.empty()) break;
     for (const Fact& fact : store.read({query.space, jobs_of(page), sure_to_be_there})) {
       listed.insert(fact.job);

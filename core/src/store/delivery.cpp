@@ -1,12 +1,7 @@
 #include "store/delivery.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <atomic>
-#include <map>
 
-#include "base/hash.hpp"
 #include "base/sorting.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
@@ -45,28 +40,6 @@ bool repeats_but_for_masks(Store& store, const Fact& offered, uint64_t digest) {
 std::optional<Fact> conflict_in(Store& store, const Fact& offered, int64_t rank, uint64_t digest) {
   std::optional<Fact> conflict = conflict_between(offered, rank, digest);
   return conflict && !repeats_but_for_masks(store, offered, digest) ? conflict : std::nullopt;
-}
-
-// A pulse for each group of events; see Kind::kPulse.
-std::vector<Fact> pulses_for(const Store& store, std::span<const Fact> facts) {
-  std::map<std::string_view, const Fact*> groups;
-  for (const Fact& fact : facts) {
-    if (fact.space == Space::kEvents && fact.kind == Kind::kEvent) groups[fact.job] = &fact;
-  }
-  std::vector<Fact> pulses;
-  for (const auto& [group, event] : groups) {
-    // Each writer has a pulse of its own, which it always outranks.
-    static std::atomic<Time> last = 0;
-    const Time now = last = std::max(last + 1, system_time());
-    const auto self = reinterpret_cast<uintptr_t>(&store);
-    const std::string writer = hex(hash(concat(event->master, " ", getpid()), self));
-    Fact& pulse = pulses.emplace_back(
-        new_fact(Space::kEvents, Kind::kPulse, group, writer, {event->time, {}}));
-    pulse.rank = -now;
-    pulse.digest = now;
-    seal(pulse);
-  }
-  return pulses;
 }
 
 // For a plugin that cannot guard: the conflicts that a read shows to lie ahead.
@@ -133,8 +106,7 @@ void settle_meetings(Store& store, std::span<const Fact> facts,
 
 std::vector<jobcache_receipt> deliver(Store& store, std::span<const Fact> facts) {
   const Kinds guarded = store.guards() ? kMayConflict : 0;
-  std::vector<Fact> more = pulses_for(store, facts);
-  if (guarded == 0) std::ranges::move(foreseen_conflicts(store, facts), std::back_inserter(more));
+  std::vector<Fact> more = guarded == 0 ? foreseen_conflicts(store, facts) : std::vector<Fact>();
   std::vector<jobcache_receipt> receipts = put_with(store, facts, std::move(more), guarded);
   settle_meetings(store, facts, receipts, guarded);
   return receipts;

@@ -56,7 +56,7 @@ void add_to(FeedPage& page, const jobcache_change& change) {
   if (change.kind != 0) {
     page.changes.push_back(
         {space, std::move(job), static_cast<Kind>(change.kind), std::string(view(change.key))});
-  } else if (space == Space::kJobs) {
+  } else {
     page.vacated.push_back({change.started, std::move(job)});
   }
 }

@@ -62,7 +62,7 @@ struct FactId {
 // Space::kNotes never show. A changed fact may have been erased since.
 struct FeedPage {
   std::vector<FactId> changes;
-  // Places that jobs of Space::kJobs have left, by being erased or by getting an earlier start.
+  // Places that jobs or groups of events have left, by being erased or getting an earlier start.
   std::vector<Position> vacated;
   std::string cursor;  // Any bytes. Empty if the store has no feed.
   bool more = false;   // Ask again at once.

@@ -14,7 +14,7 @@ def counts(master, **conditions):
     return [(job["state"], *job["counts"].values()) for job in master.cache.jobs(**conditions)]
 
 
-def tallied(url, expected=MINIONS):
+def counted(url, expected=MINIONS):
     master = Master(url)
     master.publish("large", expected)
     master.cache.save_returns(a_return("large", minion) for minion in MINIONS)
@@ -23,7 +23,7 @@ def tallied(url, expected=MINIONS):
 
 
 def test_a_listing_follows_whatever_joins_a_job_after_upkeep(url):
-    master = tallied(url, [*MINIONS, "late"])
+    master = counted(url, [*MINIONS, "late"])
     for write, expected in [
         (lambda: None, ("incomplete", 301, 300, 0, 1)),
         (lambda: master.answer("large", "late"), ("succeeded", 301, 301, 0, 0)),
@@ -51,7 +51,7 @@ def test_a_listing_sees_a_failure_take_the_place_of_a_success(fresh_url, first):
     assert counts(master) == [("failed", 300, 299, 1, 0)]
 
 
-def test_a_listing_reads_no_return_of_a_tallied_job_until_a_repair_has_dropped_one(fresh_url):
+def test_a_listing_reads_no_return_of_a_counted_job_until_a_repair_has_dropped_one(fresh_url):
     master = Master(url := fresh_url("sqlite"), keep_jobs_seconds=3600)
     master.publish("large", MINIONS)
     for some in (MINIONS[:9], MINIONS[9:280], MINIONS[280:], [], []):
@@ -68,7 +68,7 @@ def test_a_listing_reads_no_return_of_a_tallied_job_until_a_repair_has_dropped_o
     assert counts(master) == [("incomplete", 300, 300, 0, 1)]
 
 
-def test_a_tally_is_not_exported_and_keeps_no_job_longer(fresh_url):
+def test_digests_are_not_exported_and_keep_no_job_longer(fresh_url):
     master = Master(fresh_url("file"), keep_jobs_seconds=100)
     master.run("large", dict.fromkeys(MINIONS, True))
     before = list(master.cache.export())

@@ -1,4 +1,4 @@
-#include "expiry/stored_job.hpp"
+#include "storage/stored_job.hpp"
 
 #include <algorithm>
 
