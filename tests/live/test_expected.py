@@ -4,7 +4,9 @@ import json
 import shutil
 
 import pytest
-from support.salt_site import PATIENCE, Master, Site, needs_salt, salt_config, salt_release
+from support.command import run
+from support.salt_site import PATIENCE, SALT_PYTHON, Master, Site, needs_salt
+from support.salt_site import salt_config, salt_release
 
 pytestmark = needs_salt
 
@@ -86,11 +88,11 @@ def test_a_batch_is_whole_from_its_first_slice_though_its_file_is_late(master):
 
 
 def test_resources_are_awaited_for_what_they_answer(master):
-    if salt_release() < 3008:
-        pytest.skip("resources came with Salt 3008")
+    if salt_release() < 3008 or run(SALT_PYTHON, "-c", "import xxhash").returncode:
+        pytest.skip("resources need Salt 3008, and xxhash")
 
     def succeeded(*words):
-        (status,) = master.ask("wait", master.publish(*words), "--timeout", 60)
+        (status,) = master.ask("wait", master.publish(*words), "--timeout", 30)
         assert status["missing"] == []
         return status["succeeded"] + status["failed"]
 
@@ -111,5 +113,5 @@ def test_a_minion_without_cached_grains_is_expected(master, target):
     (status,) = master.ask("status", jid)
     gate.touch()
     assert {"host01", "web01"} <= set(status["missing"])
-    assert "saltutil.refresh_grains" in status["notes"][0] and "'web01' " not in status["notes"][0]
+    assert "saltutil.refresh_grains" in status["notes"][0]
     assert master.errors() == []

@@ -94,8 +94,11 @@ class Expected:
         runs_inline = isinstance(function, str) and function in minion._MERGE_RESOURCE_FUNS
         if isinstance(function, str) and not (runs_inline or function in minion._NO_RESOURCE_FUNS):
             return set(), set()
-        registry = self._matcher.registry
-        if not registry.stats()["primary"].get("occupied"):
+        try:
+            registry = self._matcher.registry
+            if not registry.stats()["primary"].get("occupied"):
+                return set(), set()
+        except ImportError:  # Without xxhash the master itself knows of no resources.
             return set(), set()
         accepted = set(self._matcher._pki_minions())
         managed = {
