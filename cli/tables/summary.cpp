@@ -41,7 +41,7 @@ void print_group(Output& output, Value group) {
 
   if (group["states"].is(Value::Type::kArray)) {
     print_states(output, group["states"]);
-  } else if (group["left_out"]) {
+  } else if (group["left_out"].integer()) {
     const std::string size = size_text(group["left_out"].integer_or(0));
     output.line(
         {{concat("  (", size, ", too large for a summary; see 'jobcache show')"), Colour::kDim}});

@@ -49,7 +49,7 @@ def test_a_queued_run_answers_the_job_that_was_published(master):
     gate.touch()
     (status,) = master.ask("wait", jid, "--timeout", PATIENCE)
     assert (status["exit_status"], status["changed"]) == (0, ["web01"])
-    assert status["inferred"] == ("queued_as" in master.ask("show", jid)[0])
+    assert status["inferred"] == bool(master.ask("show", jid)[0]["queued_as"])
     assert master.ask("retry", jid) == []
 
 

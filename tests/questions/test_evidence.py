@@ -77,8 +77,8 @@ def test_the_kind_of_a_run_comes_from_its_job_and_its_states(
     master, function, arguments, value, kind
 ):
     master.run("job", {"a": value}, function, arg=arguments)
-    assert master.cache.returns("job")[0]["kind"] == kind
-    assert master.cache.returns("job", "a")[0]["kind"] == kind
+    assert master.cache.latest()[0]["kind"] == kind
+    assert len(master.cache.latest(highstate=True)) == (kind == "highstate")
 
 
 def test_a_state_id_may_hold_the_separator(master):
@@ -107,6 +107,7 @@ def test_a_run_that_a_soft_kill_stopped_is_killed(master, fresh_url, arguments, 
     row = status(master, "job")
     assert (row["exit_status"], row["killed"]) == ((1, ["a"]) if killed else (0, []))
     assert master.cache.returns("job", "a")[0]["succeeded"] != killed
+    assert master.cache.history("a")[0]["succeeded"] != killed
     copy = Master(fresh_url("file"))
     assert copy.command("import", master.url).returncode == 0
     assert status(copy, "job") == row
@@ -146,6 +147,7 @@ def test_a_queued_run_under_a_new_jid_answers_its_job_and_outlives_that_jid(fres
     assert "queue=True" in status(master, jid_at(1))["notes"][0]
     master.answer(jid_at(2), "a", state("x"), fun="state.apply", fun_args=QUEUE)
     assert jid_at(1) in status(master, jid_at(2))["notes"][0]
+    assert [run["jid"] for run in master.cache.history("a")] == [jid_at(1)]
     master.now = NOON + 3600
     master.cache.expire(keep="1d")
     other, row, stray = master.cache.status(jid_at(0), jid_at(1), jid_at(2))
@@ -194,7 +196,7 @@ def test_long_arguments_show_as_cut_and_show_gives_them(master):
     arguments = [LONG, {"__kwarg__": True, "metadata": {"ticket": "CHG-1"}}]
     master.run("long", {"a": ""}, "cmd.run", arg=arguments)
     master.run("short", {"a": ""}, "cmd.run", arg=arguments[1:])
-    assert [job.get("arguments_cut") for job in master.cache.jobs()] == [None, True]
+    assert [job["arguments_cut"] for job in master.cache.jobs()] == [False, True]
     assert "[arguments cut]" in master.command("status", "long").stdout
     assert LONG in master.command("show", "long").stdout
     (row,) = objects(master.command("show", "long", "--arguments", "--out=json").stdout)

@@ -166,13 +166,13 @@ def test_rounds_that_are_cut_short_never_erase_early_and_leave_nothing_overdue(s
         missing = origin == "published" and rng.random() < 0.4
         if origin == "published":
             master.publish(jid, ["a", "b"][:1 + missing], function)
-        master.answer(jid, "a", retcode=int(failed), fun=function)
+        master.answer(jid, "a", state("x"), retcode=int(failed), fun=function)
         jobs[jid] = dict(
             function=function, origin=origin, failed=failed, missing=missing, updated=now
         )
         late = rng.choice(list(jobs))
         if jobs[late]["missing"]:
-            master.answer(late, "b", fun=jobs[late]["function"])
+            master.answer(late, "b", state("x"), fun=jobs[late]["function"])
             jobs[late] |= {"missing": False, "updated": now}
 
         finished = master.cache.upkeep(budget=rng.choice([0, 100]))["finished"]

@@ -14,7 +14,7 @@ Exit answer_job(Cache& cache, const Request& request, const Reply& reply) {
   row["started"].string(iso_time(job.started));
   row["functions"].texts(job.functions);
   row["arguments"].value(Value::trusted(job.arguments));
-  if (job.arguments_cut) row["arguments_cut"].boolean(true);
+  row["arguments_cut"].boolean(job.arguments_cut);
   row["targets"].texts(job.targets);
   row["user"].text(job.user);
   job.schedule.empty() ? row["schedule"].nil() : row["schedule"].text(job.schedule);

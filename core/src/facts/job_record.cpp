@@ -84,6 +84,7 @@ void add_rosters(JobRecord& record, std::vector<Roster> rosters) {
 }
 
 void add_kill(JobRecord& record, Kill kill, Time time) {
+  record.has_kills = true;
   const auto answer = std::ranges::lower_bound(record.returns, kill.minion, {}, &Return::minion);
   const bool answered = answer != record.returns.end() && answer->minion == kill.minion;
   if (!kill.soft) {

@@ -32,6 +32,7 @@ struct JobRecord {
   bool damaged = false;  // One of the facts that were read could not be trusted, and is left out.
   bool batch = false;    // Its slices share this jid, and `job` has the whole run's target.
   bool batch_listed = false;    // Its minions are known. Salt trims a long list of them.
+  bool has_kills = false;       // Whether or not they count.
   bool from_release_1 = false;  // Its load's summary lacks what later releases add.
   Time updated = 0;             // Of its newest fact.
   std::string end_time;

@@ -76,9 +76,7 @@ void News::add_job(std::span<const Fact> facts, const Wanted& wanted) {
   for (Return& answer : record.returns) {
     if (answer.functions.empty()) answer.functions = job.functions;
     if (needs_judging(answer)) damaged_.emplace(job.jid, answer.time);
-    if (record.from_release_1) {
-      place_within(asked_run(job.functions, Value::trusted(job.arguments)), answer);
-    }
+    if (record.from_release_1) place_within(record.asked, answer);
     // A peer's trimmed copy only shows that the minion is there. The whole return will follow.
     if (std::ranges::binary_search(record.trimmed, answer.minion)) answer.kind = RunKind::kUnknown;
     OfMinion& own = minions_[answer.minion];

@@ -36,7 +36,7 @@ void pack_job(MapPacker& row, const Job& job, bool known = true) {
   row["user"].text(job.user);
   known ? row["origin"].string(name_of(job.origin)) : row["origin"].nil();
   pack_name(row["schedule"], job.schedule);
-  if (job.arguments_cut) row["arguments_cut"].boolean(true);
+  row["arguments_cut"].boolean(job.arguments_cut);
 }
 
 void pack_outcome(MapPacker& row, const Return& answer) {
@@ -59,7 +59,7 @@ void pack_outcome(MapPacker& row, const Return& answer) {
   pack_time(row["time"], answer.time);
   row["size"].integer(answer.size);
   pack_withheld(row["withheld"], answer.withheld);
-  if (!answer.queued_as.empty()) row["queued_as"].text(answer.queued_as);
+  pack_name(row["queued_as"], answer.queued_as);
 }
 
 void pack_states(Packer& packer, const std::vector<NotableState>& states) {
@@ -185,7 +185,7 @@ std::string row_of(const ResultGroup& group, bool detailed) {
   row["minions"].texts(group.minions);
   pack_count(row["retcode"], missing ? std::nullopt : std::optional(group.retcode));
   pack_withheld(row["withheld"], group.withheld);
-  if (group.left_out > 0) row["left_out"].integer(group.left_out);
+  pack_count(row["left_out"], group.left_out > 0 ? std::optional(group.left_out) : std::nullopt);
   // For a table, no result differs from a result of nil.
   if (!detailed || !group.value.empty()) row["return"].value(Value::trusted(group.value));
   if (group.states) {

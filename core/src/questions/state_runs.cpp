@@ -44,10 +44,14 @@ std::vector<Return> real_runs(Storage& storage, std::span<Return> runs, Gaps& ga
     const JobRecord& record = jobs[std::ranges::lower_bound(jids, run.jid) - jids.begin()];
     gaps.partial |= record.partial || judge_again(storage, {&run, 1});
     gaps.damaged |= record.damaged;
-    const Job& job = record.job;
-    if (run.functions.empty()) run.functions = job.functions;
-    place_within(asked_run(job.functions, Value::trusted(job.arguments)), run);
-    if (really_ran(run) && !record.nocache) real.push_back(std::move(run));
+    if (run.functions.empty()) run.functions = record.job.functions;
+    place_within(record.asked, run);
+    if (record.has_kills) {
+      const JobRecord whole = std::move(read_for_verdict(storage, {&run.jid, 1}).front());
+      run.succeeded &= !std::ranges::binary_search(whole.killed, run.minion);
+    }
+    if (really_ran(run) && !record.nocache && record.belongs_to.empty())
+      real.push_back(std::move(run));
   }
   return real;
 }

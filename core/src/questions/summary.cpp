@@ -3,6 +3,7 @@
 #include <jobcache/questions.hpp>
 #include <map>
 
+#include "base/gist.hpp"
 #include "base/hash.hpp"
 #include "base/packer.hpp"
 #include "base/text.hpp"
@@ -80,12 +81,13 @@ ResultKey result_key(Storage& storage, const Return& answer) {
   for (const StateReport& state : parts.states) {
     if (state.result == StateResult::kOk) break;
     const auto result = static_cast<uint64_t>(state.result);
-    std::string comment = state.comment();
-    if (state.result == StateResult::kFailed)
-      comment += last_bytes(state.error_output(), kLongestStateText);
-    sums.exact += hash(comment, hash(state.key, result));
+    const bool failed = state.result == StateResult::kFailed;
+    const std::string errors = failed ? last_bytes(state.error_output(), kLongestStateText) : "";
+    const uint64_t ending = gist_of(errors, answer.minion, result);
+    const std::string comment = state.comment();
+    sums.exact += hash(comment, hash(state.key, ending));
     sums.but_for_id +=
-        hash(anonymous(comment, answer.minion), hash(anonymous(state.key, answer.minion), result));
+        hash(anonymous(comment, answer.minion), hash(anonymous(state.key, answer.minion), ending));
   }
   return sums;
 }
@@ -142,7 +144,7 @@ ResultGroup group_of(const Members& members, const Return& sample) {
                              anonymous(state.comment(), id), state.result == StateResult::kPending,
                              std::string(state.sls()), state.failed_by_requisite(),
                              anonymous(last_bytes(state.error_output(), kLongestStateText), id),
-                             std::string(cut_to_bytes(state.diff(), kLongestStateText)),
+                             cut_to_bytes(state.diff(), kLongestStateText),
                              std::string(changes.size() > kLongestStateText ? "" : changes)});
   }
   return group;

@@ -90,7 +90,7 @@ bool any_state_result(const Envelope& envelope, std::span<const std::string> fun
                       const Test& test) {
   if (!envelope.fun.is(Type::kArray)) {
     if (runs_states(envelope.fun.text())) return test(result_of(envelope));
-    if (kind_asked(functions, {}) == RunKind::kShow) return false;
+    if (asked_run(functions, {}).kind == RunKind::kShow) return false;
     for (const auto& master : orchestration_of(envelope).entries()) {
       if (master.first.text() != "retcode" && test(master.second)) return true;
     }

@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "base/hash.hpp"
-#include "base/json.hpp"
 #include "base/text.hpp"
 
 namespace jobcache {
@@ -131,21 +130,11 @@ AskedRun asked_run(std::span<const std::string> functions, Value arguments) {
   return {};
 }
 
-std::string states_left_out(std::span<const std::string> functions, Value arguments) {
-  const RunScope scope = asked_run(functions, arguments).scope;
-  return scope.environment == 0 && !scope.narrowed ? "" : to_json(arguments);
-}
-
-RunKind kind_within(RunKind of_job, const Return& answer) {
-  if (answer.kind == RunKind::kUnknown) {
-    return answer.withheld == Withheld::kNo ? answer.kind : of_job;
-  }
-  const bool tells_more = of_job == RunKind::kSls || of_job == RunKind::kDry;
-  return really_ran(answer) && tells_more ? of_job : answer.kind;
-}
-
 void place_within(const AskedRun& job, Return& answer) {
-  answer.kind = kind_within(job.test && really_ran(answer) ? RunKind::kDry : job.kind, answer);
+  if (answer.kind == RunKind::kUnknown && answer.withheld != Withheld::kNo) answer.kind = job.kind;
+  if (really_ran(answer) && (job.test || job.kind == RunKind::kSls)) {
+    answer.kind = job.test ? RunKind::kDry : RunKind::kSls;
+  }
   if (answer.scope.environment == 0) answer.scope.environment = job.scope.environment;
   answer.scope.narrowed |= job.scope.narrowed;
   answer.scope.top_file =

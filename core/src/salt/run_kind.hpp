@@ -24,16 +24,9 @@ struct AskedRun {
 
 // Of several functions, the first that has to do with states counts.
 AskedRun asked_run(std::span<const std::string> functions, Value arguments);
-inline RunKind kind_asked(std::span<const std::string> functions, Value arguments) {
-  return asked_run(functions, arguments).kind;
-}
 
-// The arguments that keep some of the top file out of a highstate, as text to compare.
-std::string states_left_out(std::span<const std::string> functions, Value arguments);
-
-// A return need not repeat its arguments, so those of its job may tell more.
-RunKind kind_within(RunKind of_job, const Return& answer);
-void place_within(const AskedRun& job, Return& answer);  // The same for its kind and its scope.
+// A return need not repeat its arguments, so those of its job may tell more of its kind and scope.
+void place_within(const AskedRun& job, Return& answer);
 
 inline int64_t state_count(const StateCounts& states) {
   return states.ok + states.changed + states.failed + states.pending;

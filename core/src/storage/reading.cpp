@@ -65,13 +65,11 @@ bool with_payloads(Storage& storage, std::span<const Return> returns,
     partial = partial || read.partial;
     for (const Fact& fact : read.facts) {
       Return whole = return_of(fact);
-      // What its job's other facts have told of it still holds.
+      // A soft kill shows only in its job's record.
       const auto known = std::ranges::lower_bound(returns, whole.minion, {}, &Return::minion);
       if (known != returns.end() && known->time == whole.time && known->size == whole.size &&
           known->kind != RunKind::kUnknown) {
         whole.succeeded = known->succeeded;
-        whole.kind = known->kind;
-        whole.scope = known->scope;
       }
       each(whole);
     }

@@ -109,7 +109,8 @@ JobRecord record_in(const Facts& read, const std::string& jid) {
 }  // namespace
 
 std::vector<JobRecord> read_loads(Storage& storage, std::span<const std::string> jids) {
-  Facts read = storage.read({.jobs = jids, .kinds = kinds(Kind::kLoad, Kind::kNocache)});
+  Facts read = storage.read(
+      {.jobs = jids, .kinds = kinds(Kind::kLoad, Kind::kNocache, Kind::kKill, Kind::kQueued)});
   sort_distinct(read.damaged);
   std::vector<JobRecord> records;
   for (const std::string& jid : jids) records.push_back(record_in(read, jid));

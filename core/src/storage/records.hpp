@@ -15,7 +15,7 @@ inline bool needs_judging(const Return& answer) {
   return answer.kind == RunKind::kUnknown && answer.withheld == Withheld::kNo;
 }
 
-// One for each of the distinct `jids`, in that order, made of its load and its nocache mark alone.
+// One for each of the distinct `jids`, in that order, made without its rosters and its returns.
 std::vector<JobRecord> read_loads(Storage& storage, std::span<const std::string> jids);
 
 // Judges again, from their payloads, those `wanted` of the returns that release 1 stored.
