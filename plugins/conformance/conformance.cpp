@@ -58,7 +58,7 @@ std::vector<Promise> promises(Role role) {
   if (role == Role::kSink) return sink_promises();
   std::vector<Promise> all;
   for (const auto& part : {race_promises(), fact_promises(), query_promises(), feed_promises(),
-                           job_promises(), master_promises()}) {
+                           spare_promises(), job_promises(), master_promises()}) {
     all.insert(all.end(), part.begin(), part.end());
   }
   return all;

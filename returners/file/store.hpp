@@ -26,6 +26,10 @@ class Store {
   // feed.cpp
   void feed(Call& call, const jobcache_feed_query& query);
 
+  // spares.cpp
+  void put_spare(Call& call, std::string_view name, std::string_view bytes);
+  void read_spares(Call& call, std::string_view name);
+
   // tidy.cpp
   bool tidy(Call& call);
 

@@ -155,9 +155,7 @@ class Store {
   }
 
   void feed(Call& call, const jobcache_feed_query& query) {
-    const auto has_feed = [&] { return database_.format() >= kFirstFormatWithFeed; };
-    if (!has_feed()) database_.raise_format(call, 0);
-    if (!has_feed()) return call.cursor("", JOBCACHE_FEED_TOO_OLD);
+    if (!has_newest_tables(call)) return call.cursor("", JOBCACHE_FEED_TOO_OLD);
     database_.query(
         call,
         {concat("SELECT * FROM jobcache.changes(encode($1::bytea, 'escape'), ",
@@ -171,6 +169,26 @@ class Store {
                          plugin::bytes(row.bytes(2)), plugin::bytes(row.bytes(3)), row.integer(4)});
           }
         });
+  }
+
+  void put_spare(Call& call, std::string_view name, std::string_view bytes) {
+    Request request{{"DELETE FROM jobcache.spares WHERE name = $1::bytea", {name}}};
+    if (!bytes.empty()) {
+      request = {
+          {"INSERT INTO jobcache.spares VALUES ($1::bytea, $2::bytea) "
+           "ON CONFLICT (name) DO UPDATE SET bytes = excluded.bytes",
+           {name, bytes}}};
+    }
+    database_.write(call, [&](Pipeline& pipeline) { pipeline.run(request); });
+  }
+
+  void read_spares(Call& call, std::string_view name) {
+    if (!has_newest_tables(call)) return;
+    Statement statement{"SELECT name, NULL::bytea FROM jobcache.spares"};
+    if (!name.empty())
+      statement = {"SELECT name, bytes FROM jobcache.spares WHERE name = $1::bytea", {name}};
+    database_.query(call, std::move(statement),
+                    [&](const Row& row) { call.spare(row.bytes(0), row.bytes(1)); });
   }
 
   bool tidy(Call& call) {
@@ -203,6 +221,12 @@ class Store {
   static const char* schema() { return Database::schema(); }
 
  private:
+  // Another process may have migrated the store since this one connected.
+  bool has_newest_tables(Call& call) {
+    if (database_.format() < kFirstFormatWithFeed) database_.raise_format(call, 0);
+    return database_.format() >= kFirstFormatWithFeed;
+  }
+
   Database database_;
 };
 

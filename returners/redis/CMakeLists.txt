@@ -10,7 +10,7 @@ endif()
 
 jobcache_add_returner(redis
   connection.cpp examine.cpp feed.cpp history.cpp layout.cpp location.cpp reader.cpp servers.cpp
-  store.cpp tls.cpp topology.cpp writer.cpp)
+  spares.cpp store.cpp tls.cpp topology.cpp writer.cpp)
 target_include_directories(returner_redis SYSTEM PRIVATE ${HIREDIS_INCLUDE_DIR})
 target_link_libraries(returner_redis PRIVATE ${HIREDIS_LIBRARY} OpenSSL::SSL)
 

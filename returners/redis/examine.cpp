@@ -47,6 +47,7 @@ class Audit {
     bool usable = check_type(keys_.history(), "zset");
     usable = check_type(keys_.erased(), "hash") && usable;
     usable = check_type(keys_.feed(), "stream") && usable;
+    check_type(keys_.spares(), "hash");
     for (uint8_t space = 0; space < kSpaces; ++space) {
       usable = check_type(keys_.starts(space), "zset") && usable;
     }
@@ -54,6 +55,7 @@ class Audit {
     check_jobs();
     check_index(keys_.history(), std::nullopt);
     for (uint8_t space = 0; space < kSpaces; ++space) check_index(keys_.starts(space), space);
+    if (repair_) ask({"HDEL", keys_.marker(), "jobs"});  // The next write counts them anew.
     if (repair_ && found_) ask({"HSET", keys_.marker(), "bytes", concat(bytes_)});
   }
 

@@ -42,6 +42,7 @@ class Keys {
   std::string starts(uint8_t space) const { return plugin::concat(stem_, "starts:", space); }
   std::string history() const { return stem_ + "history"; }
   std::string feed() const { return stem_ + "feed"; }
+  std::string spares() const { return stem_ + "spares"; }
   std::string erased() const { return stem_ + "erased"; }
   std::string erased(std::string_view field) const { return plugin::concat(erased(), ":", field); }
   std::string damaged(std::string_view token) const {

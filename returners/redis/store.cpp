@@ -91,6 +91,16 @@ void Store::describe(Call& call, jobcache_about& about) {
     about.bytes += kMarkerCost + std::max<int64_t>(marker[1].number(), 0);
   }
   about.format = format_;
+  std::vector<Command> checks;
+  for (size_t shard = 0; shard < kShards; ++shard) {
+    checks.push_back({shard,
+                      {"2", keys_[shard].marker(), keys_[shard].starts(JOBCACHE_SPACE_JOBS)},
+                      "lost_starts.lua"});
+  }
+  for (const Reply& lost : servers_.run(call, checks)) {
+    if (lost.number() != 0)
+      call.lost({.known = JOBCACHE_KNOWN_SPACE, .space = JOBCACHE_SPACE_JOBS});
+  }
   const Reply time = servers_.run(call, {0, {"TIME"}}, Servers::Mode::kAnyError);
   about.clock = time[0].number() * 1'000'000 + time[1].number();
   about.local_only = servers_.is_local();

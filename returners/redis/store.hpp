@@ -1,5 +1,5 @@
 // The Redis backend. Its slots are spread over store.cpp, writer.cpp, reader.cpp, history.cpp,
-// feed.cpp and examine.cpp.
+// feed.cpp, spares.cpp and examine.cpp.
 #pragma once
 
 #include "servers.hpp"
@@ -22,6 +22,8 @@ class Store {
   void count_returns(plugin::Call& call, std::span<const jobcache_bytes> jobs,
                      std::span<int64_t> returns);
   void feed(plugin::Call& call, const jobcache_feed_query& query);
+  void put_spare(plugin::Call& call, std::string_view name, std::string_view bytes);
+  void read_spares(plugin::Call& call, std::string_view name);
   bool tidy(plugin::Call& call);
   void describe(plugin::Call& call, jobcache_about& about);
   int64_t raise_format(plugin::Call& call, int64_t at_least);

@@ -10,6 +10,8 @@ namespace {
 
 using plugin::Call;
 
+constexpr int64_t kFirstFormatWithSpares = 3;
+
 std::string path_in(const char* text) {
   const plugin::Url url(text);
   url.allow_only({});
@@ -56,6 +58,28 @@ class Store {
 
   void feed(Call& call, const jobcache_feed_query& query) {
     use(call, [&](Database& database) { sqlite::feed(database, call, query); });
+  }
+
+  void put_spare(Call& call, std::string_view name, std::string_view bytes) {
+    shrink(call, [&](Database& database) {
+      Database::Transaction transaction(database, Database::Transaction::kWrite);
+      database.sql().run("DELETE FROM spares WHERE name = ?", {name});
+      if (!bytes.empty()) {
+        database.sql().run("INSERT INTO spares VALUES (?, ?)", {name, bytes});
+        database.claim_room();
+      }
+      transaction.commit();
+    });
+  }
+
+  void read_spares(Call& call, std::string_view name) {
+    use(call, [&](Database& database) {
+      if (database.stored_format() < kFirstFormatWithSpares) return;
+      Connection& sql = database.sql();
+      Rows rows = name.empty() ? sql.query("SELECT name, x'' FROM spares")
+                               : sql.query("SELECT name, bytes FROM spares WHERE name = ?", {name});
+      while (rows.next()) call.spare(rows.bytes(0), rows.bytes(1));
+    });
   }
 
   bool tidy(Call& call) {

@@ -15,12 +15,18 @@ CREATE INDEX feed_by_xid ON jobcache.feed (xid);
 -- A cursor is good for as long as an older row is left. This one is about nothing.
 INSERT INTO jobcache.feed (xid, space, kind, name) VALUES ('0', 2, 0, '');
 
--- Whoever may use the facts may use the feed likewise.
+-- The second copies of bases. Being a table of its own, it shares no block with the first.
+CREATE TABLE jobcache.spares (
+  name  bytea PRIMARY KEY,
+  bytes bytea NOT NULL
+);
+
+-- Whoever may use the facts may use these two likewise.
 DECLARE
   statement text;
 BEGIN
   FOR statement IN
-    SELECT concat('GRANT ', privilege_type, ' ON jobcache.feed TO ',
+    SELECT concat('GRANT ', privilege_type, ' ON jobcache.feed, jobcache.spares TO ',
                   coalesce(nullif(grantee, 0)::regrole::text, 'PUBLIC'))
     FROM pg_class, aclexplode(coalesce(relacl, acldefault('r', relowner)))
     WHERE oid = 'jobcache.stored_facts'::regclass

@@ -29,7 +29,7 @@ announce(job, change(0, start))
 
 call('UNLINK', KEYS[5])
 call_on_all('ZREM', KEYS[3], stale)
-call('ZREM', KEYS[2], start .. job)
+count_jobs(-call('ZREM', KEYS[2], start .. job))
 for i = 5, #ARGV do
   local heads, renamed = KEYS[2 * i - 4], KEYS[2 * i - 3]
   if ARGV[i] ~= '' and call('TYPE', heads).ok == 'hash' then

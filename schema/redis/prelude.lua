@@ -42,6 +42,14 @@ local function announce(job, changes)
   call('XADD', KEYS[#KEYS], '*', '', pack('>c1I2c0c0', space, #job, job, changes))
 end
 
+-- The marker counts the jobs that their index, KEYS[2], should list. A count from nothing starts at
+-- what the index holds.
+local function count_jobs(step)
+  if step == 0 or not format or sub(KEYS[2], -1) ~= '0' then return end
+  local count = call('HINCRBY', KEYS[1], 'jobs', step)
+  if count == step then call('HSET', KEYS[1], 'jobs', call('ZCARD', KEYS[2])) end
+end
+
 -- Runs a command on a list of any length; `unpack` takes only some thousands at once.
 local function call_on_all(command, key, list)
   for first = 1, #list, 2000 do

@@ -114,8 +114,8 @@ if start and less(offered_start, start) then changes[stored + 1] = change(0, sta
 announce(job, table.concat(changes))
 call_on_all('ZADD', KEYS[3], entries)
 if not start or less(offered_start, start) then
-  call('ZADD', KEYS[2], '0', offered_start .. job)
-  if start then call('ZREM', KEYS[2], start .. job) end
+  local added = call('ZADD', KEYS[2], '0', offered_start .. job)
+  count_jobs(start and added - call('ZREM', KEYS[2], start .. job) or added)
   start = offered_start
 end
 call_on_all('ZREM', KEYS[3], stale)

@@ -12,4 +12,10 @@ CREATE TABLE feed (
 -- The table is never empty, so that there always is a cursor. This row is about no job.
 INSERT INTO feed VALUES (1, random(), 0, 0, 1, x'');
 
+-- The second copies of bases. Being a table of its own, it shares no page with the first.
+CREATE TABLE spares (
+  name  BLOB PRIMARY KEY,
+  bytes BLOB NOT NULL
+) WITHOUT ROWID;
+
 PRAGMA user_version = 3;

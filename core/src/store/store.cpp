@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "base/secret_url.hpp"
+#include "base/sorting.hpp"
 #include "base/text.hpp"
 #include "store/losses.hpp"
 #include "store/plugin_facts.hpp"
@@ -410,6 +411,33 @@ void Store::record_dropped() {
   } catch (const Error& error) {  // A full disk has room after the next steps.
     log_.emplace_back(LogLevel::kWarning, concat("a loss is not on record yet: ", error.what()));
   }
+}
+
+void Store::put_spare(std::string_view name, std::string_view held) {
+  require_writable();
+  if (!open(!held.empty())) return;
+  Call call(*this);
+  call.check(plugin_.slots.put_spare(handle_, &call, bytes(name), bytes(held)));
+}
+
+std::vector<Fact> Store::spares_named(std::string_view name) {
+  if (!keeps_spares() || !open_for_reading()) return {};
+  Call call(*this);
+  call.check(plugin_.slots.read_spares(handle_, &call, bytes(name)));
+  return std::move(call.facts);
+}
+
+std::vector<std::string> Store::read_spare(std::string_view name) {
+  std::vector<std::string> copies;
+  for (Fact& spare : spares_named(name)) copies.push_back(std::move(spare.payload));
+  return copies;
+}
+
+std::vector<std::string> Store::list_spares() {
+  std::vector<std::string> names;
+  for (Fact& spare : spares_named({})) names.push_back(std::move(spare.job));
+  sort_distinct(names);
+  return names;
 }
 
 jobcache_about Store::describe() {

@@ -127,6 +127,14 @@ class Store {
   jobcache_about describe();
   std::vector<std::string> examine(jobcache_examination examination);
 
+  // Second copies that the plugin keeps far from its facts; plugin.h has the rules.
+  bool keeps_spares() const {
+    return plugin_.slots.put_spare != nullptr && plugin_.slots.read_spares != nullptr;
+  }
+  void put_spare(std::string_view name, std::string_view held);  // Empty bytes remove it.
+  std::vector<std::string> read_spare(std::string_view name);    // From each place that keeps it.
+  std::vector<std::string> list_spares();
+
   bool has_feed() const { return plugin_.slots.feed != nullptr; }
   // Whether its plugin knows of formats beyond the first.
   bool may_hold_bases() const { return plugin_.slots.raise_format != nullptr; }
@@ -148,6 +156,7 @@ class Store {
   std::vector<jobcache_receipt> put_as_is(std::span<const Fact* const> facts, Kinds guarded,
                                           std::span<const Fact* const> plain = {});
   std::vector<Fact> read_as_is(const ReadQuery& query);
+  std::vector<Fact> spares_named(std::string_view name);
   std::vector<Fact> history_by_reading_all(const HistoryQuery& query);
 
   std::string url_;

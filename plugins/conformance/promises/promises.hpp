@@ -15,6 +15,7 @@ namespace jobcache::conformance {
 std::vector<Promise> fact_promises();   // put and erase
 std::vector<Promise> query_promises();  // read, scan, history and the optional slots
 std::vector<Promise> feed_promises();
+std::vector<Promise> spare_promises();
 std::vector<Promise> race_promises();  // all of them, among processes that race and die
 std::vector<Promise> sink_promises();
 

@@ -355,6 +355,16 @@ typedef struct jobcache_plugin {
    * that was asked for in doubt, and one from `scan` or `history` the whole answer. The host stores
    * what `tidy` reports as lost, so drop damaged bytes only in a later call. */
   int reports_losses;
+  /* A plugin has both of these or neither. A spare is the second copy of a note on which many jobs
+   * depend. Keep it where damage to the facts does not reach: in a file or a table of its own, or
+   * on every node. Its name is up to 32 letters and digits. Empty `bytes` remove it. The host
+   * checks what it reads, so a torn write does no harm. Without these slots both copies are notes.
+   */
+  int (*put_spare)(void* store, jobcache_call* call, jobcache_bytes name, jobcache_bytes bytes);
+  /* Yields a fact for each place that keeps the spare, with the name as `job` and the bytes as
+   * `payload`; no bytes where that place has lost them. For an empty `name` it yields the name of
+   * every spare, once or more, and needs no bytes. */
+  int (*read_spares)(void* store, jobcache_call* call, jobcache_bytes name);
 } jobcache_plugin;
 
 /* The one symbol that a plugin exports. The table must outlive the process's use of it. */

@@ -16,6 +16,8 @@
 //     int64_t raise_format(Call&, int64_t at_least);
 //     void count_returns(Call&, std::span<const jobcache_bytes> jobs, std::span<int64_t> returns);
 //     void feed(Call&, const jobcache_feed_query&);  // ends with Call::cursor
+//     void put_spare(Call&, std::string_view name, std::string_view bytes);
+//     void read_spares(Call&, std::string_view name);  // answers with Call::spare
 //     static const char* schema();
 //     static constexpr bool kReports = true;  // put wants all of jobcache_columns
 //     static constexpr bool kGuardsKinds = true;  // put passes Call::guarded_kinds to contest
@@ -131,6 +133,9 @@ class Call {
   void yield(const jobcache_fact& fact) { call_->fact(call_, &fact); }
   void yield(std::string_view job, int64_t started) { call_->job(call_, bytes(job), started); }
   void change(const jobcache_change& change) { call_->change(call_, &change); }
+  void spare(std::string_view name, std::string_view held = {}) {
+    yield(jobcache_fact{.job = bytes(name), .payload = bytes(held)});
+  }
   void cursor(std::string_view cursor, jobcache_feed_end end) {
     call_->cursor(call_, bytes(cursor), end);
   }
@@ -219,6 +224,18 @@ void fill_optional_slots(jobcache_plugin& table) {
   if constexpr (requires { &Store::feed; }) {
     table.feed = [](void* store, jobcache_call* raw, const jobcache_feed_query* query) {
       return guarded(raw, [&](Call& call) { static_cast<Store*>(store)->feed(call, *query); });
+    };
+  }
+  if constexpr (requires { &Store::put_spare; }) {
+    table.put_spare = [](void* store, jobcache_call* raw, jobcache_bytes name,
+                         jobcache_bytes held) {
+      return guarded(raw, [&](Call& call) {
+        static_cast<Store*>(store)->put_spare(call, view(name), view(held));
+      });
+    };
+    table.read_spares = [](void* store, jobcache_call* raw, jobcache_bytes name) {
+      return guarded(
+          raw, [&](Call& call) { static_cast<Store*>(store)->read_spares(call, view(name)); });
     };
   }
   if constexpr (requires { Store::kReports; }) table.reports = Store::kReports;
