@@ -20,15 +20,6 @@ WorkerPool one_child(const std::function<void(Worker&)>& work) {
   return WorkerPool({{"housekeeping", work}});
 }
 
-// The bases of highstates hold the names of their states. Only expiry can tell that no job of a
-// master needs one, and it spares those that are younger than the shortest retention.
-void expire_unused_bases(Options options) {
-  options.keep = kForever;
-  options.rules = {{.users = {kBenchName}, .keep = 1}};
-  Cache cache(std::move(options));
-  expire(cache);
-}
-
 // Of a store whose URL is a path: a folder, or a file beside which SQLite or its like keeps others.
 std::optional<int64_t> inodes_at(const std::string& url) {
   if (url.find(":///") == std::string::npos) return std::nullopt;
@@ -82,9 +73,7 @@ double Scratch::seconds_to_follow() const {
   one_child([&](Worker& worker) {
     Cache cache(options_);
     const Time began = steady_time();
-    for (bool done = false; !done && worker.goes_on();) {
-      worker.persist([&] { done = cache.drain(kSecond).finished; });
-    }
+    worker.persist([&] { ask(cache, "follow", MapPacker().take(), {[](auto) {}}); });
     took[0] = steady_time() - began;
   }).run([] {});
   return static_cast<double>(took[0]) / kSecond;
@@ -93,7 +82,6 @@ double Scratch::seconds_to_follow() const {
 void Scratch::clear() const {
   WorkerPool pool = one_child([&](Worker& worker) {
     erase_own_jobs(options_, [&](int64_t jobs) { worker.record(jobs, 0); });
-    expire_unused_bases(options_);
   });
   pool.run([&] { progress_("cleaning up, jobs", pool.count(), 0); });
 }

@@ -8,9 +8,11 @@ import sys
 import threading
 
 import pytest
+from support import highstates
 from support.command import jobcache as command
 from support.inside import inside, searchable
 from support.redis import Redis
+from support.stories import state
 
 HOUR = 3600
 DAY = 24 * HOUR
@@ -31,7 +33,7 @@ def sql(url, statement):
 
 
 def count_of_bases(url):
-    return sql(url, "SELECT count(*) FROM facts WHERE kind = 30")[0][0] / 2
+    return sql(url, "SELECT count(*) FROM facts WHERE kind = 30")[0][0]
 
 
 def assert_sound(url):
@@ -55,7 +57,7 @@ def test_processes_that_store_one_return_each_share_a_base(fresh_url, fleet):
     url, sent = fresh_url("sqlite"), {}
     for number in range(6):
         fleet(url, sent).send("job-{}", [number], tree=("web", "apps")[number % 2])
-    assert count_of_bases(url) == 2
+    assert count_of_bases(url) == 4  # For each tree, that of its first job and a shared one.
     fleet(url, sent).assert_holds()
 
 
@@ -69,7 +71,7 @@ def test_a_base_that_no_longer_fits_gives_way_to_a_new_one(fresh_url, fleet):
     assert master.room_for("poor", [0], **other) > 4000
     for number in range(40):
         master.send(f"new-{number}", [0], success=number + 1, **other)
-    assert 2 <= count_of_bases(master.url) <= 3
+    assert 3 <= count_of_bases(master.url) <= 6
     assert master.room_for("last", [0], **other) < 2000
 
 
@@ -92,7 +94,7 @@ def test_a_masters_upkeep_erases_each_days_base_after_that_days_returns(fresh_ur
         master.send(f"job-{number}", [0])
         while not master.cache.upkeep()["finished"]:
             pass
-        assert count_of_bases(master.url) <= 2
+        assert count_of_bases(master.url) <= 3
     master.assert_holds("job-8", "job-9")
 
 
@@ -109,7 +111,7 @@ def test_the_size_cap_leaves_what_stays_readable(fresh_url, fleet):
 
 def test_a_writer_whose_base_a_peer_has_erased_loses_nothing(any_url, fleet):
     writer = fleet(any_url)
-    writer.send("before", [0])
+    writer.send("before-{}", [0, 1])
     fleet(any_url).after(365 * DAY)
     assert writer.room_for("after-{}", [0]) > 10_000
     assert writer.room_for("after-{}", [1]) < 2000
@@ -166,6 +168,7 @@ def test_a_repeat_brings_back_a_return_whose_writer_died_before_it_saw_its_base_
     url, sent = fresh_url("sqlite"), {}
     fleet(url, sent).send("job", [0])
     sql(url, "DELETE FROM facts WHERE kind >= 30")
+    sql(url, "DELETE FROM spares")
     assert "has lost its base" in command("--url", url, "verify").stdout
     peer = fleet(url, sent, id="peer")
     peer.now += 5
@@ -174,11 +177,18 @@ def test_a_repeat_brings_back_a_return_whose_writer_died_before_it_saw_its_base_
     assert peer.cache.stats()["conflicts"] == 0
 
 
+# To the first copy, and to the second.
 DAMAGE = {
-    "text": "UPDATE blobs SET bytes = substr(bytes, 2) WHERE id = "
-    "(SELECT payload FROM facts WHERE kind = 30 AND job = {})",
-    "summaries": "UPDATE facts SET summary = x'0000000000' WHERE job = {}",
-    "rows": "DELETE FROM facts WHERE job = {}",
+    "text": (
+        "UPDATE blobs SET bytes = substr(bytes, 2) WHERE id IN "
+        "(SELECT payload FROM facts WHERE kind = 30)",
+        "UPDATE spares SET bytes = CAST(substr(bytes, 1, length(bytes) - 1) || '?' AS BLOB)",
+    ),
+    "summaries": (
+        "UPDATE facts SET summary = x'0000000000' WHERE kind >= 30",
+        "UPDATE spares SET bytes = substr(bytes, 2)",
+    ),
+    "rows": ("DELETE FROM facts WHERE kind >= 30", "DELETE FROM spares"),
 }
 
 
@@ -189,18 +199,55 @@ def test_damage_to_one_copy_of_a_base_costs_no_return_and_is_repaired(
 ):
     master = fleet(url := fresh_url("sqlite"))
     master.send("job", range(3))
-
-    def group(number):
-        return sql(url, "SELECT id FROM jobs WHERE space = 2 ORDER BY name")[number][0]
-
-    sql(url, DAMAGE[damage].format(group(copy)))
+    sql(url, DAMAGE[damage][copy])
     master.assert_holds()
     assert command("--url", url, "verify").returncode == 1
-    assert "from its twin" in command("--url", url, "verify", "--repair").stdout
+    assert "from its other copy" in command("--url", url, "verify", "--repair").stdout
     assert_sound(url)
-    sql(url, DAMAGE[damage].format(group(1 - copy)))
-    master.after(HOUR)
+    for hit in (1 - copy, copy, 1 - copy):
+        sql(url, DAMAGE[damage][hit])
+        master.now += HOUR
+        master.cache.upkeep()
     master.assert_holds()
+    assert_sound(url)
+
+
+def test_upkeep_closes_a_base_without_a_sound_copy_so_that_later_returns_are_readable(
+    fresh_url, fleet, caplog
+):
+    writer = fleet(url := fresh_url("sqlite"))
+    writer.send("job", [0])
+    for statement in DAMAGE["text"]:
+        sql(url, statement)
+    fleet(url).cache.upkeep()
+    assert "has no sound copy" in caplog.text
+    writer.send("job", [1, 2])
+    assert len(fleet(url).cache.returns("job")) == 2
+
+
+def test_a_writer_that_has_read_a_base_restores_its_copies_before_it_uses_it(fresh_url, fleet):
+    url, sent = fresh_url("sqlite"), {}
+    fleet(url, sent).send("job", [0])
+    writer = fleet(url, sent)
+    writer.cache.returns("job")
+    for statement in DAMAGE["text"]:
+        sql(url, statement)
+    writer.send("job", [1])
+    writer.assert_holds()
+    assert_sound(url)
+
+
+def test_a_base_keeps_no_name_of_a_state_that_only_one_job_had(url, fleet, shared_server):
+    master = fleet(url)
+    states = highstates.highstate("web", 0, 1)["return"]
+    master.send("first", [0], **{"return": states | state("only-once", comment="said once")})
+    assert b"only-once" in searchable(inside(url, shared_server))
+    master.now += 20 * HOUR
+    assert master.room_for("later-{}", range(3)) < 3 * 2000
+    master.after(5 * HOUR)
+    master.assert_holds("later")
+    held = searchable(inside(url, shared_server))
+    assert A_STATE in held and b"only-once" not in held and b"said once" not in held
 
 
 def test_a_flipped_byte_anywhere_in_a_file_store_costs_one_return_at_most(fleet, tmp_path):
@@ -240,7 +287,7 @@ def test_an_export_holds_whole_returns_which_an_import_codes_again(fresh_url, fl
         assert room_of_a_return(copy) < 2000
         copy.after(HOUR)
         copy.assert_holds("new")
-        assert count_of_bases(copy.url) == 1
+        assert count_of_bases(copy.url) == 2
 
 
 def test_a_mirror_holds_whole_returns(fresh_url, fleet, tmp_path):

@@ -2,6 +2,7 @@
 
 import pytest
 from support.daemon import wait_until
+from support.highstates import highstate
 from support.redis import Cluster
 from support.steady import SteadyWriter
 from support.stories import a_return
@@ -85,3 +86,22 @@ def test_no_return_is_lost_when_a_replica_takes_over(tmp_path):
 def test_a_cluster_node_under_a_plain_url_is_refused_with_advice(cluster):
     with pytest.raises(jobcache.InvalidError, match=r"start the URL with redis\+cluster://"):
         jobcache.Cache(cluster.nodes[0].url, timeout=30).new_jid()
+
+
+@pytest.mark.parametrize("emptied", range(3))
+def test_an_emptied_node_costs_no_highstate_that_another_node_holds(cluster, emptied):
+    url = cluster.fresh_url()
+    with jobcache.Cache(url, timeout=30) as cache:
+        for number in range(24):
+            load = highstate(("web", "apps")[number % 2], number % 4, 1)
+            cache.save_return(load | {"jid": f"job{number}"})
+    node = cluster.nodes[emptied]
+    held = {key.decode().partition(":job:0:")[2] for key in keys_of(url, node)}
+    for key in keys_of(url, node):
+        node.command("DEL", key)
+    with jobcache.Cache(url, timeout=30) as cache:
+        others = {f"job{number}" for number in range(24)} - held
+        assert 0 < len(others) < 24
+        assert [jid for jid in others if not cache.returns(jid)] == []
+        cache.expire(keep="forever")
+    assert any(key.endswith(b":spares") for key in keys_of(url, node))

@@ -6,9 +6,10 @@
 
 #include "base/hash.hpp"
 #include "base/text.hpp"
+#include "bases/coded_store.hpp"
 #include "conformance/scratch.hpp"
+#include "expiry/base_expiry.hpp"
 #include "facts/seal.hpp"
-#include "store/store.hpp"
 #include "world.hpp"
 
 namespace jobcache::simulation {
@@ -85,6 +86,11 @@ class BaseUsers {
       state["duration"].number(world_.pick(9000) / 1000.0);
       states[concat("file_|-", i, "_|-", name, "_|-managed")].raw(state.take());
     }
+    // Only a few runs have this one, so a base may outlast all that had it.
+    states[concat("file_|-rare_|-", runs_.size() / 4, "_|-managed")]
+        .map(1)
+        .string("result")
+        .boolean(true);
     MapPacker load;
     load["jid"].text(run.jid);
     load["id"].text(run.minion);
@@ -135,10 +141,10 @@ class BaseUsers {
   void damage_and_repair() {
     calm();
     if (const auto ids = list_bases(store_); !ids.empty()) {
-      const StoredBase base = read_bases(store_, {&ids[world_.pick(ids.size())], 1}, false)[0];
-      if (base.has_both()) {
-        Erasure copy{Space::kNotes, base.copies.at(world_.pick(2))->job, INT64_MAX};
-        store_.erase({&copy, 1});
+      const StoredBase base = read_base(store_, ids[world_.pick(ids.size())]);
+      Erasure first{Space::kNotes, concat("base ", hex(base.id), "/0"), INT64_MAX};
+      if (base.has_first && base.has_second) {
+        world_.chance(50) ? store_.erase({&first, 1}) : store_.put_spare(hex(base.id), "rot");
       }
     }
     const Fact unsealed =
@@ -164,6 +170,8 @@ class BaseUsers {
       call(master, kUpkeep, [](Cache& cache) { cache.ship(0, kSecond); });
     } else if (action < 70) {
       call(master, kUpkeep, [](Cache& cache) { upkeep(cache); });
+    } else if (action < 73) {
+      call(master, kUpkeep, [](Cache& cache) { scrub_bases(cache.core()); });
     } else if (action < 80) {
       expire_on(master);
     } else if (action < 90) {
@@ -178,7 +186,7 @@ class BaseUsers {
   std::string check(const Run& run) {
     const Kinds returns = kinds(Kind::kReturn);
     const auto found =
-        store_.read({Space::kJobs, {&run.jid, 1}, returns, returns, {&run.minion, 1}});
+        CodedStore(store_).read({Space::kJobs, {&run.jid, 1}, returns, returns, {&run.minion, 1}});
     const bool must_stay = run.acknowledged && run.kept && max_size_ == 0;
     const bool sound =
         !found.empty() && intact(found[0], true) && payload_of(found[0]) == run.payload;

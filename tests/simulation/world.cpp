@@ -146,6 +146,8 @@ const jobcache_plugin* simulated_plugin() {
                           .history = linked<&jobcache_plugin::history, false>,
                           .tidy = linked<&jobcache_plugin::tidy, true>};
     table.guards_kinds = 1;
+    table.put_spare = linked<&jobcache_plugin::put_spare, true>;
+    table.read_spares = linked<&jobcache_plugin::read_spares, false>;
     table.raise_format = linked<&jobcache_plugin::raise_format, false>;
     return table;
   }();

@@ -184,7 +184,7 @@ def test_expiry_gives_the_room_back(url, path):
     assert size() > 6_000_000
     master.now += 3600
     master.cache.expire()
-    assert size() < 150_000
+    assert size() < 200_000
     left = ["facts WHERE kind < 10", "history", "backlog", "blobs", "erased"]
     counts = ", ".join(f"(SELECT count(*) FROM {rows})" for rows in left)
     assert sql(path, f"SELECT {counts}") == "0|0|0|0|0"

@@ -337,10 +337,10 @@ class Splitter {
 
 class Joiner {
  public:
-  Joiner(std::string_view timings, std::string_view minion, size_t size)
+  Joiner(std::string_view timings, std::string_view minion, size_t most)
       : timings_(timings),
         words_(minion),
-        room_(size + kHeaderRoom),
+        room_(most + kHeaderRoom),
         out_(room_ + sizeof(Token::Bits), '\0') {}
 
   std::optional<std::string> join(std::string_view text) {
@@ -349,7 +349,7 @@ class Joiner {
     if (size < sizeof size || size > text.size()) return std::nullopt;
     keys_ = text.substr(0, size).substr(sizeof size);
     bodies_ = text.substr(size);
-    if (!follow(keys_, Part::kRun) || end_ + kHeaderRoom != room_) return std::nullopt;
+    if (!follow(keys_, Part::kRun) || end_ + kHeaderRoom > room_) return std::nullopt;
     out_.resize(end_);
     return std::move(out_);
   }
@@ -470,8 +470,8 @@ class Joiner {
 Columns columns_of(Value run, std::string_view minion) { return Splitter(run, minion).split(); }
 
 std::optional<std::string> joined(std::string_view text, std::string_view timings,
-                                  std::string_view minion, size_t size) {
-  return Joiner(timings, minion, size).join(text);
+                                  std::string_view minion, size_t most) {
+  return Joiner(timings, minion, most).join(text);
 }
 
 }  // namespace jobcache

@@ -19,8 +19,8 @@ struct Columns {
 
 Columns columns_of(Value run, std::string_view minion);
 
-// The `size` bytes that were taken apart, or nothing if these columns do not make as many.
+// The bytes that were taken apart, or nothing if these columns are malformed or make over `most`.
 std::optional<std::string> joined(std::string_view text, std::string_view timings,
-                                  std::string_view minion, size_t size);
+                                  std::string_view minion, size_t most);
 
 }  // namespace jobcache

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 #include <new>
+#include <utility>
 
 #include "base/packer.hpp"
 #include "salt/outcome.hpp"
@@ -23,34 +24,78 @@ constexpr std::string_view kSharedOfState[] = {"name",     "result",        "sta
                                                "duration", "__run_num__",   "__id__",
                                                "__sls__",  "__state_ran__", "skip_watch"};
 
-std::string shared_part_of(Value state, bool unchanged) {
+// Any time does, since the columns leave it out.
+constexpr std::string_view kSomeStart = "00:00:00.000000";
+
+// Gives each text in `value`, but for empty ones and start times, while `each` returns true.
+template <class Each>
+bool all_texts(Value value, const Each& each) {
+  std::string_view previous;
+  for (std::string_view rest = value.bytes(); !rest.empty();) {
+    const std::string_view text = Value::take_token(rest).text();
+    if (std::exchange(previous, text) != "start_time" && !text.empty() && !each(text)) return false;
+  }
+  return true;
+}
+
+bool is_allowed(Value value, const Texts* allowed) {
+  return allowed == nullptr ||
+         all_texts(value, [allowed](std::string_view text) { return allowed->contains(text); });
+}
+
+std::string shared_part_of(Value state, bool unchanged, const Texts* allowed) {
   MapPacker part;
   for (const auto& [key, value] : state.entries()) {
+    if (!is_allowed(key, allowed)) continue;
     const std::string_view name = key.text();
-    const bool shared = std::ranges::count(kSharedOfState, name) > 0;
-    if (shared || (name == "comment" && unchanged)) part.keyed(key).value(value);
-    if (name == "comment" && !unchanged) part.keyed(key).string("");
-    if (name == "changes") part.keyed(key).map(0);
+    const bool shared =
+        std::ranges::count(kSharedOfState, name) > 0 || (name == "comment" && unchanged);
+    if (name == "start_time") {
+      part.keyed(key).string(kSomeStart);
+    } else if (shared && is_allowed(value, allowed)) {
+      part.keyed(key).value(value);
+    } else if (name == "comment") {
+      part.keyed(key).string("");
+    } else if (name == "changes") {
+      part.keyed(key).map(0);
+    }
   }
   return part.take();
 }
 
 }  // namespace
 
-std::string base_text_of(Value run, std::string_view minion) {
+std::string base_text_of(Value run, std::string_view minion, const Texts* allowed) {
   MapPacker states;
-  for_each_state(Envelope(run), [&states](std::string_view key, Value state, StateResult result) {
-    states[key].raw(shared_part_of(state, result == StateResult::kOk));
+  for_each_state(Envelope(run), [&](std::string_view key, Value state, StateResult result) {
+    if (allowed != nullptr && !allowed->contains(key)) return;
+    states[key].raw(shared_part_of(state, result == StateResult::kOk, allowed));
   });
   MapPacker shared;
   for (const auto& [key, value] : run.entries()) {
     if (key.text() == "return") {
       shared.keyed(key).raw(states.take());
-    } else {
-      shared.keyed(key).value(std::ranges::count(kSharedOfReturn, key.text()) ? value : Value());
+    } else if (is_allowed(key, allowed)) {
+      const bool kept =
+          std::ranges::count(kSharedOfReturn, key.text()) > 0 && is_allowed(value, allowed);
+      shared.keyed(key).value(kept ? value : Value());
     }
   }
   return columns_of(Value::trusted(shared.take()), minion).text;
+}
+
+std::optional<Texts> texts_in_base(std::string_view base_text, std::string_view minion) {
+  for (size_t most = 8 * base_text.size() + 1024; most < 16 * kLargestCodedRun; most *= 4) {
+    const std::optional<std::string> run = joined(base_text, {}, minion, most);
+    if (!run) continue;
+    Texts texts;
+    all_texts(Value::checked(*run, "a base", INT32_MAX), [&texts](std::string_view text) {
+      texts.emplace(text);
+      return true;
+    });
+    return texts;
+  }
+  return std::nullopt;
 }
 
 // One zstd frame, then the timings.
@@ -88,7 +133,9 @@ std::optional<std::string> Base::decode(std::string_view coded, std::string_view
                                 text_.size()) != room) {
     return std::nullopt;
   }
-  return joined({text.get(), room}, coded.substr(frame), minion, size);
+  auto run = joined({text.get(), room}, coded.substr(frame), minion, size);
+  if (run && run->size() != size) run.reset();
+  return run;
 }
 
 }  // namespace jobcache

@@ -4,6 +4,7 @@
 
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -21,9 +22,15 @@ inline bool is_worth_coding(int64_t states, size_t size) {
   return states >= 10 && size >= 1024 && size <= kLargestCodedRun;
 }
 
+using Texts = std::set<std::string, std::less<>>;
+
 // The text of a base made from `run`. It holds the states' keys, names and sls files, and the
 // comments of those that succeeded without a change. It holds no changes and no arguments.
-std::string base_text_of(Value run, std::string_view minion);
+// With `allowed`, whatever has any other text in it is left out.
+std::string base_text_of(Value run, std::string_view minion, const Texts* allowed = nullptr);
+
+// The texts that a base holds, as they would read in a run of `minion`. Nothing if it is malformed.
+std::optional<Texts> texts_in_base(std::string_view base_text, std::string_view minion);
 
 // For one thread at a time.
 class Base {

@@ -4,6 +4,7 @@
 
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "expiry/base_expiry.hpp"
 #include "store/store.hpp"
 
 namespace jobcache {
@@ -27,6 +28,8 @@ void erase_own_jobs(const Options& options, const std::function<void(int64_t)>& 
   LogLines unread;
   Store store(options.url, options, unread);
   for (const Space space : {Space::kJobs, Space::kNotes}) {
+    // A note that names no master, such as a minion's record, may be about the jobs that are left.
+    const bool shared = space == Space::kNotes && !store.scan({.limit = 1}).empty();
     for (ScanQuery query{.space = space, .limit = kJobsAtOnce};;) {
       const std::vector<Position> page = store.scan(query);
       if (page.empty()) break;
@@ -35,7 +38,7 @@ void erase_own_jobs(const Options& options, const std::function<void(int64_t)>& 
       std::set<std::string> own(jobs.begin(), jobs.end());
       // Returns need no reading, since each comes with a load.
       for (const Fact& fact : store.read({space, jobs, kAllKinds & ~kinds(Kind::kReturn)})) {
-        if (!fact.master.empty() && fact.master != options.master) own.erase(fact.job);
+        if (fact.master.empty() ? shared : fact.master != options.master) own.erase(fact.job);
       }
       std::vector<Erasure> erasures;
       for (const std::string& job : own) erasures.push_back({space, job, began});
@@ -44,6 +47,8 @@ void erase_own_jobs(const Options& options, const std::function<void(int64_t)>& 
       query.after = page.back();
     }
   }
+  Cache cache(options);
+  BaseExpiry::finish(cache.core());
   while (store.tidy()) continue;
 }
 

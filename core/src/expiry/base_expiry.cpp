@@ -4,70 +4,91 @@
 #include <chrono>
 #include <thread>
 
+#include "base/log.hpp"
+#include "base/text.hpp"
 #include "facts/seal.hpp"
 #include "storage/job_walker.hpp"
 
 namespace jobcache {
 namespace {
 
-// Some hundred times as long as a pass takes.
-constexpr Duration kBaseRestForEachFact = kMillisecond;
+constexpr Duration kRestForEachBase = 10 * kSecond;
 constexpr Duration kLongestBaseRest = kHour;
 
 }  // namespace
 
 bool BaseExpiry::advance(Round& round) {
   if (round.is_dry() || round.now < rest_until_) return true;
+  // The return that a younger base was made from is still there.
+  const Duration grace =
+      round.core.options.max_size > 0 ? 0 : std::min(round.retention.shortest(Space::kJobs), kDay);
+  return advance(round.core, grace, round.deadline());
+}
+
+void BaseExpiry::finish(Core& core) { BaseExpiry().advance(core, 0, kNever); }
+
+bool BaseExpiry::advance(Core& core, Duration grace, Time deadline) {
   do {
-    if (!pass_) pass_ = begin(round);
+    if (!pass_) {
+      std::vector<uint64_t> ids;
+      core.storage.with_store([&ids](Store& store) {
+        if (store.may_hold_bases()) ids = list_bases(store);
+      });
+      pass_ = Pass{std::ssize(ids), std::move(ids)};
+    }
+    for (std::vector<uint64_t>& ids = pass_->unchecked; !ids.empty();) {
+      check(core, ids.back(), grace);
+      ids.pop_back();
+      if (!ids.empty() && steady_time() >= deadline) return false;
+    }
     if (const Duration wait = pass_->not_before - steady_time(); wait > 0) {
-      if (!round.has_time()) return false;
+      if (steady_time() >= deadline) return false;
       std::this_thread::sleep_for(std::chrono::microseconds(wait));
     }
-    if (!pass_->unmet.empty() && !search(round)) return false;
-    const Duration rest = std::min(pass_->facts * kBaseRestForEachFact, kLongestBaseRest);
-    const bool done = settle(round);
+    if (!pass_->unmet.empty() && !search(core, deadline)) return false;
+    const Duration rest = std::min(pass_->bases * kRestForEachBase, kLongestBaseRest);
+    const bool done = settle(core);
     pass_.reset();
     if (done) {
-      rest_until_ = round.now + rest;
+      rest_until_ = core.now() + rest;
       return true;
     }
-  } while (round.has_time());
+  } while (steady_time() < deadline);
   return false;
 }
 
-BaseExpiry::Pass BaseExpiry::begin(Round& round) {
-  Pass pass;
-  // The return that a younger base was made from is still there.
-  const Duration shortest =
-      round.core.options.max_size > 0 ? 0 : std::min(round.retention.shortest(Space::kJobs), kDay);
-  round.core.storage.with_store([&](Store& store) {
-    if (!store.may_hold_bases()) return;
-    for (const StoredBase& base : read_bases(store, list_bases(store), false)) {
-      const bool closed = base.state == BaseState::kClosed;
-      if (!base.is_sound()) {
-        mend_base(store, base.id);
-      } else if (!closed && std::abs(round.now - base.copy()->time) < shortest) {
-        continue;
-      }
-      pass.unmet[base.id] = closed;
-      if (closed) pass.not_before = steady_time() + 2 * kLongestProbe;
-    }
+void BaseExpiry::check(Core& core, uint64_t id, Duration grace) {
+  StoredBase base;
+  bool mended = false;
+  core.storage.with_store([&](Store& store) {
+    base = read_base(store, id);
+    mended = mend_base(store, base);
   });
-  pass.facts = std::ssize(pass.unmet);
-  return pass;
+  if (!mended) return;  // It may not be closed. `verify` tells of it.
+  if (base.state == BaseState::kOpen && !base.is_sound()) {
+    log(core.options, base.content ? LogLevel::kWarning : LogLevel::kError,
+        concat("base ", hex(id), ", which state runs share, ",
+               base.content ? "had a damaged copy, and was restored from the other"
+                            : "has no sound copy, and takes no more returns",
+               "; run `jobcache verify`"));
+  }
+  const bool open = base.state == BaseState::kOpen && base.has_first;
+  if (open && std::abs(core.now() - base.content->time) < grace) return;
+  pass_->unmet[id] = !open;
+  if (!open) pass_->not_before = steady_time() + 2 * kLongestProbe;
 }
 
-bool BaseExpiry::search(Round& round) {
+bool BaseExpiry::search(Core& core, Time deadline) {
   Pass& pass = *pass_;
   // What a store passes over as damaged may come back with a repair, and need any base.
   const auto warily = [&](const std::function<void(Store&)>& use) {
-    round.core.storage.with_store([&](Store& store) {
+    core.storage.with_store([&](Store& store) {
       store.take_losses();
       use(store);
       if (!store.take_losses().empty()) pass.unmet.clear();
     });
   };
+  warily([](Store& store) { store.describe(); });  // Which tells if an index hides jobs.
   JobWalker walker(
       [&](const ScanQuery& query) {
         Page page;
@@ -82,30 +103,23 @@ bool BaseExpiry::search(Round& round) {
       });
   const auto each = [&](const Place& place, std::span<const Fact> returns) {
     for (const Fact& fact : returns) pass.unmet.erase(base_id_of(fact));
-    pass.facts += std::ssize(returns) + 1;
     pass.cursor = place.position;
-    return !pass.unmet.empty() && round.has_time();
+    return !pass.unmet.empty() && steady_time() < deadline;
   };
   return walker.for_each_job({.newest_first = true, .after = pass.cursor}, each) ||
          pass.unmet.empty();
 }
 
 // False if it closed a base, for another pass to erase.
-bool BaseExpiry::settle(Round& round) {
+bool BaseExpiry::settle(Core& core) {
   bool done = true;
-  // Redis can lose a key of its index without a word, which hides jobs from the search until a
-  // repair. Only a check of the whole shows that.
-  round.core.storage.with_store([&](Store& store) {
-    const bool erases = std::ranges::any_of(pass_->unmet, [](auto base) { return base.second; });
-    if (!erases || store.plugin().name != "redis") return;
-    if (!store.examine(JOBCACHE_EXAMINE_VERIFY).empty()) pass_->unmet.clear();
-  });
   for (const auto& [id, was_closed] : pass_->unmet) {
-    round.core.storage.with_store([&, id = id, was_closed = was_closed](Store& store) {
+    core.storage.with_store([&, id = id, was_closed = was_closed](Store& store) {
       // Read again, since the store may have been restored meanwhile.
-      const StoredBase base = read_bases(store, {&id, 1}, false)[0];
-      if (was_closed && base.state == BaseState::kClosed) return erase_base(store, id);
-      close_base(store, base);
+      if (was_closed && read_base(store, id, BaseDetail::kState).state != BaseState::kOpen) {
+        return erase_base(store, id);
+      }
+      close_base(store, id);
       done = false;
     });
   }

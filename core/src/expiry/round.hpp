@@ -24,6 +24,7 @@ class Round {
 
   bool is_dry() const { return order_.dry_run; }
   void allow(Duration budget) { deadline_ = later(steady_time(), budget); }
+  Time deadline() const { return deadline_; }  // By steady_time().
   bool has_time() const { return steady_time() < deadline_; }
 
   // Each adds to a batch, which goes when it is full and at flush().

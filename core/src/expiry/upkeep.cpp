@@ -40,6 +40,7 @@ struct ExpiryTasks {
     jobs.save(out);
     events.save(out);
     cap.save(out);
+    bases.save(out);
     return out.take();
   }
 
@@ -48,6 +49,7 @@ struct ExpiryTasks {
     jobs.restore(in);
     events.restore(in);
     cap.restore(in);
+    bases.restore(in);
   }
 };
 

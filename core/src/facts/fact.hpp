@@ -40,7 +40,7 @@ enum class Kind : uint8_t {
   kFollower = 18,    // How far the follower has come, likewise.
   kSlice = 20,       // Digests, in Space::kNotes; see slices/tree.hpp.
   kFutureDate = 27,  // When expiry first saw that a job is dated in the future.
-  // These two never leave a Store; see bases/stored_base.hpp.
+  // These two are hidden from scans; see bases/stored_base.hpp.
   kBase = 30,
   kBaseState = 31
 };

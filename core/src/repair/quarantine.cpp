@@ -5,6 +5,7 @@
 
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "bases/coded_store.hpp"
 #include "facts/seal.hpp"
 #include "repair/local_files.hpp"
 #include "transfer/line_format.hpp"
@@ -59,7 +60,8 @@ void Quarantine::save(std::span<const Fact> facts) {
 }
 
 void Quarantine::rewrite(Space space, const std::string& job, std::vector<std::string>& repairs) {
-  std::vector<Fact> facts = store_.read({space, {&job, 1}, kAllKinds, kAllKinds});
+  CodedStore coded(store_);
+  std::vector<Fact> facts = coded.read({space, {&job, 1}, kAllKinds, kAllKinds});
   if (facts.empty()) return;
   std::sort(facts.begin(), facts.end(), by_identity);
   save(facts);
@@ -70,7 +72,7 @@ void Quarantine::rewrite(Space space, const std::string& job, std::vector<std::s
   try {
     store_.erase({&erasure, 1});
     if (!erasure.erased) return;
-    Importer writer(options_, [&](std::span<const Fact> batch) { return store_.put(batch); }, {});
+    Importer writer(options_, [&](std::span<const Fact> batch) { return coded.put(batch); }, {});
     for (Fact& fact : facts) {
       if (is_tally(fact)) continue;
       if (is_sound(fact)) {

@@ -5,6 +5,7 @@
 
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "bases/coded_store.hpp"
 #include "facts/intake.hpp"
 #include "facts/seal.hpp"
 #include "repair/quarantine.hpp"
@@ -30,8 +31,8 @@ struct VerifyPass {
   // One with no copy left shows in its returns.
   void look_at_bases(Store& store) {
     for (const uint64_t id : list_bases(store)) {
-      const StoredBase base = read_bases(store, {&id, 1}, true)[0];
-      if (base.is_sound() || base.copy() == nullptr) continue;
+      const StoredBase base = read_base(store, id);
+      if (base.is_sound() || !base.content) continue;
       damaged_bases.push_back(id);
       report.problems.push_back(
           concat("base ", hex(id), ", which state runs share, has a damaged record", kRunRepair));
@@ -120,7 +121,7 @@ bool derive_lost_load(Store& store, const Options& options, const std::string& j
   const auto first = std::ranges::min_element(heads, {}, &Fact::time);
   if (first == heads.end()) return false;
   for (const Fact& fact :
-       store.read({Space::kJobs, {&jid, 1}, returns, returns, {&first->key, 1}})) {
+       CodedStore(store).read({Space::kJobs, {&jid, 1}, returns, returns, {&first->key, 1}})) {
     if (!intact(fact, true)) continue;
     const std::string payload = payload_of(fact);
     const Fact load = CheckedReturn(options, payload).derived_load({fact.time, fact.master});
@@ -178,8 +179,8 @@ VerifyReport verify_store(const Options& options, bool repair,
   if (found.backend_complains) look_again();
   if (!found.damaged_bases.empty()) {
     for (const uint64_t id : found.damaged_bases) {
-      if (mend_base(store, id))
-        repairs.push_back(concat("restored base ", hex(id), " from its twin"));
+      if (!mend_base(store, read_base(store, id))) continue;
+      repairs.push_back(concat("restored base ", hex(id), " from its other copy"));
     }
     look_again();
   }

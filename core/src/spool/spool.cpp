@@ -10,8 +10,8 @@
 #include "base/sorting.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "spool/delivery.hpp"
 #include "spool/side_store.hpp"
-#include "store/delivery.hpp"
 
 namespace jobcache {
 namespace {

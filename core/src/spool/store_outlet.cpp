@@ -4,8 +4,8 @@
 #include <iterator>
 
 #include "facts/stand_in.hpp"
+#include "spool/delivery.hpp"
 #include "spool/order.hpp"
-#include "store/delivery.hpp"
 
 namespace jobcache {
 
@@ -45,7 +45,7 @@ int64_t StoreOutlet::deliver_batch(std::vector<Fact> facts, bool taken_over) {
   std::ranges::copy_if(facts, std::back_inserter(first),
                        [](const Fact& fact) { return fact.kind == Kind::kNocache; });
   store_.put(first);
-  const std::vector<jobcache_receipt> receipts = deliver(store_, facts);
+  const std::vector<jobcache_receipt> receipts = deliver(store_, coded_, facts);
   if (receiver_ && !taken_over) receiver_(facts, receipts);
   return std::ssize(facts);
 }

@@ -3,6 +3,7 @@
 
 #include <functional>
 
+#include "bases/coded_store.hpp"
 #include "spool/outlet.hpp"
 
 namespace jobcache {
@@ -12,8 +13,9 @@ class StoreOutlet : public Outlet {
   // Is told of each batch that the store took, before the queue forgets it.
   using Receiver = std::function<void(std::span<const Fact>, std::span<const jobcache_receipt>)>;
 
-  explicit StoreOutlet(Store& store, Receiver receiver = {})  // The store must outlive it.
-      : store_(store), receiver_(std::move(receiver)) {}
+  // The store must outlive it, and so must `coded`, which is as for deliver().
+  explicit StoreOutlet(Store& store, CodedStore* coded = nullptr, Receiver receiver = {})
+      : store_(store), coded_(coded), receiver_(std::move(receiver)) {}
 
   Store& store() override { return store_; }
   Step take(Generation& generation, std::span<const Record> batch) override;
@@ -24,6 +26,7 @@ class StoreOutlet : public Outlet {
   int64_t deliver_batch(std::vector<Fact> facts, bool taken_over);
 
   Store& store_;
+  CodedStore* coded_;
   Receiver receiver_;
 };
 

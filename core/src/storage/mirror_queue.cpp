@@ -6,8 +6,8 @@
 #include "base/hash.hpp"
 #include "base/secret_url.hpp"
 #include "base/text.hpp"
+#include "spool/delivery.hpp"
 #include "storage/mirror_filter.hpp"
-#include "store/delivery.hpp"
 
 namespace jobcache {
 

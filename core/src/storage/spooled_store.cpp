@@ -4,7 +4,7 @@
 
 #include "base/text.hpp"
 #include "facts/kinds.hpp"
-#include "store/delivery.hpp"
+#include "spool/delivery.hpp"
 
 namespace jobcache {
 // The spool's folder is not named after the URL, which an operator may correct in an outage.
@@ -12,7 +12,7 @@ SpooledStore::SpooledStore(const Options& options, LogLines& log, StoreOutlet::R
     : options_(options),
       log_(log),
       store_(options.url, options, log),
-      outlet_(store_, std::move(on_shipped)),
+      outlet_(store_, &coded_, std::move(on_shipped)),
       spool_(options.spool_dir.empty() ? "" : options.spool_dir + "/store",
              {.name = store_.name(), .outage = "outage: ", .queues = options.spool_on_outage},
              options, log) {}
@@ -72,7 +72,7 @@ Written SpooledStore::put_in_store(std::span<const Fact> facts) {
   const Time start = steady_time();
   try {
     store_.set_timeout(options_.timeout);
-    Written written{deliver(store_, facts)};
+    Written written{deliver(store_, &coded_, facts)};
     if (!queues() || spool_.logged_outage) spool_.note_recovery();
     return written;
   } catch (const Rejection&) {

@@ -23,6 +23,7 @@ class SpooledStore {
   SpooledStore(const Options& options, LogLines& log, StoreOutlet::Receiver on_shipped);
 
   Store& store() { return store_; }
+  CodedStore& coded() { return coded_; }
   Spool& spool() { return spool_; }
   void close();
 
@@ -48,6 +49,7 @@ class SpooledStore {
   const Options& options_;
   LogLines& log_;
   Store store_;
+  CodedStore coded_{store_};
   StoreOutlet outlet_;
   Spool spool_;
   StoreHealth& health_ = spool_.health();

@@ -165,7 +165,7 @@ Facts Storage::read(const ReadQuery& query) {
   Losses lost;
   Facts out = parts_->gather(
       query.payloads, [&](Queue& spool) { return spool.read(query); },
-      [&](Store& store) { return read_noting_losses(store, query, lost); },
+      [&](Store& /*store*/) { return parts_->primary.coded().read(query, &lost); },
       [&](Queue& spool) {
         return !spool.read({query.space, query.jobs}).empty();
       });

@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <exception>
+#include <list>
 #include <map>
 #include <numeric>
 
 #include "base/secret_url.hpp"
 #include "base/sorting.hpp"
 #include "base/text.hpp"
+#include "facts/seal.hpp"
 #include "store/losses.hpp"
 #include "store/plugin_facts.hpp"
 
@@ -61,6 +63,8 @@ void add_to(FeedPage& page, const jobcache_change& change) {
     page.vacated.push_back({change.started, std::move(job)});
   }
 }
+
+bool is_hidden(const Position& group) { return group.started >= kFirstHiddenStart; }
 
 PluginOptions checked_options(const Plugin& plugin, PluginOptions given) {
   const std::vector<std::string_view> known = split(plugin.slots.options, ' ');
@@ -171,9 +175,7 @@ Store::Store(std::string url, const Options& options, LogLines& log, PluginOptio
       must_exist_(options.must_exist),
       read_only_(options.read_only),
       timeout_(options.timeout),
-      log_(log),
-      // Nothing expires the bases of a mirror.
-      coder_(*this, may_hold_bases() && url_ == options.url) {}
+      log_(log) {}
 
 void Store::close() {
   if (is_open_) plugin_.slots.close(handle_);
@@ -219,51 +221,65 @@ void Store::require_writable() const {
               concat(name_, " was opened with read_only; leave that out to change it"));
 }
 
-std::vector<jobcache_receipt> Store::put(std::span<const Fact> facts, Kinds guarded) {
+void Store::open_for_writing() {
   require_writable();
   if (plugin_.is_sink()) {
     throw Error(Error::kInvalid,
                 concat(name_, " is a sink that the shipper feeds; list it under jobcache.mirrors"));
   }
-  std::vector<jobcache_receipt> receipts(facts.size());
-  std::vector<size_t> order(facts.size());
+  open(true);
+}
+
+std::vector<jobcache_receipt> Store::put(std::span<const Fact> facts, Kinds guarded) {
+  std::vector<Offer> offers;
+  offers.reserve(facts.size());
+  for (const Fact& fact : facts) offers.push_back({&fact, &fact});
+  return put_offers(offers, guarded);
+}
+
+std::vector<jobcache_receipt> Store::put_offers(std::span<const Offer> offers, Kinds guarded) {
+  if (offers.empty()) return {};
+  open_for_writing();
+  const auto identity = [offers](size_t i) { return offers[i].stored->identity(); };
+  std::vector<jobcache_receipt> receipts(offers.size());
+  std::vector<size_t> order(offers.size());
   std::iota(order.begin(), order.end(), 0);
   // The sort gives all writers one order to lock in, and brings repeats together.
   std::sort(order.begin(), order.end(), [&](size_t left, size_t right) {
-    const auto relation = facts[left].identity() <=> facts[right].identity();
+    const auto relation = identity(left) <=> identity(right);
     return relation != 0 ? relation < 0 : left < right;
   });
   while (!order.empty()) {
     std::vector<size_t> repeats;
     size_t count = 1;
     for (size_t i = 1; i < order.size(); ++i) {
-      if (facts[order[i]].identity() == facts[order[count - 1]].identity()) {
+      if (identity(order[i]) == identity(order[count - 1])) {
         repeats.push_back(order[i]);
       } else {
         order[count++] = order[i];
       }
     }
-    std::vector<const Fact*> distinct(count);
-    for (size_t i = 0; i < count; ++i) distinct[i] = &facts[order[i]];
-    open(true);
-    const auto given = coder_.put(std::move(distinct), guarded);
+    std::vector<Offer> distinct(count);
+    for (size_t i = 0; i < count; ++i) distinct[i] = offers[order[i]];
+    const auto given = put_distinct(distinct, guarded);
     for (size_t i = 0; i < count; ++i) receipts[order[i]] = given[i];
     order = std::move(repeats);
   }
   return receipts;
 }
 
-std::vector<jobcache_receipt> Store::put_as_is(std::span<const Fact* const> facts, Kinds guarded,
-                                               std::span<const Fact* const> plain) {
-  PluginFacts offers(facts.size());
-  for (size_t i = 0; i < facts.size(); ++i) {
-    offers.add(*facts[i]);
-    if (plugin_.slots.reports != 0) offers.report(i < plain.size() ? *plain[i] : *facts[i]);
+std::vector<jobcache_receipt> Store::put_distinct(std::span<const Offer> offers, Kinds guarded) {
+  PluginFacts facts(offers.size());
+  std::list<Fact> compressed;
+  for (const auto& [stored, plain] : offers) {
+    std::optional<Fact> packed = stored == plain ? self_contained(*plain) : std::nullopt;
+    facts.add(packed ? compressed.emplace_back(std::move(*packed)) : *stored);
+    if (plugin_.slots.reports != 0) facts.report(*plain);
   }
-  std::vector<jobcache_receipt> given(facts.size());
+  std::vector<jobcache_receipt> given(offers.size());
   Call call(*this);
   call.guarded_kinds = guarded;
-  call.check(plugin_.slots.put(handle_, &call, offers.facts().data(), facts.size(), given.data()));
+  call.check(plugin_.slots.put(handle_, &call, facts.facts().data(), offers.size(), given.data()));
   return given;
 }
 
@@ -279,14 +295,6 @@ void Store::hand_over(std::span<const jobcache_fact> facts, Answer& answer) {
 }
 
 std::vector<Fact> Store::read(const ReadQuery& query) {
-  std::vector<Fact> facts = read_as_is(query);
-  if ((query.payloads & kinds(Kind::kReturn)) == 0 || coder_.attach_bases(facts)) return facts;
-  facts = read_as_is(query);  // They may have expired just now, and their base after them.
-  coder_.attach_bases(facts);
-  return facts;
-}
-
-std::vector<Fact> Store::read_as_is(const ReadQuery& query) {
   if (!open_for_reading() || query.jobs.empty()) return {};
   const auto jobs = views_of(query.jobs);
   const auto keys = views_of(query.keys);
@@ -303,18 +311,18 @@ std::vector<Fact> Store::read_as_is(const ReadQuery& query) {
 }
 
 std::vector<Position> Store::scan(const ScanQuery& query) {
-  if (query.space != Space::kNotes) return scan_with_bases(query);
+  if (query.space != Space::kNotes) return scan_with_hidden(query);
   std::vector<Position> found;
   for (ScanQuery rest = query; rest.limit > 0; rest.limit = query.limit - found.size()) {
-    const std::vector<Position> page = scan_with_bases(rest);
-    std::ranges::remove_copy_if(page, std::back_inserter(found), is_base_group);
-    if (page.size() < rest.limit || (!query.newest_first && is_base_group(page.back()))) break;
+    const std::vector<Position> page = scan_with_hidden(rest);
+    std::ranges::remove_copy_if(page, std::back_inserter(found), is_hidden);
+    if (page.size() < rest.limit || (!query.newest_first && is_hidden(page.back()))) break;
     rest.after = page.back();
   }
   return found;
 }
 
-std::vector<Position> Store::scan_with_bases(const ScanQuery& query) {
+std::vector<Position> Store::scan_with_hidden(const ScanQuery& query) {
   if (!open_for_reading() || query.limit == 0) return {};
   const jobcache_scan_query asked{sizeof asked,           static_cast<uint8_t>(query.space),
                                   query.newest_first,     query.after.started,

@@ -11,7 +11,6 @@
 #include <vector>
 
 #include "base/log.hpp"
-#include "bases/run_coder.hpp"
 #include "facts/fact.hpp"
 #include "facts/loss.hpp"
 #include "store/loader.hpp"
@@ -78,6 +77,9 @@ using PluginOptions = std::vector<std::pair<std::string, std::string>>;
 inline constexpr int64_t kFormatWithBases = 2;
 inline constexpr int64_t kNewestFormat = 3;
 
+// Groups of notes that start here or later are left out of scans. They hold bases.
+inline constexpr Time kFirstHiddenStart = Time{1} << 62;
+
 // The store works, but will never take one of the facts of a put.
 class Rejection : public Error {
  public:
@@ -100,10 +102,17 @@ class Store {
   void set_timeout(Duration timeout) { timeout_ = timeout; }
   void close();
   bool exists();
+  void open_for_writing();  // Creates the store, as a put would.
 
   // Takes facts in any order, repeats too, and gives a receipt for each. If guards(), a fact of a
   // `guarded` kind never replaces one with another digest.
   std::vector<jobcache_receipt> put(std::span<const Fact> facts, Kinds guarded = 0);
+  // The same, with facts that the caller has coded. Reports are made from the plain ones.
+  struct Offer {
+    const Fact* stored;
+    const Fact* plain;
+  };
+  std::vector<jobcache_receipt> put_offers(std::span<const Offer> offers, Kinds guarded);
   bool guards() const { return plugin_.slots.guards_kinds != 0; }
 
   // For Sink: a put of facts as they are. `answer` is filled even if it throws.
@@ -114,9 +123,10 @@ class Store {
   };
   void hand_over(std::span<const jobcache_fact> facts, Answer& answer);
 
-  std::vector<Fact> read(const ReadQuery& query);      // In no order.
-  std::vector<Position> scan(const ScanQuery& query);  // Leaves out the groups that hold bases.
-  std::vector<Position> scan_with_bases(const ScanQuery& query);
+  // In no order. The payload of a state run may need its base: see CodedStore.
+  std::vector<Fact> read(const ReadQuery& query);
+  std::vector<Position> scan(const ScanQuery& query);
+  std::vector<Position> scan_with_hidden(const ScanQuery& query);
   std::vector<Fact> history(const HistoryQuery& query);  // May give more than the limit asks.
   // For each job; all 0 if the plugin cannot count.
   std::vector<int64_t> count_returns(std::span<const std::string> jobs);
@@ -145,17 +155,13 @@ class Store {
   bool may_have_old_losses = true;  // For read_noting_losses, until it has looked.
 
  private:
-  friend RunCoder;
   struct Call;
 
   bool open(bool may_create);
   bool open_for_reading();
   void require_writable() const;
   void record_dropped();
-  // `plain` has the first so many of `facts` as they were before they were coded.
-  std::vector<jobcache_receipt> put_as_is(std::span<const Fact* const> facts, Kinds guarded,
-                                          std::span<const Fact* const> plain = {});
-  std::vector<Fact> read_as_is(const ReadQuery& query);
+  std::vector<jobcache_receipt> put_distinct(std::span<const Offer> offers, Kinds guarded);
   std::vector<Fact> spares_named(std::string_view name);
   std::vector<Fact> history_by_reading_all(const HistoryQuery& query);
 
@@ -169,7 +175,6 @@ class Store {
   bool read_only_;
   Duration timeout_;
   LogLines& log_;
-  RunCoder coder_;
   Losses losses_;
   Losses dropped_;  // By tidying, and not on record yet.
   void* handle_ = nullptr;

@@ -6,6 +6,7 @@
 #include "base/sorting.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "bases/coded_store.hpp"
 #include "facts/seal.hpp"
 #include "storage/job_walker.hpp"
 #include "store/losses.hpp"
@@ -72,7 +73,7 @@ class PayloadReader {
   std::vector<Fact> read(ReadQuery query) {
     std::vector<Fact> facts;
     try {
-      facts = read_noting_losses(store_, query, losses_);
+      facts = coded_.read(query, &losses_);
     } catch (const Error& error) {
       const auto jobs = query.jobs;
       if (jobs.size() == 1 || error.code() != Error::kFailed) {
@@ -178,6 +179,7 @@ class PayloadReader {
   }
 
   Store& store_;
+  CodedStore coded_{store_};
   const Walk& walk_;
   const std::function<void(Fact&)>& each_;
   const Time now_ = system_time();

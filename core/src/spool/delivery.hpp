@@ -1,13 +1,14 @@
 // Putting facts into a store by the core's rules, whether they come from a writer or a queue.
 #pragma once
 
-#include "store/store.hpp"
+#include "bases/coded_store.hpp"
 
 namespace jobcache {
 
 // Store::put, and records the conflicts that the facts meet. It may fail or be killed at any point
 // and be repeated: a fact is never replaced by one that differs unless the conflict is on record.
-std::vector<jobcache_receipt> deliver(Store& store, std::span<const Fact> facts);
+// With `coded`, which wraps `store`, state runs share bases.
+std::vector<jobcache_receipt> deliver(Store& store, CodedStore* coded, std::span<const Fact> facts);
 
 // Whether a fact told the store something that it did not know. One that meets its own stamp is
 // taken for news: the reply to its first put was lost.
