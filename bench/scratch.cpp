@@ -1,8 +1,8 @@
 #include "bench/scratch.hpp"
 
 #include <filesystem>
+#include <jobcache/ask.hpp>
 #include <jobcache/setup.hpp>
-#include <jobcache/upkeep.hpp>
 #include <jobcache/url.hpp>
 
 #include "base/log.hpp"
@@ -73,7 +73,12 @@ double Scratch::seconds_to_follow() const {
   one_child([&](Worker& worker) {
     Cache cache(options_);
     const Time began = steady_time();
-    worker.persist([&] { ask(cache, "follow", MapPacker().take(), {[](auto) {}}); });
+    bool done = false;
+    const auto note_end = [&done](std::string_view row) {
+      done = Value::trusted(row)["finished"].boolean() == true;
+    };
+    while (!done && worker.goes_on())
+      worker.persist([&] { ask(cache, "follow", MapPacker().take(), {note_end}); });
     took[0] = steady_time() - began;
   }).run([] {});
   return static_cast<double>(took[0]) / kSecond;

@@ -9,8 +9,6 @@
 namespace jobcache {
 namespace {
 
-// A base takes returns that came within this time of its own, so that what it holds ages out.
-constexpr Duration kBaseServes = kDay;
 constexpr Duration kCheckCopiesEvery = kMinute;
 
 constexpr size_t kBasesTried = 4;

@@ -16,6 +16,9 @@ namespace jobcache {
 Time base_start(uint64_t tree, Time time);
 bool is_of_tree(Time start, uint64_t tree);
 
+// A base takes returns that came within this time of its own, so that what it holds ages out.
+inline constexpr Duration kBaseServes = kDay;
+
 // An open base takes new returns. Closing is for good, and a base without a state is not open.
 // A probe is a state that loses to both, so that its receipt tells which the store holds.
 enum class BaseState { kClosed = 0, kOpen = 1, kProbe = 2 };
@@ -68,8 +71,8 @@ std::vector<uint64_t> list_bases(Store& store, Time first, Time end, size_t limi
 void close_base(Store& store, uint64_t id);
 void erase_base(Store& store, uint64_t id);
 
-// Writes the copies again that `base` lacks, or a spare for a near one, from its content. With none, it closes the base.
-// False if the store refuses.
+// Writes the copies again that `base` lacks, or a spare for a near one, from its content. With
+// none, it closes the base. False if the store refuses.
 bool mend_base(Store& store, const StoredBase& base);
 
 }  // namespace jobcache

@@ -7,6 +7,7 @@
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "facts/seal.hpp"
+#include "slices/slices.hpp"
 #include "storage/job_walker.hpp"
 
 namespace jobcache {
@@ -45,7 +46,10 @@ bool BaseExpiry::advance(Core& core, Duration grace, Time deadline) {
       if (steady_time() >= deadline) return false;
       std::this_thread::sleep_for(std::chrono::microseconds(wait));
     }
-    if (!pass_->unmet.empty() && !search(core, deadline)) return false;
+    if (!ask_digests(core, deadline)) return false;
+    for (const auto& [id, unused] : std::map(pass_->unused)) {
+      if (unused.was_closed && !read_jobs_of_its_time(core, id, deadline)) return false;
+    }
     const Duration rest = std::min(pass_->bases * kRestForEachBase, kLongestBaseRest);
     const bool done = settle(core);
     pass_.reset();
@@ -74,21 +78,41 @@ void BaseExpiry::check(Core& core, uint64_t id, Duration grace) {
   }
   const bool open = base.state == BaseState::kOpen && base.has_first;
   if (open && std::abs(core.now() - base.content->time) < grace) return;
-  pass_->unmet[id] = !open;
+  Unused& unused = pass_->unused[id] = {!open};
+  if (base.content) {
+    const Time time = base.content->time;
+    unused.first = time - kBaseServes;
+    unused.cursor = {base.content->owner == kSharedBase ? later(time, kBaseServes) : later(time, 1),
+                     {}};
+  }
   if (!open) pass_->not_before = steady_time() + 2 * kLongestProbe;
 }
 
-bool BaseExpiry::search(Core& core, Time deadline) {
+bool BaseExpiry::ask_digests(Core& core, Time deadline) {
   Pass& pass = *pass_;
+  if (pass.asked_digests || pass.unused.empty()) return true;
+  const auto used = bases_in_use(core, std::max<Duration>(deadline - steady_time(), 0));
+  if (!used && steady_time() >= deadline) return false;
+  std::erase_if(pass.unused,
+                [&used](const auto& base) { return !used || used->contains(base.first); });
+  return pass.asked_digests = true;
+}
+
+// Digests are derived, and erasing a base cannot be undone. So the jobs that began while it took
+// returns are asked too. Nearly all of them have expired, and so this is quick.
+bool BaseExpiry::read_jobs_of_its_time(Core& core, uint64_t id, Time deadline) {
+  std::map<uint64_t, Unused>& unused = pass_->unused;
+  if (!unused.contains(id)) return true;
   // What a store passes over as damaged may come back with a repair, and need any base.
   const auto warily = [&](const std::function<void(Store&)>& use) {
     core.storage.with_store([&](Store& store) {
       store.take_losses();
       use(store);
-      if (!store.take_losses().empty()) pass.unmet.clear();
+      if (!store.take_losses().empty()) unused.clear();
     });
   };
   warily([](Store& store) { store.describe(); });  // Which tells if an index hides jobs.
+  if (!unused.contains(id)) return true;
   JobWalker walker(
       [&](const ScanQuery& query) {
         Page page;
@@ -102,19 +126,22 @@ bool BaseExpiry::search(Core& core, Time deadline) {
         return read;
       });
   const auto each = [&](const Place& place, std::span<const Fact> returns) {
-    for (const Fact& fact : returns) pass.unmet.erase(base_id_of(fact));
-    pass.cursor = place.position;
-    return !pass.unmet.empty() && steady_time() < deadline;
+    for (const Fact& fact : returns) unused.erase(base_id_of(fact));
+    if (!unused.contains(id)) return false;
+    unused[id].cursor = place.position;
+    return steady_time() < deadline;
   };
-  return walker.for_each_job({.newest_first = true, .after = pass.cursor}, each) ||
-         pass.unmet.empty();
+  // A job's start only moves back, so going back in time misses none.
+  const JobRange range{
+      .newest_first = true, .after = unused[id].cursor, .last = Position{unused[id].first, {}}};
+  return walker.for_each_job(range, each) || !unused.contains(id);
 }
 
 // False if it closed a base, for another pass to erase.
 bool BaseExpiry::settle(Core& core) {
   bool done = true;
-  for (const auto& [id, was_closed] : pass_->unmet) {
-    core.storage.with_store([&, id = id, was_closed = was_closed](Store& store) {
+  for (const auto& [id, unused] : pass_->unused) {
+    core.storage.with_store([&, id = id, was_closed = unused.was_closed](Store& store) {
       // Read again, since the store may have been restored meanwhile.
       if (was_closed && read_base(store, id, BaseDetail::kState).state != BaseState::kOpen) {
         return erase_base(store, id);

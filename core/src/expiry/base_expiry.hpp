@@ -26,19 +26,26 @@ class BaseExpiry {
   void restore(ProgressReader& in) { in(rest_until_); }
 
  private:
+  struct Unused {             // As far as is known.
+    bool was_closed = false;  // Before the search.
+    // The starts of the jobs that are read before it is erased.
+    Time first = 0;
+    Position cursor = Position::oldest();
+  };
+
   struct Pass {
     int64_t bases = 0;
     std::vector<uint64_t> unchecked;
-    std::map<uint64_t, bool> unmet;  // Whether each was closed at the beginning.
-    Time not_before = 0;             // By steady_time().
-    // A job's start only moves back, so going back in time misses none.
-    Position cursor = Position::newest();
+    std::map<uint64_t, Unused> unused;
+    Time not_before = 0;  // By steady_time().
+    bool asked_digests = false;
   };
 
   // A base that is younger than `grace` is taken to be in use. The deadline is by steady_time().
   bool advance(Core& core, Duration grace, Time deadline);
   void check(Core& core, uint64_t id, Duration grace);
-  bool search(Core& core, Time deadline);
+  bool ask_digests(Core& core, Time deadline);
+  bool read_jobs_of_its_time(Core& core, uint64_t id, Time deadline);
   bool settle(Core& core);
 
   std::optional<Pass> pass_;
