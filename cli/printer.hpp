@@ -45,6 +45,7 @@ struct Printer {
   std::vector<std::string> commands;
   std::string format;
   Exit (*print)(const Call& call);
+  bool is_only_format = false;
 };
 
 // A field of a row.

@@ -37,6 +37,7 @@ Command command_for(const Question& question) {
   for (const Printer& printer : Registered<Printer>::all()) {
     if (std::ranges::count(printer.commands, command.name) == 0) continue;
     printers[printer.format] = printer.print;
+    if (printer.is_only_format) command.formats.clear();
     if (std::ranges::count(command.formats, printer.format) == 0) {
       command.formats.push_back(printer.format);
     }

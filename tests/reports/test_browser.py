@@ -1,75 +1,178 @@
-"""The report in Chromium."""
+"""The console and a saved report, in Chromium."""
 
-import os
-import shutil
+import sys
 
 import pytest
-from selenium import webdriver
-from selenium.webdriver import ActionChains, Keys
-from selenium.webdriver.chrome.service import Service
-from selenium.webdriver.common.by import By
+from selenium.webdriver import Keys
 
-from support.stories import state
+from support.browser import Browser
+from support.command import output_of
+from support.paths import BUILD, ROOT
+from support.redis import Redis
+from support.serving import Server
+from support.stories import Master, state
 
 
-@pytest.fixture
-def browser(tmp_path):
-    chromium, driver = shutil.which("chromium"), shutil.which("chromedriver")
-    assert chromium and driver, "install chromium-driver"
-    options = webdriver.ChromeOptions()
-    options.binary_location = chromium
-    flags = "headless disable-gpu disable-background-networking disable-component-update".split()
-    flags += [f"user-data-dir={tmp_path}/profile"] + ["no-sandbox"] * (os.geteuid() == 0)
-    for flag in flags:
-        options.add_argument(f"--{flag}")
-    with webdriver.Chrome(service=Service(driver), options=options) as browser:
+@pytest.fixture(scope="module")
+def chromium(tmp_path_factory):
+    with Browser(tmp_path_factory.mktemp("profile")) as browser:
         yield browser
 
 
-def test_the_page_works_by_keyboard_fetches_nothing_and_keeps_text_as_text(
+@pytest.fixture
+def browser(chromium):
+    chromium.resize(360)  # A phone.
+    chromium.prefer("light")
+    chromium.get_log("browser")
+    yield chromium
+    chromium.get("about:blank")
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    """A server of the demo's fleet."""
+    folder = tmp_path_factory.mktemp("demo")
+    url, env = f"file://{folder}/jobs", {"PYTHONPATH": f"{BUILD}/lib/jobcache/python"}
+    output_of(sys.executable, ROOT / "tools/demo.py", url, "--minions=60", "--days=0.5", env=env)
+    with Server(folder / "server", url) as server:
+        yield server
+
+
+def assert_in_order(browser):
+    """It fits the screen, and nothing was blocked or went wrong."""
+    assert browser.value("document.documentElement.scrollWidth") <= 360
+    assert browser.get_log("browser") == []
+
+
+def test_the_keyboard_leads_from_the_fleet_to_a_cause_a_minion_and_a_job(demo, browser):
+    browser.get(demo.link)
+    assert browser.shown("h1") == ["60 minions: 6 failing, 3 silent, 5 drifted"]
+    assert browser.shown("#failing .row b")[-1] == "nginx"  # It only follows from another.
+    assert len(browser.shown("#silent tbody tr")) == 3 and browser.shown("#outcomes svg")
+    browser.wait_for("#live", "Live")
+    assert_in_order(browser)
+
+    browser.follow("#top a[href='/failures']")
+    browser.press("/", "web", Keys.ENTER)
+    browser.wait_for("h1", "2 causes")
+    assert browser.shown(".row b") == ["nginx-config-test", "nginx"]
+    assert 'unknown directive "http3"' in browser.shown("pre")[0]
+    assert_in_order(browser)
+
+    browser.follow(".row a[href^='/failures/']")
+    assert browser.shown("h1") == ["nginx-config-test"]
+    assert browser.shown("#minions td:first-child") == ["web016.ams", "web040.ams"]
+    assert_in_order(browser)
+
+    browser.follow("#minions td a")
+    assert browser.shown("h1") == ["web016.ams"]
+    assert browser.shown("#troubles .row b") == ["nginx-config-test", "nginx"]
+    assert browser.shown("#difference td b") == ["nginx-config-test", "nginx"]
+    assert {"failed", "succeeded"} == set(browser.shown("#runs .pill"))
+    assert_in_order(browser)
+
+    browser.follow("#runs td a")
+    assert "nginx-config-test" in browser.shown("#causes b")
+    assert browser.shown("#retry pre")[0].startswith("salt ")
+    assert_in_order(browser)
+
+
+def test_lists_are_filtered_and_paged_by_links_that_can_be_shared(demo, browser):
+    browser.get(demo.link)
+    browser.follow("#top a[href='/minions']")
+    assert len(browser.shown("tbody tr")) == 50
+    browser.follow(".pager a")
+    assert browser.shown(".pager span") == ["51 to 60 of 60 minions"]
+    assert_in_order(browser)
+
+    browser.follow("#top a[href='/jobs']")
+    first = browser.shown("tbody tr")
+    browser.follow(".pager a")
+    assert len(first) == 50 and "cursor=" in browser.current_url
+    browser.press("/", "runner.*", Keys.ENTER)
+    browser.wait_for("tbody tr:only-child", "runner.state.orchestrate")
+    assert_in_order(browser)
+    browser.follow("tbody a")
+    browser.follow("header a")
+    assert browser.shown("#steps td:first-child") == ["deploy-api", "deploy-worker", "deploy-web"]
+    assert_in_order(browser)
+
+
+def test_the_stores_health_is_shown_in_the_readers_colours(demo, browser):
+    browser.get(demo.link)
+    browser.follow("#top a[href='/health']")
+    assert browser.shown("h1") == ["The store answers, and nothing waits"]
+    assert "state.apply" in browser.shown("#room td")
+    assert_in_order(browser)
+    light = browser.value("getComputedStyle(document.body).backgroundColor")
+    browser.prefer("dark")
+    assert browser.value("getComputedStyle(document.body).backgroundColor") != light
+
+
+def test_a_job_fills_in_and_the_reader_keeps_their_place(master, browser, tmp_path):
+    master.publish("j", ["a", "b", "c", "d"], "state.apply")
+    master.answer("j", "a", state("late", changes={"diff": "+1"}))
+    master.answer("j", "b", state("one", False, comment="no disk"))
+    with Server(tmp_path, master.url) as server:
+        browser.get(server.link)
+        browser.get(f"{server.url}/jobs/j")
+        assert browser.shown("#out li") == ["c", "d"]
+        browser.find_element("id", "filter").send_keys("half a na")
+        browser.find_element("css selector", "#causes summary").send_keys(Keys.ENTER)  # Folds it.
+        place = "[document.activeElement.textContent, document.activeElement.parentNode.open]"
+        before = browser.value(place)
+
+        master.answer("j", "c", state("another", False, comment="no unit"))
+        browser.wait_for("#causes b", "another one")
+        assert browser.shown("#out li") == ["d"]
+        assert browser.value(place) == before and not before[1]
+        assert browser.value("document.getElementById('filter').value") == "half a na"
+
+
+def test_a_page_says_when_the_store_or_the_server_is_away(browser, tmp_path):
+    with Redis() as redis:
+        Master(redis.url).run("j", {"a": True})
+        with Server(tmp_path, redis.url) as server:
+            browser.get(server.link)
+            browser.get(f"{server.url}/jobs/j")
+            browser.wait_for("#live", "Live")
+            redis.daemon.stop()
+            browser.wait_for("#live", "The store is away")
+        browser.wait_for("#live", "The server is away")
+    assert browser.shown("h1") == ["Succeeded on 1 minion"] and browser.shown(".stale main")
+
+
+def test_a_minions_text_stays_text_on_every_screen(master, hostile, browser, tmp_path):
+    bad = state(hostile, False, {"stderr": hostile}, hostile) | state("c", True, {hostile: hostile})
+    master.run(hostile, {hostile: bad}, "state.apply", user=hostile, tgt=hostile)
+    with Server(tmp_path, master.url) as server:
+        browser.get(server.link)
+        for link in ["#failing .first a[href^='/failures/']", "#minions td a", "#runs td a", ""]:
+            assert "<img src=x" in browser.shown("main")[0] and not browser.shown("main img")
+            assert_in_order(browser)
+            browser.follow(link or "#top a[href='/jobs']")
+        assert "<img src=x" in browser.shown("tbody")[0] and not browser.shown("main img")
+
+
+def test_a_saved_page_fetches_nothing_and_its_filter_leaves_only_that_minions_errors(
     master, hostile, browser, tmp_path
 ):
-    minions = {f"web{number:03}": state("nginx", False) for number in range(200)}
-    bad = state(hostile, False, {"diff": hostile}, hostile) | state("c", True, {hostile: hostile})
-    master.run("j", minions | {"db": state("pg"), hostile: bad}, "state.apply", user=hostile)
+    runs = {f"web{n:03}": state("nginx", False, comment=f"pid {1000 + n % 2}") for n in range(200)}
+    runs |= {"db": state("pg"), "odd": state(hostile, False, {"stderr": hostile}, hostile)}
+    master.run("j", runs, "state.apply")
     as_text = hostile.replace("\x01\x1b\uffff", r"\x01\x1b\uffff")
-
-    def press(*keys):
-        ActionChains(browser).send_keys(*keys).perform()
-
-    def shown(selector):
-        script = """return [...document.querySelectorAll(arguments[0])]
-            .filter((each) => each.checkVisibility()).map((each) => each.textContent)"""
-        return browser.execute_script(script, selector)
-
-    phone = {"width": 360, "height": 700, "deviceScaleFactor": 1, "mobile": False}
-    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", phone)
     for words, section in ((["j"], "#causes"), ([], "#failing")):
         page = tmp_path / f"{len(words)}.html"
         page.write_text(master.command("report", *words).stdout)
         browser.get(page.as_uri())
-        assert shown(f"{section} .row b") == ["nginx", as_text] and len(shown("li")) == 202
-        assert not browser.find_elements(By.CSS_SELECTOR, "main img, main script")
-        assert browser.execute_script("return document.documentElement.scrollWidth") <= 360
+        assert browser.shown(f"{section} b") == ["nginx", as_text]
+        assert not browser.shown("main img, main script")
 
-        press("/", "WEB19")  # These are not among the few that the row names.
-        assert shown(f"{section} .row b") == ["nginx"] and len(shown("li")) == 10
-        press(Keys.ESCAPE, "onerror")
-        assert shown(f"{section} .row b") == shown("li") == [as_text]
-        press(Keys.ESCAPE, "nginx")
-        assert len(shown("li")) == 200
-
-        for _ in range(20):
-            if browser.switch_to.active_element.tag_name != "li":
-                press(Keys.TAB)
-        press(Keys.END, Keys.LEFT, Keys.ENTER)
-        assert shown("li") == ["web198"] and shown("#readout")[0].startswith("web198: ")
-        press(Keys.ESCAPE)
-        row = browser.find_element(By.CSS_SELECTOR, f"{section} .row")
-        if not row.get_attribute("open"):
-            row.find_element(By.TAG_NAME, "summary").send_keys(Keys.ENTER)
-        row.find_element(By.TAG_NAME, "button").send_keys(Keys.ENTER)
-        assert shown(f"{section} .row:first-of-type .names span") == list(minions)
-
-        assert browser.execute_script("return performance.getEntriesByType('resource')") == []
-        assert browser.get_log("browser") == []  # It would tell of a fetch that was blocked.
+        browser.press("/", "WEB199")
+        assert browser.shown(f"{section} b") == ["nginx"]
+        assert set(browser.shown("li, .minion")) == {"web199"}
+        assert browser.shown(f"{section} pre") == ["pid 1001"]
+        browser.press(Keys.ESCAPE, "onerror")
+        assert browser.shown(f"{section} b") == [as_text]
+        assert browser.value("performance.getEntriesByType('resource')") == []
+        assert_in_order(browser)

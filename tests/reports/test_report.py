@@ -45,20 +45,51 @@ def test_a_job_shows_causes_before_consequences_then_the_missing_and_the_diffs(m
     master.answer("j", "d", ["Rendering failed"], 1)
     master.now += 2.5
     master.answer("j", "e", diff)
-    page = report(master, "j")
+    page = report(master, "j", "--diffs")
     assert (page.status, page.verdict) == (3, "Incomplete: 1 of 6 minions missing, 4 failed")
-    causes = ["check", "2 minions a b exit 1 stderr: bad directive", "Rendering failed", "service"]
-    assert in_order(page["causes"], *causes, "3 minions a b c")
-    assert page["missing"].endswith(" f")
-    assert "3 minions a b e -old +new" in page["changes"]
-    assert in_order(page["timeline"], "from e, came after 2.5s", "1 succeeded 4 failed")
+    causes = ["check", "2 minions", "a b bad directive exit 1", "Rendering failed", "service"]
+    assert in_order(page["causes"], *causes, "3 minions", "a b c")
+    assert page["out"].endswith(" f") and "a,b,c,d,f state.apply" in page["retry"]
+    assert in_order(page["changes"], "3 minions", "a b On a : -old +new", "e -old +new")
+    assert in_order(page["timeline"], "the last after 2.5s", "1 succeeded 4 failed")
+    assert "+new" not in report(master, "j").source
 
 
 def test_a_state_named_after_its_minion_is_one_cause_and_keeps_its_output(master):
     runs = {name: state(f"key-{name}", False, {"stderr": "denied"}) for name in ("a", "b")}
     master.run("j", runs, "state.apply")
-    page = report(master, "j")
-    assert "key-<minion> file.managed 2 minions" in page["causes"] and "denied" in page["changes"]
+    assert in_order(report(master, "j")["causes"], "key-<minion>", "2 minions", "a b denied")
+
+
+@pytest.mark.parametrize("words, section", [(["j"], "causes"), ([], "failing")])
+class TestCauses:
+    def test_a_state_with_names_counts_a_minion_once_and_shows_them(self, master, words, section):
+        fields = {"result": False, "changes": {}, "__id__": "users"}
+        run = {
+            f"user_|-users_|-{name}_|-present": fields | {"name": name, "comment": f"no {name}"}
+            for name in ("ann", "bob", "cy")
+        }
+        master.run("j", dict.fromkeys(["m1", "m2"], run), "state.apply")
+        text = report(master, *words)[section]
+        assert text.count("user.present") == 1 and "2 minions Names: ann bob cy m1 m2" in text
+
+    def test_errors_are_one_cause_if_only_a_pid_differs(self, master, words, section):
+        errors = {"a": "locked by 4411", "b": "locked by 5522", "c": "no such package"}
+        runs = {name: state("pkg", False, {"stderr": text}) for name, text in errors.items()}
+        master.run("j", runs, "state.apply")
+        parts = ["2 minions", "a locked by 4411 b locked by 5522", "1 minion", "c no such package"]
+        assert in_order(report(master, *words)[section], *parts)
+
+    def test_the_end_of_a_long_error_is_kept(self, master, words, section):
+        long = {"stdout": "noise\n" * 9000, "stderr": "warning\n" * 9000 + "the real error"}
+        master.run("j", {"a": state("make", False, long, "Command run")}, "state.apply")
+        assert in_order(report(master, *words)[section], "the real error", "Command run")
+
+    def test_ignored_minions_leave_no_trace(self, master, words, section):
+        master.now = time.time() - 60
+        master.run("j", {"a": state("x"), "lab": state("x", False, comment="oops")}, "state.apply")
+        page = report(master, *words, "--ignore", "lab*")
+        assert (page.status, page.tone) == (0, "ok") and "oops" not in page.source
 
 
 def test_other_results_are_grouped_and_the_exit_status_is_that_of_status(master):
@@ -75,10 +106,10 @@ def test_other_results_are_grouped_and_the_exit_status_is_that_of_status(master)
 
 
 def test_a_run_is_judged_whole_from_any_of_its_jobs(orchestrated):
-    page = report(orchestrated, "one", "--run")
-    assert (page.status, page.tone) == (3, "missing") and page["missing"].endswith(" c")
+    page = report(orchestrated, "one", "--run", "--diffs")
+    assert (page.status, page.tone) == (3, "missing") and page["out"].endswith(" c")
     assert in_order(page["causes"], "step prepare", "b no disk")
-    assert in_order(page["steps"], "prepare", "1 failed", "deploy", "1 missing")
+    assert in_order(page["steps"], "prepare failed", "deploy incomplete")
     assert in_order(page["changes"], "step deploy", "+more")
 
 
@@ -98,7 +129,17 @@ def test_a_dry_run_is_called_one_and_is_not_green(master):
     assert not page.has_green
 
 
+def test_one_dry_minion_does_not_make_a_deploy_a_dry_run(master):
+    master.publish("j", ["a", "b"], "state.apply")
+    master.answer("j", "a", state("x", changes={"diff": "+1"}))
+    master.answer("j", "b", state("x", None), fun_args=["test=True"])
+    page = report(master, "j")
+    assert page.verdict == "Succeeded on 2 minions"
+    assert "applies nothing, on 1 minion" in page.text("<div id='notes'>(.*?)</div>")
+
+
 def test_the_fleet_shows_what_the_questions_answer(master):
+    master.now = time.time() - 3 * 3600 - 60
     for number in range(3):
         master.now += 3600
         master.publish(f"j{number}", ["bad", "dead", "drifts", "flaps", "torn"], "state.apply")
@@ -109,11 +150,12 @@ def test_the_fleet_shows_what_the_questions_answer(master):
     master.run("dry", {"drifts": state("motd", None)}, "state.apply", arg=["test=True"])
     page = report(master)
     assert (page.status, page.verdict) == (0, "5 minions: 2 failing, 1 silent, 1 drifted")
-    assert in_order(page["failing"], "as a whole", "torn", "nginx", "bad", "Since 2026-01-01 14:00")
-    assert "dead Missed 3 jobs never seen" in page["silent"]
-    assert "motd" in page["drift"] and "clock" in page["flapping"]
+    assert in_order(page["failing"], "highstate", "torn Rendering failed", "in job j0")
+    assert in_order(page["failing"], "nginx", "bad no unit First on bad", "in job j1")
+    assert "dead never 3" in page["silent"]
+    assert "motd" in page["drifted"] and "clock" in page["flapping"]
     assert in_order(page["slowest"], "motd", "2,500 ms", "clock")
-    assert "8 succeeded 5 failed 3 missing" in page["outcomes"]
+    assert page.text("</div><div class='tiles'>(.*?)<form") == "2 failing 1 silent 1 drifted 1 good"
     assert "5 silent" in report(master, "--silent-after=1s").verdict
 
 
@@ -133,7 +175,7 @@ def test_a_fleet_is_green_only_if_all_have_a_good_highstate_and_no_later_failure
 def test_damage_is_never_green(damaged, words, column, minions):
     page = report(damaged(column, minions), *words.split())
     assert (page.status, page.tone, page.has_green) == (3, "missing", False)
-    assert "damage" in page.text("</header>(.*?)<nav")
+    assert "damage" in page.text("<div id='notes'>(.*?)</div>")
 
 
 @pytest.mark.parametrize("words", ["", "j", "j --run"])
@@ -171,7 +213,8 @@ def test_5000_minions_that_all_differ_stay_under_the_limit_and_the_page_says_wha
     job, fleet = report(master, "j"), report(master)
     assert job.verdict == "Failed on 5,000 of 5,000 minions"
     assert len(job.source.encode()) < LIMIT and len(fleet.source.encode()) < LIMIT
-    for section in (job["causes"], job["changes"], job["minions"], fleet["failing"]):
+    for section in (job["causes"], job["changes"], fleet["failing"], fleet["minions"]):
         assert re.search(r"Left out: [\d,]+ more (cause|state|minion)s", section)
-    shown, left = fleet.source.count("<li "), re.search(r"Left out: (\S+)", fleet["minions"])[1]
+    shown = fleet["minions"].count("failing")
+    left = re.search(r"Left out: (\S+)", fleet["minions"])[1]
     assert shown + int(left.replace(",", "")) == 5000

@@ -78,6 +78,7 @@ struct Minion {
   bool in_doubt = false;                   // Damage may hide a later run.
 
   int64_t count(Trouble::Kind kind) const;
+  bool is_good() const { return highstate && !failing && !silent && !drifted && !in_doubt; }
 };
 
 // The minions on which one state ended alike. Errors that differ only in long numbers or in the
@@ -96,10 +97,11 @@ struct Cause {
 // The fleet at one moment, without retired minions. It never changes, so any thread may read it,
 // and a page of any list costs only that page. Its pointers live as long as it does.
 struct FleetView {
-  std::vector<std::shared_ptr<const Minion>> minions;  // By name, as are the next three.
+  std::vector<std::shared_ptr<const Minion>> minions;  // By name, as are the next four.
   std::vector<const Minion*> failing;
   std::vector<const Minion*> silent;
   std::vector<const Minion*> drifted;
+  std::vector<const Minion*> good;
 
   // Real failures before those of dry runs, and root causes before the states that required them.
   // Then the most minions first.
@@ -137,9 +139,13 @@ class Fleet {
 // `max_age`, unless another thread is at that. The pointer stays the same until something changes.
 std::shared_ptr<const FleetView> fleet_view(Cache& cache, Duration max_age = 0);
 
-// A view of some of `minions`, which are sorted by name.
-FleetView view_of(const std::vector<std::shared_ptr<const Minion>>& minions,
-                  const std::function<bool(const Minion&)>& wanted);
+// Of these minions, which are sorted by name.
+FleetView view_of(const std::vector<std::shared_ptr<const Minion>>& minions);
+
+FleetView part_of(const FleetView& view, const std::function<bool(const Minion&)>& wanted);
+
+// A minion that has not answered for `patience` is silent too.
+FleetView with_silent_after(Cache& cache, const FleetView& view, Duration patience);
 
 // How an answer that is read from jobs may fall short.
 struct Gaps {

@@ -50,17 +50,14 @@ void pack_ending(MapPacker& row, const StateEnding& ending) {
 }
 
 Exit answer_minions(Cache& cache, const Request& request, const Reply& reply) {
-  const auto view = fleet_now(cache, request.texts("glob"));
+  auto view = fleet_now(cache, request.texts("glob"));
   const Time now = cache.core().now();
-  const Duration patience = request.duration("silent_after").value_or(INT64_MAX);
+  if (const auto patience = request.duration("silent_after")) {
+    view = std::make_shared<const FleetView>(with_silent_after(cache, *view, *patience));
+  }
   const bool only_failed = request.flag("failed");
   const bool only_silent = request.flag("silent");
-  for (std::shared_ptr<const Minion> minion : view->minions) {
-    if (const Time seen = minion->last_seen.value_or(0); !minion->silent && now - seen > patience) {
-      Minion overdue = *minion;
-      overdue.silent = Since{seen + patience};
-      minion = std::make_shared<const Minion>(std::move(overdue));
-    }
+  for (const auto& minion : view->minions) {
     if ((only_failed && !minion->failing) || (only_silent && !minion->silent)) continue;
     reply.row(row_of(*minion, now));
   }
@@ -93,7 +90,7 @@ FleetView troubles_since(const FleetView& view, Time since) {
     std::erase_if(recent.troubles, [since](const Trouble& each) { return each.last_time < since; });
     minions.push_back(std::make_shared<const Minion>(std::move(recent)));
   }
-  return view_of(minions, [](const Minion&) { return true; });
+  return view_of(minions);
 }
 
 Exit tell_causes(const std::vector<Cause>& causes, int64_t limit, const Reply& reply) {

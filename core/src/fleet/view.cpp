@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "base/gist.hpp"
+#include "core.hpp"
 
 namespace jobcache {
 namespace {
@@ -52,18 +53,26 @@ void add_cases(FleetView& view, const Minion& minion,
   }
 }
 
+// The view with other minions in it.
+FleetView remade(const FleetView& view, const std::vector<std::shared_ptr<const Minion>>& minions) {
+  FleetView other = view_of(minions);
+  other.partial = view.partial;
+  other.damaged = view.damaged;
+  return other;
+}
+
 }  // namespace
 
-FleetView view_of(const std::vector<std::shared_ptr<const Minion>>& minions,
-                  const std::function<bool(const Minion&)>& wanted) {
+FleetView view_of(const std::vector<std::shared_ptr<const Minion>>& minions) {
   FleetView view;
   std::unordered_map<uint64_t, size_t> places;
   for (const auto& minion : minions) {
-    if (minion->retired || !wanted(*minion)) continue;
+    if (minion->retired) continue;
     view.minions.push_back(minion);
     if (minion->failing) view.failing.push_back(minion.get());
     if (minion->silent) view.silent.push_back(minion.get());
     if (minion->drifted) view.drifted.push_back(minion.get());
+    if (minion->is_good()) view.good.push_back(minion.get());
     view.damaged = view.damaged || minion->in_doubt;
     add_cases(view, *minion, places);
   }
@@ -75,6 +84,25 @@ FleetView view_of(const std::vector<std::shared_ptr<const Minion>>& minions,
     });
   }
   return view;
+}
+
+FleetView part_of(const FleetView& view, const std::function<bool(const Minion&)>& wanted) {
+  auto minions = view.minions;
+  std::erase_if(minions, [&](const auto& minion) { return !wanted(*minion); });
+  return remade(view, minions);
+}
+
+FleetView with_silent_after(Cache& cache, const FleetView& view, Duration patience) {
+  const Time now = cache.core().now();
+  auto minions = view.minions;
+  for (std::shared_ptr<const Minion>& minion : minions) {
+    const Time seen = minion->last_seen.value_or(0);
+    if (minion->silent || now - seen <= patience) continue;
+    Minion overdue = *minion;
+    overdue.silent = Since{seen + patience};
+    minion = std::make_shared<const Minion>(std::move(overdue));
+  }
+  return remade(view, minions);
 }
 
 const Minion* FleetView::find(std::string_view name) const {

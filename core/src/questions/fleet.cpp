@@ -83,7 +83,7 @@ std::shared_ptr<const FleetView> Fleet::view() {
   std::vector<std::shared_ptr<const Minion>> minions;
   minions.reserve(parts_->entries.size());
   for (const auto& entry : parts_->entries) minions.push_back(entry.second.minion);
-  FleetView view = view_of(minions, [](const Minion&) { return true; });
+  FleetView view = view_of(minions);
   view.partial = parts_->gaps.partial;
   view.damaged = view.damaged || parts_->gaps.damaged;
   return parts_->view = std::make_shared<const FleetView>(std::move(view));

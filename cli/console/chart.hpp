@@ -7,9 +7,9 @@
 
 #include "print/html.hpp"
 
-namespace jobcache::cli::report {
+namespace jobcache::cli::console {
 
-struct Outcomes {
+struct Bar {
   Time time = 0;
   int64_t failed = 0;
   int64_t missing = 0;
@@ -17,6 +17,6 @@ struct Outcomes {
 };
 
 // With a `start`, times are told as how long after it. Nothing for no outcomes.
-Html chart(const std::vector<Outcomes>& outcomes, std::optional<Time> start = {});
+Html chart(const std::vector<Bar>& outcomes, std::optional<Time> start = {});
 
-}  // namespace jobcache::cli::report
+}  // namespace jobcache::cli::console

@@ -1,12 +1,12 @@
-#include "report/chart.hpp"
+#include "console/chart.hpp"
 
 #include <algorithm>
 
 #include "base/text.hpp"
 #include "base/units.hpp"
-#include "report/parts.hpp"
+#include "console/parts.hpp"
 
-namespace jobcache::cli::report {
+namespace jobcache::cli::console {
 namespace {
 
 constexpr int64_t kMostColumns = 72;
@@ -28,20 +28,20 @@ Duration column_width(Duration span, Duration least) {
 
 }  // namespace
 
-Html chart(const std::vector<Outcomes>& outcomes, std::optional<Time> start) {
+Html chart(const std::vector<Bar>& outcomes, std::optional<Time> start) {
   if (outcomes.empty()) return {};
-  const auto [first, last] = std::ranges::minmax(outcomes, {}, &Outcomes::time);
+  const auto [first, last] = std::ranges::minmax(outcomes, {}, &Bar::time);
   const Duration width =
       column_width(last.time - start.value_or(first.time), start ? kMillisecond : kMinute);
   const Time begin =
       start.value_or(std::min(first.time / width, last.time / width - kFewestColumns + 1) * width);
   const int64_t needed = std::max((last.time - begin) / width + 1, kFewestColumns);
-  std::vector<Outcomes> columns((needed + kLabels - 1) / kLabels * kLabels);
+  std::vector<Bar> columns((needed + kLabels - 1) / kLabels * kLabels);
   int64_t highest = 1;
-  Outcomes total;
-  for (const Outcomes& each : outcomes) {
-    Outcomes& column = columns[std::max<Duration>(each.time - begin, 0) / width];
-    for (Outcomes* sum : {&column, &total}) {
+  Bar total;
+  for (const Bar& each : outcomes) {
+    Bar& column = columns[std::max<Duration>(each.time - begin, 0) / width];
+    for (Bar* sum : {&column, &total}) {
       sum->failed += each.failed;
       sum->missing += each.missing;
       sum->succeeded += each.succeeded;
@@ -52,28 +52,32 @@ Html chart(const std::vector<Outcomes>& outcomes, std::optional<Time> start) {
   Html bars;
   Html labels;
   for (int64_t i = 0; i < std::ssize(columns); ++i) {
-    const std::string when = start ? elapsed_text(i * width) : day_and_minute(begin + i * width);
-    if (i % (std::ssize(columns) / kLabels) == 0) labels += html("<span>{}</span>", when);
+    std::string title = start ? elapsed_text(i * width) : day_and_minute(begin + i * width);
+    if (i % (std::ssize(columns) / kLabels) == 0) labels += html("<span>{}</span>", title);
     Html parts;
-    std::string title = when;
+    double top = 100;
     const auto add = [&](std::string_view tone, std::string_view name, int64_t count) {
       if (count == 0) return;
       title += concat(", ", with_commas(count), " ", name);
-      parts += html("<i class='{}' style='height:{}%'></i>", tone,
-                    100.0 * static_cast<double>(count) / static_cast<double>(highest));
+      const double height =
+          std::max(96.0 * static_cast<double>(count) / static_cast<double>(highest), 2.0);
+      top -= height;
+      parts += html("<rect class='{}' x='{}' y='{}' width='8' height='{}'/>", tone, 10 * i + 1, top,
+                    height);
     };
     add("failed", "failed", columns[i].failed);
     add("missing", "missing", columns[i].missing);
     add("ok", "succeeded", columns[i].succeeded);
-    bars += html("<div title='{}'>{}</div>", title, parts);
+    bars += html("<g><title>{}</title>{}</g>", title, parts);
   }
   Html legend = html("<span class='ok'>{} succeeded</span><span class='failed'>{} failed</span>",
                      with_commas(total.succeeded), with_commas(total.failed));
   if (!start) legend += html("<span class='missing'>{} missing</span>", with_commas(total.missing));
   return html(
-      "<div class='chart' aria-hidden='true'><small>{} in {}</small><div class='bars'>{}</div>"
-      "<div class='axis'>{}</div></div><p class='legend'>{}</p>",
-      with_commas(highest), duration_text(width), bars, labels, legend);
+      "<svg class='chart' aria-hidden='true' viewBox='0 0 {} 100' preserveAspectRatio='none'>{}"
+      "</svg><div class='axis' aria-hidden='true'>{}</div>"
+      "<p class='legend'>{} A column is {}, and the highest {}.</p>",
+      10 * columns.size(), bars, labels, legend, duration_text(width), with_commas(highest));
 }
 
-}  // namespace jobcache::cli::report
+}  // namespace jobcache::cli::console
