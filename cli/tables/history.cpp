@@ -29,7 +29,7 @@ Exit print_history(const Call& call) {
                     {count_of(run["states"]["failed"])}});
   });
   if (rows.empty()) {
-    call.output.note("No minion of that exact name has state runs; `jobcache minions` lists all.");
+    if (exit == Exit::kFine) call.output.note("That minion has no state runs.");
     return exit;
   }
   call.output.table({{"JID"},

@@ -1,4 +1,4 @@
-"""Past some size, `jobs --minion` and `latest` take other ways to the same answers."""
+"""Past some size, `jobs --minion` and `latest` still give the same answers."""
 
 import random
 
@@ -32,8 +32,9 @@ def test_latest_finds_a_fleets_runs_of_a_function_behind_many_others(url):
         master.run(jid, dict.fromkeys(chosen, {}), function)
         if function == "state.apply":
             wanted |= dict.fromkeys(chosen, jid)
-    master.now += 1  # Late answers to the first state run do not make it the latest.
+    master.now += 1  # A late answer to the first state run is the latest, but a repeat is not.
+    answered = {row["minion"] for row in master.cache.returns("j1")}
     master.cache.save_returns(a_return("j1", each, {}, fun="state.apply") for each in minions[1:])
-    wanted = dict.fromkeys(minions[1:], "j1") | wanted
+    wanted |= dict.fromkeys(set(minions[1:]) - answered, "j1")
     assert {row["minion"]: row["jid"] for row in master.cache.latest(function="state.*")} == wanted
     assert master.cache.latest(function="never.run") == []

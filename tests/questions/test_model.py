@@ -165,9 +165,9 @@ def check_latest(cache, jobs):
         for job in jobs:
             if passes(job, **given) and not job.runner:
                 for minion, (time, _, code) in job.returns.items():
-                    newest.setdefault(minion, (job.jid, iso(time), code))
+                    newest[minion] = max(newest.get(minion, ()), (iso(time), job.jid, code))
         rows = cache.latest(**given)
-        found = [(row["minion"], (row["jid"], row["time"], row["retcode"])) for row in rows]
+        found = [(row["minion"], (row["time"], row["jid"], row["retcode"])) for row in rows]
         assert found == sorted(newest.items()), given
 
 

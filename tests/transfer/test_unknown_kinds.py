@@ -42,7 +42,7 @@ def write(path, records):
 
 
 def opaque_in(url):
-    lines = [line for line in objects(export_of(url)) if line["kind"] == "opaque"]
+    lines = [line for line in objects(export_of(url)) if line.get("master") == "newer"]
     return sorted((line["job"], line["number"], line["summary"], line["payload"]) for line in lines)
 
 

@@ -3,6 +3,7 @@
 
 #include "base/log.hpp"
 #include "base/text.hpp"
+#include "fleet/follower.hpp"
 #include "question.hpp"
 #include "questions/filter.hpp"
 #include "repair/verify.hpp"
@@ -113,9 +114,12 @@ const Registered<Question> kExportQuestion(
      .command = "export"});
 
 Exit answer_verify(Cache& cache, const Request& request, const Reply& reply) {
-  const VerifyReport report =
-      verify_store(cache.core().options, request.flag("repair"),
-                   [&](int64_t records) { reply.progress("Records checked", records, 0); });
+  VerifyReport report;
+  const auto verify = [&] {
+    report = verify_store(cache.core().options, request.flag("repair"),
+                          [&](int64_t records) { reply.progress("Records checked", records, 0); });
+  };
+  request.flag("repair") ? around_repair(cache.core(), verify) : verify();
   MapPacker row;
   row["ok"].boolean(report.problems.empty());
   row["jobs"].integer(report.jobs);

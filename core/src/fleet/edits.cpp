@@ -114,7 +114,8 @@ int64_t forget(Cache& cache, const std::string& minion, const std::vector<std::s
 void note_accepted_keys(Cache& cache, std::vector<std::string> minions) {
   Core& core = cache.core();
   const std::string& master = core.options.master;
-  if (!follow(core, 0) || read_follower_note(core.storage).version == 0) return;
+  follow(core, 0);  // A roster may show that this master had a key.
+  if (read_follower_note(core.storage).version == 0) return;  // There is no store yet.
   std::erase_if(minions,
                 [](const auto& id) { return id.empty() || id.size() > JOBCACHE_MAX_NAME; });
   sort_distinct(minions);
@@ -164,12 +165,26 @@ std::vector<jobcache_receipt> write_history(Core& core, std::span<const Fact> fa
   return receipts;
 }
 
-void follow_from_the_start(Core& core) {
-  edit_follower_note(core, [](FollowerNote& note) {
-    note.bookmark = {};
-    note.caught_up = 0;
-    ++note.edits;
-  });
+void around_repair(Core& core, const std::function<void()>& repair) {
+  const auto start_again = [&core] {
+    edit_follower_note(core, [&core](FollowerNote& note) {
+      note.bookmark = {};
+      note.caught_up = 0;
+      note.records_lost = core.now();
+      ++note.edits;
+    });
+  };
+  bool damaged = false;
+  try {
+    damaged = !read_records(core.storage).damaged.empty();
+    if (damaged) start_again();  // First too, in case the repair is killed.
+  } catch (const Error&) {
+    damaged = true;  // Some damage keeps a store from being used until it is repaired.
+  }
+  repair();
+  if (!damaged) return;
+  start_again();
+  follow_to_the_end(core);
 }
 
 int64_t erase_words(Core& core, std::span<const std::string> jids, bool dry_run) {

@@ -131,6 +131,7 @@ class Follower {
       if (news != nullptr) {
         news->fold(name, record, [&](Time time, const std::string& jid) {
           const bool is_history = time <= note_.history_until;
+          if (is_new && time < note_.records_lost) record.lost = note_.records_lost;
           if (is_history) record.noted = std::max(record.noted, note_.history_noted);
           compare(time, jid, is_history || record.lost > time);
         });

@@ -45,8 +45,9 @@ void fold_before_erasing(Core& core, std::span<const std::string> jids);
 // them are merged into the store's.
 std::vector<jobcache_receipt> write_history(Core& core, std::span<const Fact> facts);
 
-// Has every job folded again, as a repair must after it dropped a record.
-void follow_from_the_start(Core& core);
+// Runs a repair of the store. Records that it drops are made again from the jobs that are left, and
+// those minions are in doubt until their next highstate.
+void around_repair(Core& core, const std::function<void()>& repair);
 
 // Takes what these jobs' returns said out of the records. A state that failed still fails, without
 // its words, and without its id unless another run gave that too. Returns how many states changed.

@@ -173,8 +173,8 @@ void News::fold(const std::string& minion, MinionRecord& record, const Folded& f
   for (const Call* call : own.calls) {
     if (!call->master.empty()) told.keys[call->master] = {0, true};
     if (call->occurrence.time <= record.last_seen()) continue;
-    if (call->is_job) told.missed_jobs.add({{call->occurrence}});
-    if (call->is_probe) told.missed_probes.add({{call->occurrence}});
+    if (call->is_job) record.missed_jobs.add({{call->occurrence}});
+    if (call->is_probe) record.missed_probes.add({{call->occurrence}});
   }
   if (own.calls.empty()) return;
   merge(record, std::move(told), now_);

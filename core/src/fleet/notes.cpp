@@ -28,7 +28,8 @@ enum FollowerField {
   kHistoryUntilField,
   kHistoryNotedField,
   kDamagedJobsField,
-  kEditsField
+  kEditsField,
+  kRecordsLostField
 };
 
 std::string numbered_group(uint64_t number) { return concat("jobcache: minions ", number); }
@@ -132,6 +133,7 @@ FollowerNote read_follower_note(Storage& storage) {
                     .next_check = summary.integer(kNextCheckField),
                     .history_until = summary.integer(kHistoryUntilField),
                     .history_noted = summary.integer(kHistoryNotedField),
+                    .records_lost = summary.integer(kRecordsLostField),
                     .edits = summary.integer(kEditsField),
                     .version = -read.facts.front().rank};
   if (const Value job = summary[kScannedJobField]) {
@@ -164,6 +166,7 @@ FollowerNote edit_follower_note(Core& core, const std::function<void(FollowerNot
     summary.numbered(kHistoryNotedField).integer(note.history_noted);
     Packer& damaged = summary.numbered(kDamagedJobsField).map(note.damaged.size());
     for (const auto& [jid, time] : note.damaged) damaged.text(jid).integer(time);
+    summary.numbered(kRecordsLostField).integer(note.records_lost);
     summary.numbered(kEditsField).integer(note.edits);
     const Fact fact = versioned_fact(Kind::kFollower, kFollowerGroup, {}, note.version, core.now(),
                                      std::move(summary));

@@ -43,6 +43,7 @@ struct FollowerNote {
   // Facts up to `history_until` came by an import or an upgrade at `history_noted`.
   Time history_until = 0;
   Time history_noted = 0;
+  Time records_lost = 0;                // A repair dropped some then.
   std::map<std::string, Time> damaged;  // Some jobs that were not folded whole; see News.
   int64_t edits = 0;    // Counts the changes to records that did not come from the feed.
   int64_t version = 0;  // 0 if there is no note.

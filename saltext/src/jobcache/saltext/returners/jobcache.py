@@ -23,6 +23,7 @@ log = logging.getLogger("jobcache")
 sys.path.insert(0, _tree := os.path.realpath(__file__).rsplit(os.sep, 4)[0])  # See ../__init__.py.
 try:
     from jobcache import Error, InvalidError
+    from jobcache.saltext.accepted_keys import note_accepted_keys
     from jobcache.saltext.batches import Batches
     from jobcache.saltext.expected import Expected
     from jobcache.saltext.handover import Handover
@@ -140,6 +141,7 @@ def clean_old_jobs() -> None:
         _batches.remove_finished()
         _host.cache().ask("upkeep")
         _expected.close_rosters()
+        note_accepted_keys(_host)
     except Exception as error:  # Raising would crash the maintenance process, again and again.
         log.error("jobcache put its upkeep off: %s", error)
 
