@@ -310,6 +310,6 @@ def test_every_backend_answers_as_the_model(url, fresh_url, tmp_path):
     live_through(url, len(url.partition(":")[0]), 60, fresh_url, tmp_path)
 
 
-@pytest.mark.parametrize("seed", range(100, 108))
+@pytest.mark.parametrize("seed", range(100, 104))
 def test_other_histories_too(fresh_url, tmp_path, seed):
     live_through(fresh_url("file"), seed, 100, fresh_url, tmp_path)

@@ -80,6 +80,7 @@ def test_only_show_summary_and_wait_returns_read_payloads(fresh_url):
     master = Master(fresh_url("sqlite"))
     master.run("j", {"a": state("x"), "b": state("x", False)}, "state.apply")
     master.cache.save_minions("j", ["c"])
+    master.cache.ask("follow")
     with contextlib.closing(sqlite3.connect(master.url.partition("://")[2])) as database, database:
         database.execute("UPDATE facts SET payload = x'00'")
     others = [["wait", "j", "--timeout=0"], ["jobs", "--minion=a"], ["stats"]]
