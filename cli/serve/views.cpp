@@ -41,7 +41,7 @@ Cache& Views::cache_for(const Grant& grant, bool may_be_new) {
   }
   Options options = options_;
   options.must_exist = !may_be_new;
-  if (!grant.has_everything()) throw NotGranted("this grant cannot be applied");
+  if (!grant.has_everything()) options.grant = grant;
   views_.push_back({grant, may_be_new, Cache(std::move(options))});
   return views_.back().cache;
 }

@@ -13,6 +13,7 @@
 #include "facts/seal.hpp"
 #include "queued_runs.hpp"
 #include "storage/records.hpp"
+#include "storage/granted_storage.hpp"
 
 namespace jobcache {
 namespace {
@@ -62,7 +63,8 @@ int write_returns(Core& core, std::span<const std::string_view> payloads) {
 
 const char* version() { return JOBCACHE_VERSION; }
 
-Core::Core(Options given) : options(completed(std::move(given))), storage(options) {}
+Core::Core(Options given)
+    : options(completed(std::move(given))), owned_storage(open_storage(options)) {}
 
 std::vector<jobcache_receipt> Core::write(std::span<const Fact> facts) {
   if (!options.write_problem.empty()) throw Error(Error::kInvalid, options.write_problem);

@@ -24,7 +24,8 @@ struct Core {
   std::vector<jobcache_receipt> write(std::span<const Fact> facts);
 
   const Options options;
-  Storage storage;
+  const std::unique_ptr<Storage> owned_storage;  // A GrantedStorage, if there is a grant.
+  Storage& storage = *owned_storage;
 
   std::atomic<Time> last_jid{0};
   // What one call leaves for the next. Taken by exchange, so that no lock is held.

@@ -24,4 +24,10 @@ class NotGranted : public Error {
   explicit NotGranted(const std::string& message) : Error(kInvalid, message) {}
 };
 
+inline NotGranted beyond_grant() {
+  return NotGranted(
+      "this needs a wider grant: the store's figures need one of all minions, and events and "
+      "exports need their results too");
+}
+
 }  // namespace jobcache

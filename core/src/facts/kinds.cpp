@@ -126,16 +126,7 @@ Fact load_fact(std::string_view jid, Value load, LoadSource source, Stamp stamp)
   if (arguments) {
     summary.numbered(fields.arg ? kArgField : kFunArgsField).value(too_long ? Value() : arguments);
   }
-  if (too_long) {
-    const AskedRun asked = asked_run(fields.fun.texts(), arguments);
-    MapPacker packed;
-    packed["kind"].integer(static_cast<int>(asked.kind));
-    pack_scope(packed["scope"], asked.scope);
-    packed["top_file"].boolean(asked.scope.top_file);
-    packed["test"].boolean(asked.test);
-    packed["queues"].boolean(asked.queues);
-    summary.numbered(kAskedField).raw(packed.take());
-  }
+  if (too_long) summary.numbered(kAskedField).raw(packed(asked_run(fields.fun.texts(), arguments)));
   add(kTgtField, fields.tgt);
   add(kTgtTypeField, fields.tgt_type);
   add(kUserField, fields.user);
@@ -162,6 +153,16 @@ Job job_of(const Fact& load) {
           .metadata = std::string(metadata_in(summary).bytes()),
           .schedule = text_or_json(summary[kScheduleField]),
           .arguments_cut = has_cut_arguments(summary)};
+}
+
+std::string packed(const AskedRun& asked) {
+  MapPacker map;
+  map["kind"].integer(static_cast<int>(asked.kind));
+  pack_scope(map["scope"], asked.scope);
+  map["top_file"].boolean(asked.scope.top_file);
+  map["test"].boolean(asked.test);
+  map["queues"].boolean(asked.queues);
+  return map.take();
 }
 
 AskedRun asked_run_of(const Fact& load) {

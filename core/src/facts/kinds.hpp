@@ -29,7 +29,8 @@ inline bool is_derived_load(const Fact& fact) {
 Origin origin_of(Value load_or_return, LoadSource source);
 Fact load_fact(std::string_view jid, Value load, LoadSource source, Stamp stamp);
 Job job_of(const Fact& load);
-AskedRun asked_run_of(const Fact& load);  // Also if its arguments are too long for a Job.
+AskedRun asked_run_of(const Fact& load);    // Also if its arguments are too long for a Job.
+std::string packed(const AskedRun& asked);  // For kAskedField.
 Value metadata_in(const Summary& load);
 
 inline constexpr size_t kLargestSummarisedArguments = 2048;
@@ -43,10 +44,11 @@ enum LoadField {
   kTgtTypeField,
   kUserField,
   kMetadataField,
-  kFunArgsField,   // Only where there is no `arg`.
-  kScheduleField,  // nil if there is none; absent from what release 1 stored.
-  kRanOnField,     // The minion, where a schedule's return names no target.
-  kAskedField,     // Beside arguments that are too large: the AskedRun that they make.
+  kFunArgsField,    // Only where there is no `arg`.
+  kScheduleField,   // nil if there is none; absent from what release 1 stored.
+  kRanOnField,      // The minion, where a schedule's return names no target.
+  kAskedField,      // Beside arguments that are too large: the AskedRun that they make.
+  kPartField = 14,  // Never stored: the reader's grant covers only a part of the job.
 };
 
 // Returns: the earliest wins, but a whole one beats a trimmed copy. `digest` tells a repeat from a

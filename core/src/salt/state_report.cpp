@@ -59,8 +59,7 @@ std::optional<double> StateReport::milliseconds() const {
 }
 
 bool StateReport::failed_by_requisite() const {
-  return result == StateResult::kFailed &&
-         fields["comment"].text().starts_with("One or more requisite failed");
+  return result == StateResult::kFailed && fields["comment"].text().starts_with(kRequisiteFailed);
 }
 
 bool StateReport::ran() const {

@@ -11,6 +11,8 @@
 
 namespace jobcache {
 
+inline constexpr std::string_view kRequisiteFailed = "One or more requisite failed";
+
 struct StateReport {
   StateResult result = StateResult::kOk;
   std::string_view key;

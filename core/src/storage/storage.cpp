@@ -96,6 +96,7 @@ struct Storage::Parts {
   template <class AskSpool, class AskStore, class Knows>
   Facts gather(Kinds payloads, const AskSpool& ask_spool, const AskStore& ask_store,
                const Knows& spool_knows) {
+    if (options.before_read) options.before_read();
     Facts out;
     in_turn([&] {
       Queue* spool = primary.waiting();
@@ -248,6 +249,7 @@ std::vector<FactId> Storage::unshipped(Space space) {
 }
 
 Page Storage::scan(const ScanQuery& query) {
+  if (parts_->options.before_read) parts_->options.before_read();
   Page page;
   parts_->in_turn([&] {
     Queue* spool = parts_->primary.waiting();

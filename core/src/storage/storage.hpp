@@ -39,20 +39,21 @@ class Spool;
 class Storage {
  public:
   explicit Storage(const Options& options);  // Which must outlive it.
-  ~Storage();
+  virtual ~Storage();
 
   // Also records the conflicts that the receipts show.
   std::vector<jobcache_receipt> put(std::span<const Fact> facts);
 
-  Facts read(const ReadQuery& query);  // Sorted by identity.
-  Page scan(const ScanQuery& query);
-  Facts history(const HistoryQuery& query);  // By key, then newest first, then by job, descending.
+  virtual Facts read(const ReadQuery& query);  // Sorted by identity.
+  virtual Page scan(const ScanQuery& query);
+  virtual Facts history(
+      const HistoryQuery& query);  // By key, then newest first, then by job, descending.
   // For each job; 0 where that is not known, as in an outage or while the spool has a part of it.
-  std::vector<int64_t> count_returns(std::span<const std::string> jobs);
+  virtual std::vector<int64_t> count_returns(std::span<const std::string> jobs);
   // The store's feed; throws kUnavailable in an outage. Facts show in it once they are shipped.
-  FeedPage feed(std::string_view cursor, size_t limit = 10'000);
+  virtual FeedPage feed(std::string_view cursor, size_t limit = 10'000);
   // The facts of a space that wait in this master's spool. To miss none, ask before `feed`.
-  std::vector<FactId> unshipped(Space space);
+  virtual std::vector<FactId> unshipped(Space space);
 
   bool defers_writes();  // Whether a return would now go through the spool, the store being up.
 
@@ -62,18 +63,28 @@ class Storage {
   Time shipped_until(Time now);  // All that this master received before then is in the store.
   // Those of `jobs` that have facts waiting for the store. Never touches the store.
   std::vector<std::string> spooled(Space space, std::span<const std::string> jobs);
-  std::vector<Backlog> backlogs();  // The store's first; none without a spool.
+  virtual std::vector<Backlog> backlogs();  // The store's first; none without a spool.
 
   // Runs `use` on the bare store, whatever is known of outages, while other threads wait. `use`
   // must not call this Storage, nor anything of the host's.
-  void with_store(const std::function<void(Store&)>& use);
+  virtual void with_store(const std::function<void(Store&)>& use);
   // Likewise on the store's spool, and on one of Options::mirrors. Both throw if it is read-only.
   void with_spool(const std::function<void(Spool&)>& use);
   void with_mirror(size_t index, const std::function<void(MirrorQueue&)>& use);
 
+ protected:
+  Storage() = default;  // For GrantedStorage. Each method that it does not override throws.
+
  private:
   struct Parts;
-  std::unique_ptr<Parts> parts_;
+  struct PartsIfAny {
+    PartsIfAny() = default;
+    explicit PartsIfAny(std::shared_ptr<Parts> given) : parts(std::move(given)) {}
+    Parts* operator->() const { return parts ? parts.get() : throw beyond_grant(); }
+
+    std::shared_ptr<Parts> parts;
+  };
+  PartsIfAny parts_;
 };
 
 // The records of `jids` that exist, in the order given.

@@ -175,7 +175,9 @@ Store::Store(std::string url, const Options& options, LogLines& log, PluginOptio
       must_exist_(options.must_exist),
       read_only_(options.read_only),
       timeout_(options.timeout),
-      log_(log) {}
+      log_(log) {
+  if (options.grant) throw beyond_grant();  // It would be read past GrantedStorage.
+}
 
 void Store::close() {
   if (is_open_) plugin_.slots.close(handle_);

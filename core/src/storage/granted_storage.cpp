@@ -1,0 +1,259 @@
+#include "storage/granted_storage.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "base/registered.hpp"
+#include "base/sorting.hpp"
+#include "base/text.hpp"
+#include "facts/kill.hpp"
+#include "facts/kinds.hpp"
+#include "facts/loss.hpp"
+#include "facts/seal.hpp"
+#include "facts/withheld.hpp"
+#include "storage/job_walker.hpp"
+
+namespace jobcache {
+namespace {
+
+constexpr size_t kJobsJudgedAtOnce = 32;  // Each may list a whole fleet.
+
+Options without_grant(Options options) {
+  options.grant.reset();
+  options.read_only = true;
+  return options;
+}
+
+}  // namespace
+
+bool shows(const Grant& grant, std::string_view minion) {
+  return any_glob_matches(grant.minions, minion);
+}
+
+bool shows_results(const Grant& grant, std::string_view minion) {
+  return any_glob_matches(grant.results, minion);
+}
+
+std::unique_ptr<Storage> open_storage(const Options& options) {
+  if (options.grant) return std::make_unique<GrantedStorage>(options);
+  return std::make_unique<Storage>(options);
+}
+
+// What a grant shows of one job. It rests on whom the job was sent to, never on what others said.
+struct GrantedStorage::JobView {
+  bool is_addressed = false;  // To a granted minion.
+  bool shows_load = false;
+  LoadView load;
+  std::optional<Fact> first_return;  // Of a granted minion, if the load is not shown.
+
+  bool is_visible() const { return is_addressed || shows_load || first_return; }
+};
+
+GrantedStorage::GrantedStorage(const Options& options)
+    : grant_(*options.grant), unlimited_(without_grant(options)), whole_(unlimited_) {}
+
+// From its load and its rosters.
+GrantedStorage::JobView GrantedStorage::view_from(std::span<const Fact> heads) const {
+  std::optional<Job> job;
+  bool is_derived = false;
+  std::vector<std::string> sent_to;
+  std::set<std::string> syndics;
+  for (const Fact& fact : heads) {
+    if (fact.kind == Kind::kLoad)
+      std::tie(job, is_derived) = std::pair(job_of(fact), is_derived_load(fact));
+    if (fact.kind != Kind::kRoster) continue;
+    Roster roster = roster_of(fact);
+    std::ranges::move(roster.minions, std::back_inserter(sent_to));
+    std::ranges::move(roster.dropped, std::back_inserter(sent_to));
+    syndics.insert(roster.syndic);
+  }
+  // A minion can send a return under any jid, which must not give its team the job's arguments.
+  const bool is_own =
+      job && (job->origin == Origin::kScheduled || job->origin == Origin::kSaltCall);
+  if (is_own && sent_to.empty()) sent_to = job->targets;
+
+  JobView view;
+  std::vector<std::string> granted;
+  for (std::string& minion : sent_to) {
+    if (!shows(grant_, minion)) {
+      view.load.is_part |= !syndics.contains(minion);
+      continue;
+    }
+    view.load.with_arguments |= shows_results(grant_, minion);
+    granted.push_back(std::move(minion));
+  }
+  // A load that was derived from a return is what that minion said.
+  const bool is_theirs =
+      is_derived && !(is_own && job->targets.size() == 1 && shows(grant_, job->targets[0]));
+  view.is_addressed = !granted.empty();
+  view.shows_load = grant_.has_all_minions() || (!granted.empty() && !is_theirs);
+  if (view.load.is_part && job && job->targets != std::vector<std::string>{"*"}) {
+    sort_distinct(granted);
+    view.load.targets = std::move(granted);
+  }
+  return view;
+}
+
+GrantedStorage::JobViews GrantedStorage::views_of(std::span<const std::string> jobs,
+                                                  bool& partial) {
+  JobViews views;
+  for (size_t done = 0; done < jobs.size(); done += kJobsJudgedAtOnce) {
+    const auto some = jobs.subspan(done, std::min(kJobsJudgedAtOnce, jobs.size() - done));
+    const Facts heads = whole_.read({.jobs = some, .kinds = kinds(Kind::kLoad, Kind::kRoster)});
+    std::vector<std::string> undecided;
+    for (const std::string& jid : some) {
+      const JobView& view = views[jid] = view_from(facts_of(heads.facts, {Space::kJobs, {0, jid}}));
+      if (!view.shows_load) undecided.push_back(jid);
+    }
+    Facts answers = whole_.read({.jobs = undecided, .kinds = kinds(Kind::kReturn)});
+    for (Fact& answer : answers.facts) {
+      if (!shows_return(answer)) continue;
+      std::optional<Fact>& first = views[answer.job].first_return;
+      if (!first || answer.time < first->time) first = std::move(answer);
+    }
+    partial = partial || heads.partial || answers.partial;
+  }
+  return views;
+}
+
+bool GrantedStorage::shows_return(const Fact& answer) const {
+  if (grant_.has_all_minions()) return true;
+  // A runner returns under its master's name, which a glob may match.
+  return shows(grant_, answer.key) &&
+         std::ranges::none_of(Summary(answer)[kFunctionsField].texts(), runs_on_master);
+}
+
+// As far as an identity tells.
+bool GrantedStorage::shows_id(Space space, Kind kind, std::string_view key) const {
+  const bool of_minion =
+      kind == Kind::kReturn || kind == Kind::kQueued || (kind == Kind::kConflict && !key.empty());
+  return space != Space::kEvents && (!of_minion || shows(grant_, key));
+}
+
+std::optional<Fact> GrantedStorage::as_seen(Fact fact, const JobView& job) const {
+  if (!shows_id(fact.space, fact.kind, fact.key)) return std::nullopt;
+  if (const auto loss = loss_in(fact)) {
+    const bool of_others = loss->kind && !shows_id(fact.space, *loss->kind, loss->key);
+    const bool concerns_all = fact.space == Space::kNotes || is_old_loss_job(fact.job);
+    return !of_others && (concerns_all || job.is_visible()) ? std::optional(std::move(fact))
+                                                            : std::nullopt;
+  }
+  if (fact.space == Space::kNotes) {
+    for (const NoteRule& rule : Registered<NoteRule>::all()) {
+      if (rule.kind == fact.kind) return rule.as_seen(std::move(fact), grant_);
+    }
+    return std::nullopt;
+  }
+  if (fact.kind == Kind::kReturn) {
+    if (!shows_return(fact)) return std::nullopt;
+    return shows_results(grant_, fact.key) ? std::move(fact) : return_without_results(fact);
+  }
+  if (!job.is_visible()) return std::nullopt;
+  if (auto kill = kill_of(fact)) {
+    if (!shows(grant_, kill->minion)) return std::nullopt;
+    return fact;
+  }
+  switch (fact.kind) {
+    case Kind::kLoad:
+      if (job.shows_load) return load_as_seen(fact, job.load);
+      if (!job.first_return) return std::nullopt;
+      return load_told_by(*job.first_return, !fact.payload.empty());
+    case Kind::kRoster: {
+      Roster roster = roster_of(fact);
+      for (auto* list : {&roster.minions, &roster.dropped, &roster.excused}) {
+        std::erase_if(*list, [&](const std::string& minion) { return !shows(grant_, minion); });
+      }
+      if (!shows(grant_, roster.syndic)) roster.syndic.clear();
+      if (!roster.batch_target.empty() && (job.load.is_part || !job.shows_load)) {
+        roster.batch_target = {std::string(kNotShown)};
+      }
+      Fact seen = roster_fact(fact.job, std::move(roster), {fact.time, fact.master});
+      seen.started = fact.started;
+      return seen;
+    }
+    case Kind::kConflict:
+    case Kind::kNocache:
+    case Kind::kQueued:
+      return fact;
+    default:
+      return std::nullopt;  // Such as the end time, which every minion's return moves.
+  }
+}
+
+void GrantedStorage::filter(Facts& read, const JobViews& jobs) const {
+  const JobView hidden;
+  std::vector<Fact> kept;
+  for (Fact& fact : read.facts) {
+    const auto job = jobs.find(fact.job);
+    auto seen = as_seen(std::move(fact), job != jobs.end() ? job->second : hidden);
+    if (seen) kept.push_back(std::move(*seen));
+  }
+  read.facts = std::move(kept);
+  std::erase_if(read.losses, [&](const Loss& loss) {
+    return loss.kind && !shows_id(loss.space.value_or(Space::kJobs), *loss.kind, loss.key);
+  });
+  std::erase_if(read.damaged, [&](const std::string& jid) {
+    const auto job = jobs.find(jid);
+    return read.losses.empty() || (job != jobs.end() && !job->second.is_visible());
+  });
+}
+
+std::vector<int64_t> GrantedStorage::count_returns(std::span<const std::string> jobs) {
+  return std::vector<int64_t>(jobs.size());  // Not known.
+}
+
+Facts GrantedStorage::read(const ReadQuery& query) {
+  if (query.space == Space::kEvents) throw beyond_grant();
+  Facts read = whole_.read(query);
+  const bool needs_views = query.space == Space::kJobs && query.kinds != kinds(Kind::kReturn);
+  filter(read, needs_views ? views_of(query.jobs, read.partial) : JobViews());
+  if (!std::ranges::is_sorted(read.facts, by_identity)) std::ranges::sort(read.facts, by_identity);
+  return read;
+}
+
+Facts GrantedStorage::history(const HistoryQuery& query) {
+  Facts read = whole_.history(query);
+  std::vector<std::string> jobs;
+  for (const Fact& fact : read.facts) {
+    if (fact.kind != Kind::kReturn) jobs.push_back(fact.job);
+  }
+  sort_distinct(jobs);
+  filter(read, views_of(jobs, read.partial));
+  return read;
+}
+
+Page GrantedStorage::scan(const ScanQuery& query) {
+  if (query.space == Space::kEvents) throw beyond_grant();
+  if (query.space != Space::kJobs || grant_.has_all_minions()) return whole_.scan(query);
+  Page found;
+  for (ScanQuery next = query; found.jobs.size() < query.limit;) {
+    next.limit = std::max(query.limit - found.jobs.size(), kJobsJudgedAtOnce);
+    const Page page = whole_.scan(next);
+    std::vector<std::string> jobs = jobs_of(page.jobs);
+    sort_distinct(jobs);
+    found.partial |= page.partial;
+    const JobViews views = views_of(jobs, found.partial);
+    std::ranges::copy_if(page.jobs, std::back_inserter(found.jobs),
+                         [&](const Position& job) { return views.at(job.job).is_visible(); });
+    if (page.jobs.size() < next.limit) break;
+    next.after = page.jobs.back();
+  }
+  found.jobs.resize(std::min(found.jobs.size(), query.limit));
+  return found;
+}
+
+// What is left may name jobs that are hidden. Reading those gives nothing.
+FeedPage GrantedStorage::feed(std::string_view cursor, size_t limit) {
+  FeedPage page = whole_.feed(cursor, limit);
+  std::erase_if(page.changes,
+                [&](const FactId& id) { return !shows_id(id.space, id.kind, id.key); });
+  return page;
+}
+
+std::vector<FactId> GrantedStorage::unshipped(Space space) {
+  std::vector<FactId> ids = whole_.unshipped(space);
+  std::erase_if(ids, [&](const FactId& id) { return !shows_id(id.space, id.kind, id.key); });
+  return ids;
+}
+
+}  // namespace jobcache
