@@ -179,7 +179,7 @@ HttpResponse api_response(const HttpRequest& request, Views& views, const Grant&
     return api_refusal(404, concat("there is no question ", in_quotes(name), "; ", kApiPrefix,
                                    "openapi.json lists them"));
   }
-  if (question->writes || name == "doctor") {
+  if (question->writes) {
     return api_refusal(
         403, concat(in_quotes(name), " can change the store, so it runs only on a master"));
   }

@@ -30,7 +30,7 @@ Views::Views(Options options)
       watcher_([this] { watch(); }) {}
 
 Views::~Views() {
-  is_over_ = true;
+  over_.set_value();
   watcher_.join();
 }
 
@@ -47,7 +47,9 @@ Cache& Views::cache_for(const Grant& grant, bool may_be_new) {
 }
 
 void Views::watch() {
-  for (ChangeMark mark; !is_over_; std::this_thread::sleep_for(kWatchInterval)) {
+  const std::future<void> over = over_.get_future();
+  ChangeMark mark;
+  do {
     try {
       const bool changed = has_changed(watched_, mark);
       const bool is_back = is_away_.exchange(false);
@@ -58,7 +60,7 @@ void Views::watch() {
       ++generation_;
       log_line(concat("the store is away: ", error.what()));
     }
-  }
+  } while (over.wait_for(kWatchInterval) == std::future_status::timeout);
 }
 
 ReadCheck::ReadCheck(std::function<void()> check) { read_check = std::move(check); }

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <functional>
+#include <future>
 #include <jobcache/cache.hpp>
 #include <list>
 #include <mutex>
@@ -38,7 +39,7 @@ class Views {
   Cache watched_;
   std::atomic<int64_t> generation_{0};
   std::atomic<bool> is_away_{false};
-  std::atomic<bool> is_over_{false};
+  std::promise<void> over_;
   std::thread watcher_;
 };
 

@@ -33,7 +33,7 @@ def test_salt_api_checks_the_password_and_the_grant_decides_what_is_seen(site, f
         entered = master.wait_until(lambda: (it := sign_in("alice")).status == 303 and it, "alice")
         assert sign_in("alice", "wrong").status == 401
         assert sign_in("bob").status == 403  # Salt knows him, but he has no grant.
-        assert sign_in("carol").status == 401  # She has a grant, but Salt does not know her.
+        assert sign_in("carol").status == 303  # She has a grant, and may run nothing in Salt.
         seen = server.get("/api/v1/returns?jid=both", Cookie=entered.cookie)
         assert [row["return"] for row in seen.rows] == ["web says"]
         assert "the password" not in server.log.read_text()

@@ -74,7 +74,7 @@ def test_every_question_that_only_reads_is_served_and_described(master, serve):
     server = serve(master.url)
     paths = json.loads(server.get("/api/v1/openapi.json").text)["paths"]
     for name, question in _native.questions().items():
-        if question["writes"] or name == "doctor":
+        if question["writes"]:
             assert server.ask(name).status == 403
             continue
         described = paths.pop(f"/api/v1/{name}")["get"]["parameters"]

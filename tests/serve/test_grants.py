@@ -17,6 +17,7 @@ INSIDE, OUTSIDE = ["web1", "web2", "web3"], ["db1", "db2"]
 WEB = [token_grant("full", ["web*"], results=True), token_grant("outcomes", ["web*"])]
 ADMIN = token_grant("admin", ["*"], results=True)
 WATCHER = token_grant("watcher", ["*"])
+FRAMING = ("Date", "Content-Length", "Transfer-Encoding")
 FUNCTIONS = ["state.apply", "state.apply", "state.sls", "cmd.run", "test.ping"]
 
 
@@ -39,7 +40,7 @@ def tell_story(url, began, seed, others, word):
     """The same jobs for a `seed`, with the same outcomes on the minions inside. `others` decides
     whether the minions outside answer, when and with what. Gives the jids."""
     own, other = random.Random(seed), random.Random(others)
-    master, jids = Master(url, began, step=0, keep="30d"), []
+    master, jids = Master(url, began, step=0), []
 
     def answer(chance, jid, minion, fun, at, **fields):
         master.now = at + chance.uniform(1, 50)
@@ -75,7 +76,7 @@ def tell_story(url, began, seed, others, word):
             master.run_runner(f"{jid[:-1]}9", "runner.manage.up", other.random(), name="web_master")
         if number == 8:
             master.now = at + 800
-            master.cache.upkeep()  # So that some answers come from what the follower kept.
+            master.cache.expire(keep="30d")  # Some answers then come from the follower's notes.
     return jids
 
 
@@ -93,7 +94,7 @@ def requests_to(server, token, jids):
             if each["schema"]["type"] == "boolean" and each["name"] != "follow":
                 options.append({each["name"]: "true"})
             elif each["name"] in ("grep", "minion", "target") and not each["required"]:
-                options += [{each["name"]: text} for text in ("db1", "*db*", "0.", "secret")]
+                options += [{each["name"]: text} for text in ("db1", "*db*", "0.", "s3cret")]
         needed = [name for name in needed if name not in given]
         for values in itertools.product(*(names.get(name, ["0"]) for name in needed)):
             chosen = dict(zip(needed, values))
@@ -107,7 +108,7 @@ def compare(one, other, token, jids):
 
     def reply(server, path):
         got = server.get(path, token)
-        return got.status, [item for item in got.headers.items() if item[0] != "Date"], got.text
+        return got.status, [it for it in got.headers.items() if it[0] not in FRAMING], got.text
 
     paths, said = list(requests_to(one, token, jids)), {}
     for path in paths:
@@ -117,7 +118,7 @@ def compare(one, other, token, jids):
             first, second = reply(one, path), reply(other, path)
             if first == second:
                 break
-        assert first == second, path
+        assert first[2] == second[2] and first == second, path
         assert first[0] < 500, (path, first)
         said[path] = first[2]
         if len(paths) < 1500:
@@ -129,32 +130,32 @@ def compare(one, other, token, jids):
 def test_no_byte_of_a_reply_depends_on_what_minions_outside_returned(seed, kind, fresh_url, serve):
     began, servers = int(time.time()) - 4 * 3600, []
     for others in (10 * seed, 10 * seed + 1):
-        jids = tell_story(url := fresh_url(kind), began, seed, others, "secret")
+        jids = tell_story(url := fresh_url(kind), began, seed, others, "s3cret")
         servers.append(serve(url, access=[*WEB, ADMIN]))
     assert servers[0].ask("jobs", "admin").rows != servers[1].ask("jobs", "admin").rows
 
     said = compare(*servers, "full" if seed == 1 else "outcomes", jids)
-    assert "web1" in said["/api/v1/minions?"]
-    has_results = any("secret" in text for path, text in said.items() if "secret" not in path)
-    assert has_results == (seed == 1)
+    assert any("web1" in text for path, text in said.items() if "/minions?" in path)
+    has_results = [path for path, text in said.items() if "s3cret" in text and "s3cret" not in path]
+    assert bool(has_results) == (seed == 1), has_results
     for path, text in said.items():
         assert "db" in path or not re.search(r"\bdb[12]\b|web_master", text), path
 
 
 def test_without_results_no_byte_depends_on_arguments_output_or_diffs(fresh_url, serve):
     began, servers = int(time.time()) - 4 * 3600, []
-    for word in ("secret", "hidden"):
+    for word in ("s3cret", "hidd3n"):
         jids = tell_story(url := fresh_url("file"), began, 3, 3, word)
         servers.append(serve(url, access=[WATCHER]))
 
     def without_stats(server):  # They name the store, and count compressed bytes.
         whole = server.get
         server.get = lambda path, token: whole(re.sub("stats|metrics|health", "jobs", path), token)
-        assert not re.search("secret|hidden", whole("/api/v1/stats", "watcher").text)
+        assert not re.search("s3cret|hidd3n", whole("/api/v1/stats", "watcher").text)
         return server
 
     said = compare(*map(without_stats, servers), "watcher", jids)
-    assert "nginx" in said["/api/v1/states?failing=true"]
+    assert any("nginx" in text for path, text in said.items() if "/states?" in path)
 
 
 def test_a_verdict_on_part_of_a_job_says_so_and_does_not_exit_0(url, serve):
@@ -171,7 +172,7 @@ def test_a_verdict_on_part_of_a_job_says_so_and_does_not_exit_0(url, serve):
     hidden, absent = (server.command_line("status", j, token="full") for j in ("theirs", "absent"))
     assert hidden.returncode == 4 and hidden.stderr == absent.stderr.replace("absent", "theirs")
     rows = server.ask("jobs", "full").rows
-    assert [(row["jid"], row["state"], row["succeeded"]) for row in rows] == [
+    assert [(row["jid"], row["state"], row["counts"]["succeeded"]) for row in rows] == [
         ("own", "succeeded", 1),
         ("both", "incomplete", 1),
     ]

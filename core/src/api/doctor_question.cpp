@@ -18,7 +18,8 @@ const Registered<Question> kDoctorQuestion(
      .summary = "Check the whole set-up, and say how to mend each finding",
      .parameters = {{"config", Parameter::kText, "JSON",
                      "The master's options, to check those too"}},
-     .answer = answer_doctor});
+     .answer = answer_doctor,
+     .writes = true});  // A note, which it erases again.
 
 }  // namespace
 

@@ -135,6 +135,10 @@ JobRecord assemble_one(std::span<const Fact> facts) {
       record.size += summary.integer(kSizeField);
       record.stored_size += summary.integer(kStoredSizeField);
       if (fact.kind == Kind::kLoad) record.from_release_1 = !summary[kScheduleField];
+      if (fact.kind == Kind::kLoad && summary[kPartField]) {
+        record.doubts.emplace_back(
+            "this is only a part of the job, which may have minions outside your grant");
+      }
     }
     if (fact.kind == Kind::kLoad) {
       record.job = job_of(fact);

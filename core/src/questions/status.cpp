@@ -183,7 +183,13 @@ std::vector<Rollout> read_rollouts(RolloutReader& reader, const Core& core,
   for (const std::string& minion : query.expect) {
     check_id(minion, "expected minion", core.options.limits);
   }
-  return reader.read(query.jids, query.run);
+  std::vector<Rollout> rollouts = reader.read(query.jids, query.run);
+  for (Rollout& rollout : rollouts) {
+    if (!query.run || !core.options.grant) break;
+    rollout.record.doubts.emplace_back(
+        "its orchestration or batch may have jobs outside your grant");
+  }
+  return rollouts;
 }
 
 std::vector<Status> statuses_of(const std::vector<Rollout>& rollouts, const StatusQuery& query) {
