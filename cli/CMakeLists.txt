@@ -24,13 +24,16 @@ target_link_libraries(jobcache_parser PRIVATE jobcache_internal)
 target_link_libraries(jobcache PRIVATE jobcache_parser)
 
 # The libraries for HTTP are loaded through this module, and only when needed: see serve/net.hpp.
-pkg_check_modules(NET REQUIRED IMPORTED_TARGET libmicrohttpd>=0.9.71 libcurl>=7.66 gnutls)
+find_package(CURL 7.66 REQUIRED)
+find_path(MICROHTTPD_INCLUDE_DIR microhttpd.h REQUIRED)
+find_library(MICROHTTPD_LIBRARY microhttpd REQUIRED)
+find_library(GNUTLS_LIBRARY gnutls REQUIRED)
 add_library(jobcache_net MODULE serve/net_module.c)
 set_target_properties(jobcache_net PROPERTIES PREFIX "" OUTPUT_NAME net
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/jobcache/net)
 target_link_options(jobcache_net PRIVATE LINKER:--no-as-needed)
-target_link_libraries(jobcache_net PRIVATE PkgConfig::NET)
-target_include_directories(jobcache SYSTEM PRIVATE ${NET_INCLUDE_DIRS})
+target_link_libraries(jobcache_net PRIVATE CURL::libcurl ${MICROHTTPD_LIBRARY} ${GNUTLS_LIBRARY})
+target_include_directories(jobcache SYSTEM PRIVATE ${MICROHTTPD_INCLUDE_DIR} ${CURL_INCLUDE_DIRS})
 add_dependencies(jobcache jobcache_net)
 
 # Linked statically, the command starts faster and runs wherever the wheel is installed. Sanitizers

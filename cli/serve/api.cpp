@@ -136,7 +136,6 @@ class Answer {
       if (dynamic_cast<const CutShort*>(&error) != nullptr) last["again"].boolean(true);
     }
     if (!notes_.empty()) last["notes"].texts(notes_);
-    order_.turn.reset();
     update([&] {
       bytes_ += line_of(last.take(), order_.is_call);
       status_ = status;

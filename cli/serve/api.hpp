@@ -22,7 +22,7 @@ struct ApiLimits {
   const std::atomic<bool>& stopping;
 };
 
-// `turn` is held until the question has ended, which may be long after this returns.
+// `turn` is held until the answer has been read, which may be long after this returns.
 HttpResponse api_response(const HttpRequest& request, Views& views, const Grant& grant,
                           ApiLimits limits, std::shared_ptr<void> turn);
 

@@ -196,7 +196,7 @@ def test_idle_and_greedy_clients_hold_up_no_other(master, serve):
     assert select.select([each.sock for each in held[64:]], [], [], 60)[0]  # Some were closed.
     master.answer("slow", "a")
     assert [objects(each.read().decode())[-1] for each in waits] == [{"exit": 0}] * 64
-    assert server.ask("jobs", "greedy").status == 200
+    wait_until(lambda: server.ask("jobs", "greedy").status == 200, "a free turn")
     for connection in held:
         connection.close()
 

@@ -76,7 +76,7 @@ def tell_story(url, began, seed, others, word):
             master.run_runner(f"{jid[:-1]}9", "runner.manage.up", other.random(), name="web_master")
         if number == 8:
             master.now = at + 800
-            master.cache.expire(keep="30d")  # Some answers then come from the follower's notes.
+            master.cache.ask("follow")  # So that some answers come from the minions' records.
     return jids
 
 
@@ -223,3 +223,19 @@ def test_retry_gives_no_command_without_its_arguments(master, serve):
     assert "nginx" in server.command_line("retry", "deploy", token="full").stdout
     withheld = server.command_line("retry", "deploy", token="outcomes")
     assert withheld.returncode != 0 and "salt" not in withheld.stdout
+
+
+def test_a_minion_is_remembered_past_its_jobs_with_its_errors_only_for_results(fresh_url, serve):
+    master = Master(fresh_url("file"), time.time() - 7200)
+    for minion in ["web1", "db1"]:
+        master.publish(minion, [minion], "state.apply")
+        (key, fields), = state("nginx", False, comment="s3cret").items()
+        single = state("typed s3cret", False)  # As from state.single: it has no sls.
+        master.answer(minion, minion, {key: fields | {"__sls__": "web"}} | single, 2)
+    master.now += 3600
+    assert master.cache.expire(keep="1m")[-1]["jobs"] == 2
+    server = serve(master.url, access=WEB)
+    for token in ["full", "outcomes"]:
+        failing = server.ask("states", token, failing="true")
+        assert [row["minions"] for row in failing.rows] == [["web1"], ["web1"]]
+        assert "nginx" in failing.text and ("s3cret" in failing.text) == (token == "full")

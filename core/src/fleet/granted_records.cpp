@@ -1,0 +1,42 @@
+// What a reader with a grant sees of the follower's notes.
+#include "base/hash.hpp"
+#include "base/registered.hpp"
+#include "facts/withheld.hpp"
+#include "fleet/notes.hpp"
+#include "salt/state_report.hpp"
+#include "storage/granted_storage.hpp"
+
+namespace jobcache {
+namespace {
+
+// As if it had been folded from return_without_results().
+std::optional<Fact> record_as_seen(Fact fact, const Grant& grant) {
+  if (!shows(grant, fact.key)) return std::nullopt;
+  if (shows_results(grant, fact.key)) return fact;
+  MinionRecord record = record_of(fact);
+  std::map<TroubleKey, TroubleRecord> troubles;
+  for (auto& [own_key, trouble] : record.troubles) {
+    TroubleKey key = own_key;
+    const bool is_state = trouble.subject == Trouble::Subject::kState;
+    if (is_state &&
+        trouble.sls.empty()) {  // Its id was an argument, and its key is a hash of that.
+      trouble.id = kNotShown;
+      key.state = state_in(hash(trouble.streak.kept.front().jid, hash(trouble.function)));
+    }
+    trouble.words = {.comment = std::string(trouble.by_requisite ? kRequisiteFailed : kNotShown)};
+    if (is_state) trouble.words.names = {trouble.id};
+    troubles.emplace(key, std::move(trouble));
+  }
+  record.troubles = std::move(troubles);
+  return record_fact(fact.key, record, -fact.rank, fact.time);
+}
+
+const Registered<NoteRule> kRecordRule({Kind::kMinion, record_as_seen});
+
+// It holds only the follower's place.
+const Registered<NoteRule> kFollowerRule({Kind::kFollower, [](Fact note, const Grant&) {
+                                            return std::optional(std::move(note));
+                                          }});
+
+}  // namespace
+}  // namespace jobcache
