@@ -76,7 +76,7 @@ def tell_story(url, began, seed, others, word):
             master.run_runner(f"{jid[:-1]}9", "runner.manage.up", other.random(), name="web_master")
         if number == 8:
             master.now = at + 800
-            master.cache.ask("follow")  # So that some answers come from the minions' records.
+            master.cache.expire(keep="30d")  # So that some answers come from records and digests.
     return jids
 
 

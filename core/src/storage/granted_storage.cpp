@@ -199,6 +199,7 @@ void GrantedStorage::filter(Facts& read, const JobViews& jobs) const {
 }
 
 std::vector<int64_t> GrantedStorage::count_returns(std::span<const std::string> jobs) {
+  if (grant_.has_all_minions()) return whole_.count_returns(jobs);
   return std::vector<int64_t>(jobs.size());  // Not known.
 }
 
