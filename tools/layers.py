@@ -12,7 +12,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 # The folders of core/src, lowest first. "." is the files that lie beside them.
 LAYERS = """base salt privacy codec facts config store bases spool storage . fleet slices questions
-mirrors expiry transfer repair doctor api""".split()
+mirrors expiry transfer repair erase doctor api""".split()
 
 
 def includes(file: Path) -> list[str]:

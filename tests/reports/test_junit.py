@@ -45,6 +45,7 @@ def test_diffs_are_left_out_unless_asked_for(master):
     changes = {"diff": "+unknown-secret", "ret": {"a": {"diff": "+unknown-secret"}}}
     master.run("j", {"a": state("x", False, changes)}, "state.apply")
     assert "unknown-secret" not in master.command("status", "j", "--out=junit").stdout
+    assert "unknown-secret" in master.command("status", "j", "--out=junit", "--diffs").stdout
 
 
 def test_a_pending_change_does_not_pass_and_changes_can_fail(master):

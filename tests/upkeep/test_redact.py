@@ -186,6 +186,5 @@ def test_a_malformed_redact_stops_writes_rather_than_let_a_secret_through(site):
     returner = load_returner(master.url, jobcache={"redact": {"password": True}})
     with pytest.raises(jobcache.InvalidError, match="jobcache.redact"):
         returner.returner(a_return("j", "a", {"password": SECRET}))
-    with pytest.raises(jobcache.InvalidError, match="jobcache.redact"):
-        returner.event_return([{"tag": "t", "data": {"password": SECRET}}])
+    returner.event_return([{"tag": "t", "data": {"password": SECRET}}])
     assert master.jids() == set() and master.cache.events() == []

@@ -40,13 +40,27 @@ Exit answer_jobs(Cache& cache, const Request& request, const Reply& reply) {
   Storage& storage = cache.core().storage;
   JobTest test;
   std::optional<Grep> grep;
-  if (const auto text = request.text("grep")) test = std::ref(grep.emplace(storage, *text, reply));
+  int64_t hidden = 0;
+  if (const auto text = request.text("grep")) {
+    grep.emplace(storage, *text, reply);
+    // Whoever looks for a secret must learn of Salt's bookkeeping jobs that hold it too.
+    test = [&, all = std::exchange(query.filter.all, true)](const JobRecord& record) {
+      if (!(*grep)(record)) return false;
+      const bool is_shown = functions_pass(record.job.functions, {}, all);
+      hidden += is_shown ? 0 : 1;
+      return is_shown;
+    };
+  }
   Time oldest = INT64_MAX;
   const auto each = [&](const ListedJob& listed) {
     oldest = std::min(oldest, listed.job.started);
     reply.row(row_of(listed));
   };
   const bool partial = jobs_passing(cache, query, test, each) || (grep && grep->partial());
+  if (hidden > 0) {
+    reply.note(concat(hidden, hidden == 1 ? " hidden job matches" : " hidden jobs match",
+                      " too, such as saltutil.find_job; --all lists them"));
+  }
   // A job that a filter left out may have passed it with the lost record.
   if (query.filter.failed || query.filter.incomplete) oldest = query.filter.since.value_or(0);
   return exit_of_reading(partial, !partial && read_doubts(storage).cover_job(oldest), reply);

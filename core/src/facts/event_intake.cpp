@@ -71,6 +71,17 @@ Fact event_fact(const Options& options, std::string_view tag, Value data, Stamp 
   return fact;
 }
 
+Fact erased_event(const Fact& event) {
+  Fact fact = new_fact(Space::kEvents, Kind::kEvent, event.job, event.key, {event.time, {}});
+  fact.rank = -1;
+  fact.started = event.started;
+  MapPacker summary;
+  summary.numbered(kTagField).text(kErasedTag);
+  summary.numbered(kTimeField).integer(Summary(event).integer(kTimeField));
+  seal(fact, std::move(summary), MapPacker().take());
+  return fact;
+}
+
 Event event_of(const Fact& fact) {
   const Summary summary(fact);
   return {.tag = std::string(summary[kTagField].text()),

@@ -13,6 +13,7 @@ ErasedCopies erase_copies(Core& core, const std::function<bool(const Fact&)>& co
       step();
     } catch (const std::runtime_error& error) {
       erased.unreached.push_back(concat(place, ": ", error.what()));
+      erased.failed = true;
     }
   };
   const auto clear = [&](Spool& spool) {
@@ -31,7 +32,9 @@ ErasedCopies erase_copies(Core& core, const std::function<bool(const Fact&)>& co
       const std::string& name = mirror.spool.label().name;
       attempt(concat("the mirror ", name), [&] {
         Outlet& outlet = outlet_of(mirror, core.options);
-        if (outlet.is_sink()) throw Error(Error::kFailed, "a sink keeps what it was sent");
+        if (outlet.is_sink())
+          return erased.unreached.push_back(
+              concat("the mirror ", name, ": a sink keeps what it was sent"));
         if (outlet.store().exists()) erase_in(outlet.store());
         erased.mirrors.push_back(name);
       });

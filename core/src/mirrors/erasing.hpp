@@ -13,6 +13,7 @@ struct ErasedCopies {
   int64_t spooled = 0;                 // Facts and messages that waited in a queue.
   std::vector<std::string> mirrors;    // The names of the stores that `erase_in` went through.
   std::vector<std::string> unreached;  // A phrase for each place that may still hold a copy.
+  bool failed = false;                 // Another try may reach one of them.
 };
 
 // Overwrites each fact that `concerns` picks in this master's queues, the mirrors' too, whether it

@@ -13,14 +13,18 @@ Call call_in(const Message& message, const Envelope& envelope, const Options& op
   Call call{.functions = envelope.fun.texts(), .arguments = envelope.arguments};
   const bool is_runner = runs_on_master(envelope.fun.text());
   if (!call.arguments && is_runner) call.arguments = envelope.value["fun_args"];
-  if (!has_store_rule(options.rules)) return call;  // Only they ask for more, which takes passes.
   call.user = envelope.user.text();
-  // A runner's event, unlike its return, does not say who ran it.
-  call.origin = is_runner ? Origin::kRunner : origin_told_by(message.value);
-  if (envelope.value) {
-    Return summary;
-    judge(envelope, summary);
-    call.succeeded = summary.succeeded;
+  // These two take a pass each, so they are found out only for a rule that asks.
+  for (const Rule& rule : options.rules) {
+    if (rule.store && !rule.origins.empty() && !call.origin) {
+      // A runner's event, unlike its return, does not say who ran it.
+      call.origin = is_runner ? Origin::kRunner : origin_told_by(message.value);
+    }
+    if (rule.store && rule.outcome != Rule::Outcome::kAny && envelope.value && !call.succeeded) {
+      Return summary;
+      judge(envelope, summary);
+      call.succeeded = summary.succeeded;
+    }
   }
   return call;
 }

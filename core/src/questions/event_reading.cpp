@@ -36,7 +36,7 @@ std::vector<Chosen> in_order(std::span<const Fact> facts) {
 
 bool passes(const Fact& fact, const EventFilter& filter) {
   const Event event = event_of(fact);
-  return (!filter.since || event.time >= *filter.since) &&
+  return event.tag != kErasedTag && (!filter.since || event.time >= *filter.since) &&
          (filter.tags.empty() || any_glob_matches(filter.tags, event.tag));
 }
 
