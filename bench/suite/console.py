@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
+import re
 import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -37,15 +39,18 @@ def _highstate(cache: Cache, minions: list[str], fails: bool) -> str:
 
 
 def _screens(server: Any, jid: str) -> dict[str, str]:
-    """By pattern, the path of each screen that takes no more than a job and a minion."""
-    names = {"jid": jid, "minion": "m000000"}
-    paths = json.loads(server.get("/api/v1/openapi.json").text)["paths"]
-    return {
-        pattern: pattern.format(**names)
-        for pattern, operation in paths.items()
+    """By pattern, a path of each screen: for this job, a failing minion, or else a link to it."""
+    described = json.loads(server.get("/api/v1/openapi.json").text)["paths"]
+    paths = {
+        pattern: pattern.replace("{jid}", jid).replace("{minion}", "m000000")
+        for pattern in described
         if not pattern.startswith("/api/")
-        and all(each["name"] in names for each in operation["get"]["parameters"])
     }
+    pages = "".join(server.get(path).text for path in paths.values() if "{" not in path)
+    for pattern, path in paths.items():
+        if "{" in path:
+            paths[pattern] = re.findall(f"href='({path.partition('{')[0]}[^'?#]+)", pages)[0]
+    return paths
 
 
 def _open(server: Any, path: str) -> tuple[float, int]:
@@ -77,40 +82,52 @@ def _watch(store: Store, server: Any, cache: Cache, browsers: int) -> int:
     began, before = time.monotonic(), _work_of(store, server)
 
     def each_second(index: int) -> None:
-        seen = tag
-        for second in range(SECONDS_WATCHED):
-            time.sleep(max(began + second + index / browsers - time.monotonic(), 0))
-            seen = server.get("/", If_None_Match=seen).headers["ETag"]
+        headers = {"Authorization": f"Bearer {server.token}", "If-None-Match": tag}
+        with contextlib.closing(server.connect()) as connection:
+            for second in range(SECONDS_WATCHED):
+                time.sleep(max(began + second + index / browsers - time.monotonic(), 0))
+                connection.request("GET", "/", headers=headers)
+                reply = connection.getresponse()
+                reply.read()
+                headers["If-None-Match"] = reply.headers["ETag"]
+            time.sleep(max(began + SECONDS_WATCHED + 0.5 - time.monotonic(), 0))
 
     with ThreadPoolExecutor(BROWSERS) as pool:
         polls = pool.map(each_second, range(browsers))
         for second in range(1, SECONDS_WATCHED + 1):
             _highstate(cache, ["m000001"], False)
             time.sleep(max(began + second - time.monotonic(), 0))
+        work = _work_of(store, server) - before
         list(polls)
-    return _work_of(store, server) - before
+    return work
+
+
+def _browsers_against_one(store: Store, server: Any, cache: Cache) -> Figure:
+    """Less what the writer and the server's one watch cost, which no browser adds to."""
+    if store.backend == "postgres":
+        _watch(store, server, cache, 1)  # Its counters lag, and now hold the work before.
+    none, one, many = (_watch(store, server, cache, count) for count in (0, 1, BROWSERS))
+    label = f"the store's work for {BROWSERS} browsers, against one"
+    return Figure(label, (many - none) / max(one - none, 1), times, at_most=2)
 
 
 def _measure(session: Session, backend: str) -> list[Figure]:
     sizes = [session.scaled(5000), session.scaled(100_000)]
     figures, taken = [], []
     for count in sizes:
-        with session.fresh(backend) as store, Cache(store.url, timeout=600, keep="1d") as cache:
+        with session.fresh(backend) as store, Cache(store.url, timeout=600) as cache:
             minions = [f"m{index:06}" for index in range(count)]
             jid = [_highstate(cache, minions, fails) for fails in (False, True)][-1]
-            while not cache.upkeep(budget="1m")["finished"]:
-                pass
+            cache.expire(keep="1d")  # As a master's upkeep would, it brings the records up to date.
             store.settle()
             server = support("serving").Server(store.folder / "serve", store.url, timeout=600)
             with server:
-                screens = _screens(server, jid)
                 first = _open(server, "/")[0]
+                screens = _screens(server, jid)
                 figures.append(Figure(f"the first request, at {count:,}", first, milliseconds))
                 taken.append({p: [_open(server, screens[p]) for _ in range(5)] for p in screens})
                 if count == sizes[0]:
-                    one, many = (_watch(store, server, cache, each) for each in (1, BROWSERS))
-                    label = f"the store's work for {BROWSERS} browsers, against one"
-                    figures.append(Figure(label, many / max(one, 1), times, at_most=2))
+                    figures.append(_browsers_against_one(store, server, cache))
                 peak = 1024 * _proc(server, "status", "VmHWM")
                 figures.append(Figure(f"the server's peak memory, at {count:,}", peak, megabytes))
     for pattern, opened in taken[1].items():

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <array>
 #include <exception>
+#include <jobcache/system_cas.hpp>
 #include <memory>
 
-#include "../../returners/system_cas.hpp"
 #include "base/secret_url.hpp"
 #include "base/text.hpp"
 #include "serve/net.hpp"

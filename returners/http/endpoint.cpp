@@ -4,8 +4,7 @@
 
 #include <algorithm>
 #include <jobcache/plugin.hpp>
-
-#include "../system_cas.hpp"
+#include <jobcache/system_cas.hpp>
 
 namespace jobcache::http {
 namespace {

@@ -1,6 +1,6 @@
 #include <algorithm>
+#include <jobcache/system_cas.hpp>
 
-#include "../system_cas.hpp"
 #include "connection.hpp"
 
 namespace jobcache::postgres {

@@ -5,7 +5,8 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-#include "../system_cas.hpp"
+#include <jobcache/system_cas.hpp>
+
 #include "connection.hpp"
 
 namespace jobcache::redis {

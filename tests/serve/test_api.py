@@ -81,6 +81,7 @@ def test_every_question_that_only_reads_is_served_and_described(master, serve):
         assert [each["name"] for each in described] == [p["name"] for p in question["parameters"]]
         answer = server.ask(name, **{p["name"]: "both" for p in described if p["required"]})
         assert answer.status in (200, 400) and "exit" in answer.end, name
+    assert "web says" in server.command_line("report", "both").stdout
     assert server.ask("doctor").status == 403
     refused = server.command_line("expire", "--keep", "1s")
     assert refused.returncode == 2 and "run it on a master" in refused.stderr

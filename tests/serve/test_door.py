@@ -12,7 +12,9 @@ import urllib.parse
 
 import pytest
 import yaml
+from selenium.webdriver import Keys
 
+from support.browser import Browser
 from support.command import jobcache
 from support.daemon import wait_until
 from support.serving import Server, token_grant
@@ -198,3 +200,17 @@ def test_another_site_can_neither_post_nor_be_led_to(master, serve):
         assert server.sign_in(token="admin", next=elsewhere).headers["Location"] == "/"
     policy = server.get("/").headers["Content-Security-Policy"]
     assert "default-src 'none'" in policy and "unsafe" not in policy
+
+
+def test_in_a_browser_a_shared_link_leads_through_signing_in_to_its_page(master, serve, tmp_path):
+    with salt_api() as (url, _), Browser(tmp_path / "profile") as browser:
+        server = serve(master.url, access=[ALICE | {"minions": ["web*"]}, ALL], salt_api=url)
+        browser.get(f"{server.url}/jobs/both")
+        browser.find_element("name", "user").send_keys("alice", Keys.TAB, "wrong", Keys.ENTER)
+        wait_until(lambda: browser.shown("[role=alert]"), "the refusal")
+        browser.find_element("name", "user").send_keys("alice", Keys.TAB, "ecila", Keys.ENTER)
+        wait_until(lambda: "web says" in "".join(browser.shown("main")), "the job")
+        assert "outside your grant" in browser.page_source and "db1" not in browser.page_source
+        browser.find_element("css selector", "form[action='/sign-out'] button").click()
+        wait_until(lambda: browser.shown("h1") == ["Sign in"], "the sign-in page")
+        assert browser.get_cookies() == []
