@@ -5,6 +5,7 @@ JOBCACHE_BENCH_BESIDE names the folder of another build to compare with, such as
 
 from __future__ import annotations
 
+import functools
 import json
 import os
 import statistics
@@ -98,5 +99,5 @@ def _writes(session: Session, backend: str, other: Path) -> list[Figure]:
 def writes(session: Session) -> None:
     """One worker's writes, in turns with the build in JOBCACHE_BENCH_BESIDE."""
     if other := _other_build():
-        found = session.each(lambda backend: _writes(session, backend, other))
+        found = session.each(functools.partial(_writes, session, other=other))
         print_table("Writes beside another build", found)

@@ -155,8 +155,11 @@ void Store::describe(Call& call, jobcache_about& about) {
 }
 
 int64_t Store::raise_format(Call& call, int64_t at_least) {
-  ledger_.attempt(call, [&] { ledger_.refresh(call); });
-  return ledger_.directory().raise_format(at_least);
+  ledger_.attempt(call, [&] {
+    ledger_.refresh(call);
+    if (at_least > 0) ledger_.lock(call);  // Which raises it, as for any write.
+  });
+  return ledger_.directory().raise_format(0);
 }
 
 void Store::examine(Call& call, jobcache_examination examination) {

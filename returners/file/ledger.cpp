@@ -99,8 +99,11 @@ ByteLock Ledger::follow(Call& call, ByteLock::Mode mode) {
         reported_.erase(end());
       }
     }
+    // A seal makes other processes list the folder, so that older versions see the new format.
+    const bool raises = writing_ && listing_.format < kFormat;
+    if (raises) listing_.format = directory_.raise_format(kFormat);
     const bool full =
-        end() - segment.name.base >= std::max(share_of_log(), thresholds_.least_segment);
+        raises || end() - segment.name.base >= std::max(share_of_log(), thresholds_.least_segment);
     if (halt != kAtSeal) {
       // Sealing gives back the segment's reserve, which a full disk might not grant again.
       if (!writing_ || !full || plugin::disk_is_full(segment.file.fd())) return std::move(*lock);
@@ -216,7 +219,6 @@ uint64_t Ledger::reserve(Position log_end) const {
 
 void Ledger::append(Call& call, std::span<const Record> records, Purpose purpose) {
   if (records.empty()) return;
-  if (listing_.format < kFormat) listing_.format = directory_.raise_format(kFormat);
   const Segment& segment = log_.newest();
   std::vector<uint64_t> sizes;
   sizes.reserve(records.size());

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from support.moving import export_of
 from support.stories import Master, a_return
 
 MINIONS = [f"m{number:03}" for number in range(300)]
@@ -71,10 +72,9 @@ def test_a_listing_reads_no_return_of_a_counted_job_until_a_repair_has_dropped_o
 def test_digests_are_not_exported_and_keep_no_job_longer(fresh_url):
     master = Master(fresh_url("file"), keep_jobs_seconds=100)
     master.run("large", dict.fromkeys(MINIONS, True))
-    before = list(master.cache.export())
     master.now += 90
     master.cache.expire()
-    assert list(master.cache.export()) == before
+    assert "jobcache: slice" not in export_of(master.url)
     master.now += 20
     master.cache.expire()
     assert counts(master) == []

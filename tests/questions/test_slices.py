@@ -113,3 +113,14 @@ def test_no_digest_is_trusted_after_a_redis_failover():
         assert master.cache.stats()["jobs"] == 3
         group.fail_over()
         assert Master(group.url, timeout=60).cache.stats()["jobs"] == 2
+
+
+def test_a_repair_has_the_digests_made_anew(shared_server):
+    server = shared_server("redis")
+    master = Master(url := server.fresh_url(), timeout=60, keep_jobs_seconds=0)
+    for number in range(3):
+        master.run(f"job{number}", {"web1": True})
+    master.cache.upkeep()
+    server.command("DEL", *server.command("KEYS", url.partition("prefix=")[2] + ":*:job0"))
+    master.command("verify", "--repair")
+    assert master.cache.stats()["returns"] == 2

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "base/items.hpp"
 #include "base/packer.hpp"
 #include "facts/fact.hpp"
 
@@ -35,23 +36,16 @@ class ProgressWriter {
 };
 
 // Past the end it reads zeros and empty texts.
-class ProgressReader {
+class ProgressReader : public Items {
  public:
-  explicit ProgressReader(Value packed) : values_(packed.items()) {}
+  using Items::Items;
 
-  bool has_more() const { return values_ != values_.end(); }
   template <class... Each>
   void operator()(Each&... each) {
     (read(each), ...);
   }
 
  private:
-  Value next() {
-    if (!has_more()) return {};
-    const Value value = *values_;
-    ++values_;
-    return value;
-  }
   void read(int64_t& number) { number = next().integer_or(0); }
   void read(bool& flag) { flag = next().integer_or(0) != 0; }
   void read(std::string& text) { text = next().text(); }
@@ -61,8 +55,6 @@ class ProgressReader {
     (*this)(present, position.emplace());
     if (!present) position.reset();
   }
-
-  Value::Range<Value> values_;
 };
 
 }  // namespace jobcache

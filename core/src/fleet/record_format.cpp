@@ -1,36 +1,24 @@
 // A record as msgpack arrays. Fields may be added at the end of any array.
 #include <algorithm>
 
+#include "base/items.hpp"
 #include "base/packer.hpp"
 #include "fleet/record.hpp"
 
 namespace jobcache {
 namespace {
 
-// Takes an array's items in turn. Those that it lacks are 0 or empty.
-class Fields {
+class Fields : public Items {
  public:
-  explicit Fields(Value array) : items_(array.items()) {}
+  using Items::Items;
 
-  bool more() const { return items_ != items_.end(); }
-  Value next() {
-    if (!more()) return {};
-    const Value item = *items_;
-    ++items_;
-    return item;
-  }
-  int64_t integer() { return next().integer_or(0); }
   // Bounded, since an import may give anything, and times are added to.
   Time time() { return std::clamp<Time>(integer(), 0, INT64_MAX / 8); }
   uint64_t hash() { return next().unsigned_integer().value_or(0); }
-  std::string text() { return std::string(next().text()); }
   template <class Enum>
   Enum number(Enum greatest) {
     return static_cast<Enum>(std::clamp<int64_t>(integer(), 0, static_cast<int64_t>(greatest)));
   }
-
- private:
-  Value::Range<Value> items_;
 };
 
 void pack_streak(Packer& out, const Streak& streak) {
@@ -48,7 +36,7 @@ void pack_streak(Packer& out, const Streak& streak) {
 Streak streak_in(Value array) {
   Fields in(array);
   Streak streak{.gap_end = in.time(), .in_gap = in.time(), .exact = in.integer() == 0};
-  while (in.more()) streak.kept.push_back({in.time(), in.text(), in.hash()});
+  while (in.has_more()) streak.kept.push_back({in.time(), in.text(), in.hash()});
   return streak;
 }
 
@@ -62,7 +50,7 @@ void pack_times(Packer& out, const std::vector<Time>& times) {
 std::vector<Time> times_in(Value array) {
   std::vector<Time> times;
   Time time = 0;
-  for (Fields in(array); in.more();) {
+  for (Fields in(array); in.has_more();) {
     times.push_back(time = std::min(time + in.time(), INT64_MAX / 8));
   }
   return times;

@@ -9,6 +9,7 @@
 #include "facts/intake.hpp"
 #include "facts/seal.hpp"
 #include "repair/quarantine.hpp"
+#include "slices/tree.hpp"
 #include "transfer/walk.hpp"
 
 namespace jobcache {
@@ -209,6 +210,7 @@ VerifyReport verify_store(const Options& options, bool repair,
     repairs.erase(same);
   }
   std::erase_if(repairs, [&](const std::string& line) { return known.contains(line); });
+  if (!known.empty() && !found.backend_complains) distrust_digests(store);
   if (!in_doubt.empty()) repairs.push_back(note_on_doubt(in_doubt));
   found.report.repairs = std::move(repairs);
   return found.report;

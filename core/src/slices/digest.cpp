@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <iterator>
 
+#include "base/items.hpp"
 #include "facts/seal.hpp"
 #include "facts/verdict.hpp"
 
@@ -50,26 +51,6 @@ bool counts_will_do(const JobRecord& record, std::span<const Fact> facts) {
   counted.stored_tally = record.tally();
   return verdict_of(counted) == verdict_of(record);
 }
-
-// Takes the items of a packed array in turn.
-class Items {
- public:
-  explicit Items(Value array) : rest_(array.items()) {}
-
-  bool has_more() const { return rest_ != rest_.end(); }
-  Value next() {
-    if (!has_more()) return {};
-    const Value item = *rest_;
-    ++rest_;
-    return item;
-  }
-  int64_t integer() { return next().integer_or(0); }
-  bool flag() { return integer() != 0; }
-  std::string text() { return std::string(next().text()); }
-
- private:
-  Value::Range<Value> rest_;
-};
 
 }  // namespace
 

@@ -53,6 +53,11 @@ void overwrite(Store& store, std::vector<Fact> notes) {
 
 }  // namespace
 
+void distrust_digests(Store& store) {
+  Erasure top{Space::kNotes, note_name({}), INT64_MAX};
+  store.erase({&top, 1});
+}
+
 bool SliceTree::open(Slice& slice) {
   const bool is_top = slice.level == Slice::kOfAllTime;
   if (std::exchange(slice.is_open, true) || (!is_top && slice.checksum == 0))

@@ -71,4 +71,7 @@ class SliceTree {
   bool is_begun_anew_ = false;
 };
 
+// Has all digests made anew. For a repair, which may drop facts without a word in the feed.
+void distrust_digests(Store& store);
+
 }  // namespace jobcache
