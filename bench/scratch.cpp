@@ -45,7 +45,8 @@ Scratch::Scratch(const Options& given, Progress progress)
                .group = given.group,
                .plugin_dirs = given.plugin_dirs,
                .master = kBenchName,
-               .log = given.log},
+               .log = given.log,
+               .mask_secrets = given.mask_secrets},
       progress_(std::move(progress)) {}
 
 std::string Scratch::name() const { return shown_url(options_.url); }

@@ -86,8 +86,9 @@ Measurement of_traffic(const Setup& setup, const Request& request, Output& outpu
   options["keep"].seconds(*site.master.keep);
   options["salt_timeout"].seconds(site.patience);
   if (site.duration) options["duration"].seconds(*site.duration);
-  return {options, [=](const Options& store, const auto& progress, const EachResult& each) mutable {
+  return {options, [=](Options store, const auto& progress, const EachResult& each) mutable {
             site.progress = progress;
+            store.mask_secrets = store.mask_secrets && !source;  // A replay is masked already.
             if (const auto result = bench::assess(store, site, *traffic)) each(*result);
           }};
 }

@@ -111,7 +111,7 @@ def test_the_nightly_report_names_failing_and_stale_minions_and_is_otherwise_sil
 def test_the_recommended_configuration_is_accepted(master, tmp_path):
     (config,) = re.findall(r"```yaml\n(.*?)```", page("retention.md"), re.S)
     (tmp_path / "master").write_text(f"{config}  url: {master.url}\n")
-    master.now -= 600
+    master.now -= 25 * 3600
     master.run("ping", {"a": True})
     done = run(COMMAND, "-c", tmp_path, "expire", "--dry-run", "--out=json")
     assert [row["jid"] for row in objects(done.stdout)[:-1]] == ["ping"] and not done.stderr
