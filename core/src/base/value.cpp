@@ -1,5 +1,6 @@
 #include "base/value.hpp"
 
+#include <array>
 #include <bit>
 
 #include "base/json.hpp"
@@ -51,13 +52,27 @@ Header long_header(const char* at) {
   return long_header(at);
 }
 
-inline Header header_of(std::string_view bytes) {
+[[gnu::always_inline]] inline Header header_of(std::string_view bytes) {
   return bytes.empty() ? Header{Type::kAbsent, 0, 0} : header_at(bytes.data());
 }
 
 bool has_bytes(Type type) {
   return type == Type::kString || type == Type::kBinary || type == Type::kExt;
 }
+
+// The size of a value where its first byte tells it, and else 0. That spares most tokens every
+// branch that the processor could guess wrong.
+constexpr std::array<uint8_t, 256> kSizeByLead = [] {
+  std::array<uint8_t, 256> sizes{};
+  for (size_t lead = 0; lead < sizes.size(); ++lead) {
+    if (lead <= 0x80 || lead == 0x90 || lead >= 0xe0 || (lead >= 0xc0 && lead <= 0xc3))
+      sizes[lead] = 1;
+    if (lead >= 0xa0 && lead < 0xc0) sizes[lead] = 1 + (lead & 31);
+    if (lead == 0xca || lead == 0xcb) sizes[lead] = 1 + (4 << (lead - 0xca));
+    if (lead >= 0xcc && lead <= 0xd3) sizes[lead] = 1 + (1 << (lead & 3));
+  }
+  return sizes;
+}();
 
 bool is_signed(std::string_view integer) { return static_cast<uint8_t>(integer[0]) >= 0xd0; }
 
@@ -66,6 +81,10 @@ bool is_signed(std::string_view integer) { return static_cast<uint8_t>(integer[0
 void Value::take(std::string_view& rest, Value& item) {
   const char* at = rest.data();
   for (uint64_t left = 1; left > 0; --left) {
+    if (const size_t size = kSizeByLead[static_cast<uint8_t>(*at)]; size != 0) {
+      at += size;
+      continue;
+    }
     const Header header = header_at(at);
     at += header.size;
     if (has_bytes(header.type)) at += header.number;
@@ -77,9 +96,13 @@ void Value::take(std::string_view& rest, Value& item) {
 }
 
 Value Value::take_token(std::string_view& rest) {
-  const Header header = header_at(rest.data());
-  const Value token({rest.data(), header.size + (has_bytes(header.type) ? header.number : 0)});
-  rest.remove_prefix(token.bytes_.size());
+  size_t size = kSizeByLead[static_cast<uint8_t>(rest[0])];
+  if (size == 0) {
+    const Header header = header_at(rest.data());
+    size = header.size + (has_bytes(header.type) ? header.number : 0);
+  }
+  const Value token({rest.data(), size});
+  rest.remove_prefix(size);
   return token;
 }
 

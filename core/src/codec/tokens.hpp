@@ -54,7 +54,7 @@ inline Token duration_token(int64_t time) {
 }
 
 // HH:MM:SS.ffffff
-inline Token start_token(int64_t time) {
+[[gnu::always_inline]] inline Token start_token(int64_t time) {
   const auto pair = [](uint32_t number) -> uint64_t {
     return ('0' + number / 10 % 10) | ('0' + number % 10) << 8;
   };

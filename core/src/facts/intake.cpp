@@ -137,7 +137,7 @@ CheckedReturn::CheckedReturn(const Options& options, std::string_view payload)
     throw Error(Error::kInvalid, concat("the return of ", in_quotes(summary_.minion),
                                         " has no 'return'; it must hold the function's result"));
   }
-  judge(envelope_, summary_);
+  judge(envelope_, summary_, std::bind_front(&StateMarks::add, &marks_));
   if (static_cast<int64_t>(payload.size()) > options.limits.return_size) {
     summary_.withheld = Withheld::kTooLarge;
   }
@@ -182,7 +182,8 @@ Fact CheckedReturn::whole_fact(Stamp stamp) {
         outcome_with_marker(envelope_, concat("[jobcache: not stored: ", payload_.bytes().size(),
                                               " bytes is over max_return_size]")));
   }
-  return return_fact(summary_, draft.value().bytes(), digest, stamp);
+  return return_fact(summary_, draft.value().bytes(), digest, stamp,
+                     draft.changed() ? nullptr : &marks_);
 }
 
 void CheckedReturn::add_kills(Stamp stamp, std::vector<Fact>& facts) const {

@@ -48,6 +48,7 @@ class CheckedReturn {
   Value payload_;
   Envelope envelope_;
   Return summary_;
+  StateMarks marks_;
   bool lacks_memory_ = false;
 };
 

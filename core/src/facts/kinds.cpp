@@ -183,7 +183,8 @@ Value metadata_in(const Summary& load) {
   return load[kMetadataField] ? load[kMetadataField] : metadata_among(arguments_in(load));
 }
 
-Fact return_fact(const Return& summary, std::string_view payload, uint64_t digest, Stamp stamp) {
+Fact return_fact(const Return& summary, std::string_view payload, uint64_t digest, Stamp stamp,
+                 const StateMarks* marks) {
   Fact fact = new_fact(Space::kJobs, Kind::kReturn, summary.jid, summary.minion, stamp);
   fact.digest = digest;
   if (is_trimmed(digest)) fact.rank += kTrimmedDelay;
@@ -212,8 +213,9 @@ Fact return_fact(const Return& summary, std::string_view payload, uint64_t diges
   const StateCounts& states = summary.states;
   const int64_t count = state_count(states);
   if (count > states.ok) {
-    const std::string marks = packed_marks(Value::trusted(payload), states);
-    if (!marks.empty()) fields.numbered(kMarksField).raw(marks);
+    const std::string packed =
+        marks != nullptr ? marks->packed() : StateMarks(Value::trusted(payload)).packed();
+    if (!packed.empty()) fields.numbered(kMarksField).raw(packed);
   }
   seal(fact, std::move(fields), payload, is_worth_coding(count, payload.size()));
   return fact;

@@ -13,6 +13,7 @@
 #include "facts/roster.hpp"
 #include "facts/seal.hpp"
 #include "salt/run_kind.hpp"
+#include "salt/state_marks.hpp"
 
 namespace jobcache {
 
@@ -52,8 +53,9 @@ enum LoadField {
 };
 
 // Returns: the earliest wins, but a whole one beats a trimmed copy. `digest` tells a repeat from a
-// conflict.
-Fact return_fact(const Return& summary, std::string_view payload, uint64_t digest, Stamp stamp);
+// conflict. `marks` are those of `payload`, if the caller has them already.
+Fact return_fact(const Return& summary, std::string_view payload, uint64_t digest, Stamp stamp,
+                 const StateMarks* marks = nullptr);
 // With the payload, if the fact was read with it. What release 1 stored is then judged again.
 Return return_of(const Fact& fact);
 

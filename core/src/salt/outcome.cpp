@@ -12,7 +12,6 @@ namespace jobcache {
 namespace {
 
 using Type = Value::Type;
-using EachState = std::function<void(std::string_view, Value, StateResult)>;
 
 constexpr size_t kLongestDrawnJid = 32;
 // A digest shows whether its return was trimmed, and whether Salt reported a failure.
@@ -30,19 +29,40 @@ void for_each_part(Value field, bool several, const Each& each) {
   for (const auto& entry : field.entries()) each(entry.second);
 }
 
+// A value that may be a state, found together with the two fields that tell how it ended.
+struct StateFields {
+  Value all, result, changes;
+
+  // Takes it off `rest` in one pass: a highstate's write spends much of its time here.
+  explicit StateFields(std::string_view& rest) {
+    const char* const begin = rest.data();
+    std::string_view inside = rest;
+    const Value header = Value::take_token(inside);
+    if (!header.is(Type::kMap)) {
+      rest.remove_prefix((*Value::Range<Value>(rest, 1)).bytes().size());
+      return;
+    }
+    const char* end = inside.data();
+    for (const auto& [name, field] : Value::Range<Value::Entry>(inside, header.size())) {
+      if (name.bytes().ends_with("result") && name.text() == "result") result = field;
+      if (name.bytes().ends_with("changes") && name.text() == "changes") changes = field;
+      end = field.bytes().data() + field.bytes().size();
+    }
+    all = Value::trusted({begin, end});
+    rest.remove_prefix(all.bytes().size());
+  }
+};
+
 // Whether `value` was a map of states.
 bool visit_states(Value value, bool dry, const EachState& each) {
+  if (!value.is(Type::kMap)) return false;
   bool any = false;
-  for (const auto& [key, state] : value.entries()) {
-    if (!is_state_key(key.text())) continue;
-    Value result;
-    Value changes;
-    for (const auto& [name, field] : state.entries()) {
-      const std::string_view text = name.text();
-      if (text == "result") result = field;
-      if (text == "changes") changes = field;
-    }
-    if (!result) continue;
+  std::string_view rest = value.bytes();
+  for (size_t left = Value::take_token(rest).size(); left > 0; --left) {
+    const Value key = *Value::Range<Value>(rest, 1);
+    rest.remove_prefix(key.bytes().size());
+    const auto [state, result, changes] = StateFields(rest);
+    if (!result || !is_state_key(key.text())) continue;
     any = true;
     const bool changed = changes.size() > 0;
     const bool pending = result.is(Type::kNil) || (dry && changed);
@@ -204,7 +224,7 @@ void for_each_state(const Envelope& envelope, const EachState& each) {
   });
 }
 
-void judge(const Envelope& envelope, Return& summary) {
+void judge(const Envelope& envelope, Return& summary, const EachState& each_state) {
   summary.functions = envelope.fun.texts();
   bool failed = false;
   const auto weigh = [&](Value retcode, Value success) {
@@ -223,7 +243,8 @@ void judge(const Envelope& envelope, Return& summary) {
   if (orchestration_of(envelope)) weigh(result_of(envelope)["retcode"], {});
 
   StateCounts& states = summary.states = {};
-  for_each_state(envelope, [&states](std::string_view, Value, StateResult result) {
+  for_each_state(envelope, [&](std::string_view key, Value state, StateResult result) {
+    if (each_state) each_state(key, state, result);
     ++(result == StateResult::kOk        ? states.ok
        : result == StateResult::kFailed  ? states.failed
        : result == StateResult::kPending ? states.pending

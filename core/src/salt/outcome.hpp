@@ -24,8 +24,12 @@ struct Envelope {
 // What the function gave, without the wrapping that a runner or salt-ssh puts around it.
 Value result_of(const Envelope& envelope);
 
-// Fills functions, succeeded, retcode, kind, scope, states and sightings.
-void judge(const Envelope& envelope, Return& summary);
+enum class StateResult { kOk, kPending, kChanged, kFailed };
+using EachState = std::function<void(std::string_view key, Value state, StateResult)>;
+
+// Fills functions, succeeded, retcode, kind, scope, states and sightings. It gives the states that
+// it counts to `each_state`.
+void judge(const Envelope& envelope, Return& summary, const EachState& each_state = {});
 
 // The part of judge() that needs only the summary, and so also corrects those of older releases: a
 // state function succeeds only with states, and a return with states is a state run.
@@ -47,12 +51,9 @@ bool is_trimmed(uint64_t digest);
 // Whether returns with these digests are known not to be deliveries of the same one.
 bool returns_differ(uint64_t one, uint64_t other);
 
-enum class StateResult { kOk, kPending, kChanged, kFailed };
 bool is_state_key(std::string_view key);  // module_|-id_|-name_|-function
 
 // Visits the states of a state run, of an orchestration, or of each of several functions.
-void for_each_state(
-    const Envelope& envelope,
-    const std::function<void(std::string_view key, Value state, StateResult)>& each);
+void for_each_state(const Envelope& envelope, const EachState& each);
 
 }  // namespace jobcache

@@ -9,11 +9,7 @@ namespace {
 
 constexpr std::string_view kBetween = "_|-";
 
-bool is_marked(const StateCounts& counts, StateResult result) {
-  constexpr int64_t kMostMarks[] = {0, 64, 16, 64};  // By result. Changes are the everyday ones.
-  const int64_t count = count_with(counts, result);
-  return count > 0 && count <= kMostMarks[static_cast<size_t>(result)];
-}
+constexpr int64_t kMostMarks[] = {0, 64, 16, 64};  // By result. Changes are the everyday ones.
 
 }  // namespace
 
@@ -49,19 +45,25 @@ StateId state_id_of(std::string_view key, Value fields) {
   return state_in(hash(module_and_id, hash(function, hash(fields["__sls__"].text()))));
 }
 
-int64_t count_with(const StateCounts& counts, StateResult result) {
-  const int64_t by_result[] = {counts.ok, counts.pending, counts.changed, counts.failed};
-  return by_result[static_cast<size_t>(result)];
+StateMarks::StateMarks(Value payload) {
+  for_each_state(Envelope(payload), std::bind_front(&StateMarks::add, this));
 }
 
-std::string packed_marks(Value payload, const StateCounts& counts) {
+void StateMarks::add(std::string_view key, Value fields, StateResult result) {
+  const auto sort = static_cast<size_t>(result);
+  if (++counts_.at(sort) <= kMostMarks[sort])
+    marks_.push_back(mark_of(state_id_of(key, fields), result));
+}
+
+std::string StateMarks::packed() const {
   Packer marks;
   size_t count = 0;
-  for_each_state(Envelope(payload), [&](std::string_view key, Value fields, StateResult result) {
-    if (!is_marked(counts, result)) return;
-    marks.unsigned_integer(mark_of(state_id_of(key, fields), result));
+  for (const StateMark mark : marks_) {
+    const size_t sort = mark - state_in(mark);
+    if (counts_.at(sort) > kMostMarks[sort]) continue;
+    marks.unsigned_integer(mark);
     ++count;
-  });
+  }
   return count > 0 ? Packer().array(count).raw(marks.bytes()).take() : "";
 }
 

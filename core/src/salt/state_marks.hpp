@@ -2,9 +2,11 @@
 // about a fleet need few payloads.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "salt/outcome.hpp"
 
@@ -31,9 +33,19 @@ inline StateMark mark_of(StateId state, StateResult result) {
 }
 inline StateId state_in(StateMark mark) { return mark & ~uint64_t{3}; }
 
-int64_t count_with(const StateCounts& counts, StateResult result);
+// Gathers marks from the states of one return.
+class StateMarks {
+ public:
+  StateMarks() = default;
+  explicit StateMarks(Value payload);
+  void add(std::string_view key, Value fields, StateResult result);
 
-// A msgpack array of marks, or nothing. Of each result it has all, or none if they are many.
-std::string packed_marks(Value payload, const StateCounts& counts);
+  // A msgpack array, or nothing. Of each result it has all marks, or none if they are many.
+  std::string packed() const;
+
+ private:
+  std::vector<StateMark> marks_;
+  std::array<int64_t, 4> counts_{};  // By result.
+};
 
 }  // namespace jobcache
