@@ -317,5 +317,11 @@ def test_every_reader_gives_the_same_verdict(url, tmp_path):
             grouped[group["outcome"].replace("killed", "failed")] += group["minions"]
         for outcome, minions in grouped.items():
             assert (sorted(minions), len(minions)) == (row[outcome], counts[outcome]), jid
+    for _ in range(2):  # From the jobs, and then from what upkeep has noted of them.
+        found = {job["jid"] for job in master.cache.jobs(limit=0, all=True, incomplete=True)}
+        assert found == {r["jid"] for r in statuses if r["exit_status"] == 3 and not r["nocache"]}
+        found = {job["jid"] for job in master.cache.jobs(limit=0, all=True, failed=True)}
+        assert found == {row["jid"] for row in statuses if row["failed"]}
+        master.cache.upkeep()
     waited = master.cache.wait(*listed, timeout=0)
     assert [row["state"] for row in waited] == [row["state"] for row in statuses]

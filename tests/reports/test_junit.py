@@ -74,7 +74,7 @@ def test_the_verdict_is_an_error_where_no_minion_is_to_blame(master):
 
 
 def test_nothing_passes_beside_damage_or_an_outage(damaged, cut_off):
-    done = [damaged("payload").command("status", "j", "--out=junit")]
+    done = [damaged("summary").command("status", "j", "--out=junit")]
     done += [cut_off("status", jid, "--out=junit") for jid in ("j", "elsewhere")]
     assert [each.returncode for each in done] == [3, 5, 5]
     for each in done:

@@ -5,6 +5,7 @@
 #include "base/json.hpp"
 #include "base/text.hpp"
 #include "facts/kinds.hpp"
+#include "facts/verdict.hpp"
 #include "salt/target.hpp"
 #include "slices/digest.hpp"
 
@@ -51,6 +52,11 @@ bool involves(const JobRecord& record, std::span<const std::string> globs) {
          });
 }
 
+// In an outage no job has a verdict, so what the spool lacks has to tell.
+bool is_incomplete(const JobRecord& record) {
+  return record.partial ? !record.complete() : verdict_of(record) == Verdict::kIncomplete;
+}
+
 }  // namespace
 
 bool any_matches(std::span<const std::string> globs, std::string_view text) {
@@ -81,7 +87,7 @@ bool load_passes(const JobFilter& filter, const Job& job) {
 bool record_passes(const JobFilter& filter, const JobRecord& record) {
   if (!record.known || !origin_and_target_pass(filter, record.job)) return false;
   if (filter.failed && !record.any_failed()) return false;
-  if (filter.incomplete && (record.nocache || (record.complete() && !record.damaged))) return false;
+  if (filter.incomplete && (record.nocache || !is_incomplete(record))) return false;
   return minions_pass(filter, record);
 }
 
