@@ -24,6 +24,7 @@ SECTIONS: dict[str, Callable[[Session], None]] = {
     "distant": through_master.distant_stores,
     "mirror": through_master.slow_mirror,
     "spool": spooling.spooled_writes,
+    "alerts": spooling.alert_backlog,
     "payloads": history.streaming_payloads,
     "masking": masking.cost_of_defaults,
     "room": room.highstates,

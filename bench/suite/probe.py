@@ -61,6 +61,20 @@ def fill_spool(url: str, cachedir: str, count: str) -> None:
         cache.save_returns(_ping(f"filler-{job}", number) for number in range(1000))
 
 
+def drain_alerts(url: str, cachedir: str, count: str) -> float:
+    """The time to send a backlog of so many failed jobs."""
+    path = Path(cachedir, "alerts.jsonl")
+    cache = Cache(url, cachedir=cachedir, mirrors=[{"url": f"jsonl://{path}", "send": ["jobs"]}])
+    failure = {"retcode": 1, "tgt": "web0000"}
+    for first in range(0, int(count), 500):
+        jobs = range(first, min(first + 500, int(count)))
+        cache.save_returns(_ping(f"alert-{job:07}", 0) | failure for job in jobs)
+    elapsed = milliseconds_of(lambda: cache.drain(3600))
+    if len(path.read_text().splitlines()) != int(count):
+        raise RuntimeError("the drain did not send one message for each job")
+    return elapsed
+
+
 def write_in_outage(url: str, cachedir: str) -> list[float]:
     """A write's mean and longest time, over several tries of the store, and the peak memory."""
     cache, spent = Cache(url, cachedir=cachedir), []

@@ -1,4 +1,4 @@
-"""What a write costs a worker when it goes to the spool."""
+"""What a write costs a worker when it goes to the spool, and how long a backlog takes."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from pathlib import Path
 from .programs import COMMAND, probe, started
 from .session import Session
 from .stores import support
-from .tables import Figure, megabytes, milliseconds, print_table
+from .tables import Figure, megabytes, milliseconds, print_table, times
 from .through_master import Rates, rate_and_share
 from .through_salt import NULL, has_salt, salt_workers, store_for, write_samples
 
@@ -45,6 +45,25 @@ def _in_an_outage(session: Session) -> None:
             Figure("peak memory", memory, megabytes),
         ]
     print_table("A worker in an outage", columns)
+
+
+def alert_backlog(session: Session) -> None:
+    """Sending a backlog of job messages, and one of ten times the size."""
+    few = session.scaled(4000)
+
+    def drain(backend: str, count: int) -> float:
+        with session.fresh(backend) as store:
+            return float(probe("drain_alerts", store.url, store.folder / "cache", count))
+
+    def figures(backend: str) -> list[Figure]:
+        short, long = drain(backend, few), drain(backend, 10 * few)
+        return [
+            Figure(f"{few:,} messages", short, milliseconds),
+            Figure(f"{10 * few:,} messages", long, milliseconds),
+            Figure("growth", long / short, times, at_most=13),
+        ]
+
+    print_table("Draining a backlog of alerts", session.each(figures))
 
 
 def spooled_writes(session: Session) -> None:

@@ -13,7 +13,7 @@ namespace {
     try {
       const DrainReport step = cache.ship(destination, kSecond);
       last_cause.clear();
-      if (step.drained > 0 && !step.finished) continue;
+      if ((step.drained > 0 || step.out_of_time) && !step.finished) continue;
     } catch (const Error& error) {
       // The library logs the start and the end of an outage.
       if (error.code() != Error::kUnavailable && last_cause != error.what()) {
@@ -53,7 +53,7 @@ Exit drain(const Setup& setup, const Request& request, Output& output) {
   for (bool advanced = true; advanced;) {
     const DrainReport step = cache.drain(kSecond);
     total = {total.drained + step.drained, total.rejected + step.rejected, step.finished};
-    advanced = !step.finished && step.drained + step.rejected > 0;
+    advanced = !step.finished && (step.drained + step.rejected > 0 || step.out_of_time);
     output.progress("Facts drained", total.drained, 0);
   }
 

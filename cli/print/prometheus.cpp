@@ -1,6 +1,7 @@
 #include "print/prometheus.hpp"
 
 #include "base/text.hpp"
+#include "base/units.hpp"
 
 namespace jobcache::cli {
 namespace {
@@ -26,6 +27,10 @@ void Gauges::add(std::string_view name, std::string_view help, int64_t value,
   const std::string escaped = backslashed(printable(backslashed(label_value, "\\")), "\\\"");
   const std::string labels = label.empty() ? "" : concat("{", label, "=\"", escaped, "\"}");
   output_.verbatim(concat("jobcache_", name, labels, " ", value, "\n"));
+}
+
+void Gauges::add_time_of_writing(std::string_view command) {
+  add(concat(command, "_timestamp_seconds"), "When these figures were taken.", system_time() / kSecond);
 }
 
 }  // namespace jobcache::cli

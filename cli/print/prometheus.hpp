@@ -16,6 +16,9 @@ class Gauges {
   void add(std::string_view name, std::string_view help, int64_t value, std::string_view label = {},
            std::string_view label_value = {});
 
+  // So that a file which is no longer renewed can be told from good news.
+  void add_time_of_writing(std::string_view command);
+
  private:
   Output& output_;
   std::string last_name_;

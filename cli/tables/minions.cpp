@@ -39,33 +39,40 @@ Exit print_minions(const Call& call) {
 }
 
 Exit print_fleet_gauges(const Call& call) {
+  using Series = std::vector<std::pair<std::string, int64_t>>;
   int64_t all = 0;
-  int64_t failing = 0;
-  int64_t silent = 0;
   int64_t pending = 0;
-  std::vector<std::pair<std::string, int64_t>> ages;
+  Series failing;
+  Series silent;
+  Series ages;
+  Series times;
   const Exit exit = call.each_row([&](Value row) {
+    const std::string_view minion = row["minion"].text();
     ++all;
-    failing += row["failing_since"].is_text();
-    silent += is_true(row["silent"]);
     pending += row["pending"].integer_or(0) > 0;
+    if (row["failing_since"].is_text()) failing.emplace_back(minion, 1);
+    if (is_true(row["silent"])) silent.emplace_back(minion, 1);
     if (const auto age = row["highstate"]["age"].integer()) {
-      ages.emplace_back(row["minion"].text(), std::max<int64_t>(*age, 0));
+      ages.emplace_back(minion, std::max<int64_t>(*age, 0));
+      times.emplace_back(minion, time_of(row["highstate"]["time"]) / kSecond);
     }
   });
   Gauges gauges(call.output);
+  gauges.add_time_of_writing("minions");
   gauges.add("minions", "Minions that answered or were expected to.", all);
-  gauges.add("minions_failing", "Minions whose last highstate failed.", failing);
-  gauges.add("minions_silent", "Minions that have stopped answering.", silent);
+  gauges.add("minions_failing", "Minions on which a state or the last highstate fails.", std::ssize(failing));
+  gauges.add("minions_silent", "Minions that have stopped answering.", std::ssize(silent));
   gauges.add("minions_pending", "Minions with changes pending from a dry run.", pending);
-  gauges.add("minions_without_highstate", "Minions with no stored highstate.",
-             all - std::ssize(ages));
+  gauges.add("minions_without_highstate", "Minions with no known highstate.", all - std::ssize(ages));
   gauges.add("minions_in_doubt", "1 if the store is damaged or only the spool answered.",
              exit == Exit::kFine ? 0 : 1);
-  for (const auto& [minion, age] : ages) {
-    gauges.add("minion_highstate_age_seconds", "Time since the minion's last highstate.", age,
-               "minion", minion);
-  }
+  const auto add = [&](std::string_view name, std::string_view help, const Series& series) {
+    for (const auto& [minion, value] : series) gauges.add(name, help, value, "minion", minion);
+  };
+  add("minion_failing", "1 for each minion that fails.", failing);
+  add("minion_silent", "1 for each minion that is silent.", silent);
+  add("minion_highstate_age_seconds", "Time since the minion's last highstate.", ages);
+  add("minion_highstate_timestamp_seconds", "When the minion's last highstate ended.", times);
   return exit;
 }
 

@@ -107,6 +107,7 @@ void add_store_gauges(Value stats, Gauges& gauges) {
   add("stored_bytes", "Payloads after compression, with summaries.");
   add("size", "The size that max_size caps.", "_bytes");
   add("max_size", "The configured max_size.", "_bytes");
+  add("follower_lag", "How long the oldest write has waited for the follower.", "_seconds");
   add("backend_bytes", "The room that the backend takes.");
   if (const Time oldest = time_of(stats["oldest"])) {
     gauges.add("oldest_job_timestamp_seconds", "When the oldest job started.", oldest / kSecond);
@@ -133,10 +134,16 @@ void add_spool_gauges(Value stats, Gauges& gauges) {
   add("age", "The age of the oldest write that waits.", "_seconds");
   add("rejected", "Writes that the store refused, now set aside.");
   add("shipper", "1 while an engine or `drain --follow` ships the spool.");
+  for (const Value spool : stats["spools"].items()) {
+    if (!spool["age"].integer()) continue;
+    gauges.add("spool_oldest_timestamp_seconds", "When the oldest write that waits came.",
+               system_time() / kSecond - spool["age"].integer_or(0), "store", spool["store"].text());
+  }
 }
 
 Exit print_stats_gauges(const Call& call) {
   Gauges gauges(call.output);
+  gauges.add_time_of_writing("stats");
   const auto add_up = [&](bool up) { gauges.add("up", "1 if the store answered.", up); };
   try {
     return call.each_row([&](Value stats) {

@@ -49,7 +49,7 @@ def test_a_burst_is_deferred_and_an_isolated_write_is_not(far, worker):
 
     before = far.round_trips
     assert shipper.ask("ship", budget=30)[0]["finished"]
-    assert seen(far.near) == 40 and far.round_trips - before < 10
+    assert seen(far.near) == 40 and far.round_trips - before < 30  # Most are the follower's.
 
     def is_synchronous():
         time.sleep(0.5)

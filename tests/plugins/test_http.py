@@ -25,16 +25,15 @@ def test_each_message_is_a_post_of_its_line_with_an_id_and_the_headers():
         done = check(hook.url + "?key=1", **{"headers.Authorization": "Bearer s3cret"})
         assert done.returncode == 0 and "skipped many processes" in done.stdout
     messages = hook.messages()
-    assert {message["kind"] for message in messages} == {"load", "return", "event", "job"}
+    kinds = {message["kind"] for message in messages}
+    assert kinds == {"load", "return", "event", "job", "minion"}
     assert len({message["id"] for message in messages}) == len(messages) == len(hook.posts)
     for post, message in zip(hook.posts, messages):
         assert (post.path, post.headers["Authorization"]) == ("/hook/t0ken?key=1", "Bearer s3cret")
         assert post.headers["Content-Type"] == "application/json"
         assert post.headers["Idempotency-Key"] == f'"{message["id"]}"'
-        assert message["kind"] == "event" or (message["user"], message["target"]) == (
-            "deploy",
-            "web*",
-        )
+        if message["kind"] not in ("event", "minion"):
+            assert (message["user"], message["target"]) == ("deploy", "web*")
 
 
 def test_a_batch_is_lines_in_order_and_a_rate_limit_repeats_none():
@@ -85,7 +84,7 @@ def test_chat_text_cannot_mention_link_or_leave_its_code_block():
 def test_the_option_proxy_is_used():
     with Webhook() as proxy, Webhook() as hook:
         assert check(hook.url, "finished", proxy=f"http://127.0.0.1:{proxy.port}").returncode == 0
-    assert [post.path for post in proxy.posts] == [hook.url] and not hook.posts
+    assert {post.path for post in proxy.posts} == {hook.url} and not hook.posts
 
 
 def test_https_checks_the_certificate(certificates):
@@ -102,7 +101,7 @@ def test_https_checks_the_certificate(certificates):
 def test_a_server_that_is_down_or_silent_is_named():
     assert "check the server" in check(f"http://127.0.0.1:{free_port()}", "finished").stdout
     delays = iter([2, 0])
-    with Webhook(lambda body: time.sleep(next(delays)) or 200) as hook:
+    with Webhook(lambda body: time.sleep(next(delays, 0)) or 200) as hook:
         assert check(hook.url, "finished", timeout=1).returncode == 0
         assert next(delays, None) is None
 

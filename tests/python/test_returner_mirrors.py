@@ -6,12 +6,13 @@ import json
 import multiprocessing
 import os
 import signal
+import time
 
 import pytest
 from support.command import jobcache as command
 from support.daemon import descendants, wait_until
 from support.replay import load_module
-from support.stories import Master, a_return
+from support.stories import Master, a_return, state
 
 import jobcache
 from jobcache.saltext import returner_mirrors
@@ -180,3 +181,13 @@ def test_doctor_names_a_wrong_url_or_option(tmp_path, mirror, cause):
     (tmp_path / "master").write_text(json.dumps(config | {"jobcache.mirrors": [mirror]}))
     done = command("-c", tmp_path, "doctor", "--out", "json")
     assert cause in done.stdout and done.returncode != 0 if cause else done.returncode == 0
+
+
+def test_a_returner_is_told_of_a_minion_that_starts_to_fail(mirrored):
+    one = mirrored({"url": "returner://mine", "send": ["minions"]})
+    one.now = time.time()
+    one.answer("run", "web01", state("nginx", False), 2, fun="state.highstate", tgt="web01")
+    wait_until(one.calls, "the call")
+    ((_, told),) = one.calls()
+    assert (told["id"], told["fun"], told["success"]) == ("web01", "jobcache.minions", False)
+    assert (told["return"]["change"], told["return"]["causes"][0]["id"]) == ("failing", "nginx")

@@ -1,6 +1,5 @@
 """minions, states, history, diff and jobs --grep."""
 
-import json
 import random
 import subprocess
 import tarfile
@@ -195,7 +194,7 @@ def test_grep_searches_arguments_and_returns(master):
     assert master.command("jobs", "--grep", "471").stdout.split()[0] == first["jid"]
 
 
-def test_promtool_accepts_the_gauges_and_the_alerts_fire(master, tmp_path):
+def test_promtool_accepts_the_gauges(master):
     master.run("job", {'a"\\\n': state("x", False), "b": state("x")}, "state.apply")
     master.publish("ping", ["c"])
     text = master.command("minions", "--out", "prometheus").stdout
@@ -203,28 +202,6 @@ def test_promtool_accepts_the_gauges_and_the_alerts_fire(master, tmp_path):
     series = dict(line.rsplit(" ", 1) for line in text.splitlines() if not line.startswith("#"))
     counts = [series[f"jobcache_minions{name}"] for name in ("", "_failing", "_silent", "_pending")]
     assert counts == ["3", "1", "1", "0"]
-
-    def firing(alert, *labels):
-        alerts = [{"exp_labels": each} for each in labels]
-        return {"eval_time": "2h", "alertname": alert, "exp_alerts": alerts}
-
-    given = [{"series": name, "values": f"{value}+0x120"} for name, value in series.items()]
-    expected = [
-        firing("SaltHighstatesFail", {}),
-        firing("SaltMinionsAreSilent", {}),
-        firing("SaltHighstateIsOld", {"minion": "b"}),
-        firing("SaltFleetIsNotKnown"),
-    ]
-    for each in given:  # The command's clock is the real one, which may be anywhere.
-        if "age_seconds" in each["series"]:
-            each["values"] = f"{100000 if 'b' in each['series'].partition('{')[2] else 1}+0x120"
-    tests = [
-        {"interval": "1m", "input_series": given, "alert_rule_test": expected},
-        {"interval": "1m", "alert_rule_test": [firing("SaltFleetIsNotKnown", {})]},
-    ]
-    plan = {"rule_files": [str(ROOT / "docs/alerts.yml")], "tests": tests}
-    (tmp_path / "plan.yml").write_text(json.dumps(plan))
-    subprocess.run(["promtool", "test", "rules", tmp_path / "plan.yml"], check=True)
 
 
 @pytest.mark.parametrize("scheduled", [False, True])

@@ -1,4 +1,4 @@
-jobcache_add_test(simulation_test simulation_test.cpp bases_test.cpp cluster.cpp world.cpp)
+jobcache_add_test(simulation_test simulation_test.cpp alerts_test.cpp bases_test.cpp cluster.cpp world.cpp)
 target_link_libraries(simulation_test PRIVATE jobcache_internal)
 target_include_directories(simulation_test PRIVATE ..)
 target_link_options(simulation_test PRIVATE "LINKER:--wrap=pwrite,--wrap=getpid")

@@ -8,6 +8,7 @@
 
 #include "base/packer.hpp"
 #include "base/text.hpp"
+#include "spool/queue.hpp"
 
 namespace jobcache::simulation {
 namespace {
@@ -56,6 +57,8 @@ Cluster::Cluster(uint64_t seed, OldFault fault) : world_(seed, scratch_.url("fil
     master.options = {.url = concat("simulated://", i),
                       .plugin_dirs = {PLUGIN_FOLDER},
                       .spool_dir = concat(scratch_.path(), "/spool", i),
+                      // Then a large return comes near the cap, and keeps only its outcome.
+                      .spool_max_size = world_.chance(30) ? int64_t{kTooLargeForTheStore} * 6 / 5 : 0,
                       .master = concat("master", i),
                       .keep = 7 * kDay,
                       .rules = starter_rules(),
@@ -133,6 +136,18 @@ void Cluster::pass_time(Duration duration) {
   }
 }
 
+// It has taken up the oldest generation, and never goes on.
+void Cluster::stop_a_shipper(int master) {
+  const Options& options = masters_.at(master).options;
+  LogLines log;
+  const Queue queue(options.spool_dir + "/store", false, options, log);
+  const std::vector<std::string> names = queue.generations();
+  if (names.empty()) return;
+  world_.writes_to_live = 0;
+  Generation& held = stopped_.emplace_back(queue.open(names.front(), O_RDWR).value());
+  if (auto lock = held.lock_for_shipping()) locks_.push_back(std::move(*lock));
+}
+
 void Cluster::step() {
   const int master = world_.pick(kMasters);
   world_.writes_to_live = world_.chance(8) ? 1 + world_.pick(8) : 0;
@@ -152,6 +167,8 @@ void Cluster::step() {
     pass_time(world_.pick(2000) * kMillisecond);
   } else if (action < 83) {
     pass_time((1 + world_.pick(8)) * kMinute);
+  } else if (action < 84) {
+    stop_a_shipper(master);
   } else if (action < 95) {
     world_.links.at(master) = static_cast<Link>(world_.chance(30) ? 0 : world_.pick(8));
   } else if (action < 97) {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "conformance/scratch.hpp"
+#include "spool/generation.hpp"
 #include "world.hpp"
 
 namespace jobcache::simulation {
@@ -52,6 +53,7 @@ class Cluster {
   void schedule(int master);
   void send(int master, Run& run, const std::string& minion, Sent sent);
   void pass_time(Duration duration);
+  void stop_a_shipper(int master);
   void heal();
   void check_verdict(int master, const Run& run);
   void check_kept(Cache& reader, const Run& run);
@@ -62,6 +64,8 @@ class Cluster {
   std::array<Master, kMasters> masters_;
   std::vector<Run> runs_;
   std::vector<std::string> broken_;
+  std::vector<Generation> stopped_;
+  std::vector<plugin::ByteLock> locks_;
 };
 
 }  // namespace jobcache::simulation

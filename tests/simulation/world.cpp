@@ -149,6 +149,7 @@ const jobcache_plugin* simulated_plugin() {
     table.put_spare = linked<&jobcache_plugin::put_spare, true>;
     table.read_spares = linked<&jobcache_plugin::read_spares, false>;
     table.raise_format = linked<&jobcache_plugin::raise_format, false>;
+    table.feed = linked<&jobcache_plugin::feed, false>;
     return table;
   }();
   return &slots;

@@ -39,7 +39,8 @@ class Webhook:
                     for header in {**headers, "Content-Length": len(complaint)}.items():
                         self.send_header(*header)
                     self.end_headers()
-                    self.wfile.write(complaint)
+                    if complaint:
+                        self.wfile.write(complaint)
 
             def log_message(self, *_):
                 pass

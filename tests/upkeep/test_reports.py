@@ -116,4 +116,6 @@ def test_in_an_outage_stats_still_tells_the_spools_backlog_and_age(site, dead_ur
 
 def test_prometheus_is_told_of_an_outage_even_where_there_is_no_spool(dead_url):
     done = run_command("--url", dead_url, "stats", "--out=prometheus")
-    assert (done.returncode, gauges(done.stdout)) == (5, {"jobcache_up": 0}) and done.stderr
+    values = gauges(done.stdout)
+    assert values.pop("jobcache_stats_timestamp_seconds") == pytest.approx(time.time(), abs=600)
+    assert (done.returncode, values) == (5, {"jobcache_up": 0}) and done.stderr

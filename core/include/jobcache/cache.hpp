@@ -42,6 +42,7 @@ struct DrainReport {
   int64_t drained = 0;   // Facts that reached the store or a mirror.
   int64_t rejected = 0;  // Facts that it refused, now set aside.
   bool finished = true;  // False if some still wait.
+  bool out_of_time = false;  // More messages were being made; another call will get further.
 };
 
 // Safe to share between threads, and to keep using on both sides of a fork. Needs no clean-up

@@ -27,11 +27,13 @@ struct Rule {
   // Each is decided by the first matching rule that sets it.
   std::optional<Duration> keep;
   std::optional<Store> store;
+
+  std::vector<std::string> minions;  // Globs. Only a mirror's `when` has this condition.
 };
 
 // A store or a sink that gets copies, by way of the spool. docs/mirrors.md describes it.
 struct Mirror {
-  enum Send : unsigned { kLoads = 1, kReturns = 2, kEvents = 4, kJobs = 8 };
+  enum Send : unsigned { kLoads = 1, kReturns = 2, kEvents = 4, kJobs = 8, kMinions = 16 };
 
   std::string url;
   std::string name;  // For its spool and in messages. Without one, the URL serves.

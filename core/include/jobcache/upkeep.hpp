@@ -80,6 +80,7 @@ struct Stats {
   std::vector<MasterPolicy> policies;  // Of the masters that lately ran upkeep.
   bool policies_differ = false;
   bool partial = false;  // The store is unreachable: only `spools` is filled.
+  Duration follower_lag = 0;  // See fleet.hpp.
 };
 
 // Goes by the digests that upkeep keeps, and reads only what has changed since.

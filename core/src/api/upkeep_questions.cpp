@@ -56,9 +56,9 @@ std::string row_of(const ExpiryReport& report, bool dry_run) {
   return row.take();
 }
 
-std::string row_of(const Stats& stats, int64_t max_size) {
+std::string row_of(const Stats& stats, bool detailed, int64_t max_size) {
   MapPacker row;
-  if (max_size > 0) row["max_size"].integer(max_size);
+  if (detailed && max_size > 0) row["max_size"].integer(max_size);
   // A count that could not be taken is not 0.
   const auto count = [&](std::string_view name, std::optional<int64_t> value) {
     value && !stats.partial ? row[name].integer(*value) : row[name].nil();
@@ -71,6 +71,7 @@ std::string row_of(const Stats& stats, int64_t max_size) {
   count("stored_bytes", stats.stored_bytes);
   count("size", stats.size);
   count("backend_bytes", stats.backend_bytes);
+  if (detailed) count("follower_lag", stats.follower_lag / kSecond);
   stats.oldest ? row["oldest"].string(iso_time(*stats.oldest)) : row["oldest"].nil();
 
   Packer& functions = row["functions"].array(stats.functions.size());
@@ -175,7 +176,7 @@ const Registered<Question> kExpireQuestion(
 
 Exit answer_stats(Cache& cache, const Request& /*request*/, const Reply& reply) {
   const Stats answer = stats(cache);
-  reply.row(row_of(answer, reply.detailed ? cache.core().options.max_size : 0));
+  reply.row(row_of(answer, reply.detailed, cache.core().options.max_size));
   return exit_of_listing(answer.partial);
 }
 

@@ -9,7 +9,7 @@ namespace jobcache {
 namespace {
 
 constexpr std::string_view kMirrorKeys[] = {"url", "name", "options", "when", "send"};
-constexpr std::string_view kSendWords[] = {"loads", "returns", "events", "jobs"};
+constexpr std::string_view kSendWords[] = {"loads", "returns", "events", "jobs", "minions"};
 
 // A map's keys are joined by dots, and a list repeats its name.
 void flatten_options(const std::string& name, Value value, Mirror& mirror) {
@@ -28,10 +28,10 @@ unsigned send_of(const Setting& setting) {
   unsigned send = 0;
   for (const std::string& word : setting.texts()) {
     const auto* found = std::ranges::find(kSendWords, word);
-    if (found == std::end(kSendWords)) throw setting.wrong("some of loads, returns, events, jobs");
+    if (found == std::end(kSendWords)) throw setting.wrong("some of loads, returns, events, jobs, minions");
     send |= 1U << (found - kSendWords);
   }
-  if (send == 0) throw setting.wrong("some of loads, returns, events, jobs");
+  if (send == 0) throw setting.wrong("some of loads, returns, events, jobs, minions");
   return send;
 }
 
@@ -49,6 +49,11 @@ void read_mirror(const Setting& given, Mirror& mirror) {
   if (given.value["when"]) mirror.send = Mirror::kReturns;
   if (given.value["send"]) mirror.send = send_of(part("send"));
   if (given.value["when"]) mirror.when = conditions_of(part("when"));
+  const Rule& when = mirror.when;
+  const bool is_of_jobs = !when.functions.empty() || !when.users.empty() || !when.origins.empty();
+  if (mirror.send == Mirror::kMinions && is_of_jobs) {
+    throw Error(Error::kInvalid, concat(given.name, " sends only 'minions', so its 'when' can have only 'minion' and 'outcome'"));
+  }
   for (const auto& [key, value] : given.value.entries()) {
     const std::string name = text_or_json(key);
     if (std::ranges::find(kMirrorKeys, name) != std::end(kMirrorKeys)) continue;

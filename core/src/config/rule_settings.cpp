@@ -20,6 +20,7 @@ std::vector<std::string> condition(const Setting& setting) {
 
 void set(Rule& rule, std::string_view key, const Setting& setting) {
   if (key == "function") rule.functions = condition(setting);
+  if (key == "minion") rule.minions = condition(setting);
   if (key == "user") rule.users = condition(setting);
   if (key == "keep") rule.keep = setting.retention();
   if (key == "outcome") {
@@ -110,7 +111,8 @@ std::vector<Rule> withholding_rules_among(Value rules) {
 }
 
 Rule conditions_of(const Setting& when) {
-  return read_rule(when, std::span(kRuleKeys).first(4), "{function: state.*, outcome: failed}");
+  constexpr std::string_view kConditions[] = {"function", "user", "origin", "outcome", "minion"};
+  return read_rule(when, kConditions, "{function: state.*, outcome: failed}");
 }
 
 std::vector<Rule> rules_of(const Setting& rules) {

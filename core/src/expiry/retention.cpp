@@ -108,7 +108,11 @@ Decision Retention::decide(const StoredJob& stored) const {
       most = std::max(most, rule.keep ? comparable(*rule.keep) : 0);
     return {clock_.when_aged(aged_from(stored), most), most};
   }
-  const Duration least = awaits_a_spool(stored) ? longest(record) : 0;
+  Duration least = awaits_a_spool(stored) ? longest(record) : 0;
+  // A spool may yet correct what a mirror was told, or repeat a return. Without the rest of the job
+  // that would look like news.
+  if (stored.told && (least > 0 || unshipped_since_ < aged_from(stored)))
+    least = std::max(least, jobs_);
   const auto after = [&](Duration wait, Duration keep, size_t rule) {
     return Decision{clock_.when_aged(aged_from(stored), std::max(wait, least)), keep, rule};
   };

@@ -8,6 +8,7 @@
 #include "base/text.hpp"
 #include "fleet/follower.hpp"
 #include "slices/slices.hpp"
+#include "mirrors/job_messages.hpp"
 
 namespace jobcache {
 namespace {
@@ -72,11 +73,14 @@ std::vector<bool> Round::erase(Space space) {
 
   // Their spooled facts would arrive later, as half a job.
   const std::vector<std::string> spooled = core.storage.spooled(space, jobs);
+  const auto untold = space == Space::kJobs ? untold_jobs(core, jobs) : std::vector<std::string>();
   std::vector<Erasure> erasures;
   std::vector<size_t> indexes;
   for (size_t i = 0; i < batch_.size(); ++i) {
     const std::string& job = batch_[i].place.position.job;
     if (batch_[i].place.space != space || std::ranges::count(spooled, job) > 0) continue;
+    const bool for_room = batch_[i].job && batch_[i].job->keep == 0;
+    if (!for_room && std::ranges::binary_search(untold, job)) continue;
     erasures.push_back({space, job, batch_[i].newest});
     indexes.push_back(i);
   }

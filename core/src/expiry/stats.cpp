@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <jobcache/fleet.hpp>
 #include <jobcache/upkeep.hpp>
 #include <map>
 
@@ -6,6 +7,7 @@
 #include "base/text.hpp"
 #include "expiry/master_notes.hpp"
 #include "slices/tree.hpp"
+#include "mirrors/shipping.hpp"
 
 namespace jobcache {
 namespace {
@@ -62,10 +64,11 @@ Stats store_stats(Core& core) {
 
 Stats stats(Cache& cache) {
   Core& core = cache.core();
-  const std::vector<Backlog> backlogs = core.storage.backlogs();
+  const std::vector<Backlog> backlogs = backlogs_with_untold(core);
   Stats stats;
   try {
     stats = store_stats(core);
+    stats.follower_lag = follower_lag(cache);
   } catch (const Error& error) {
     // An outage is when the backlog matters most.
     if (error.code() != Error::kUnavailable || backlogs.empty()) throw;

@@ -39,6 +39,9 @@ enum class Kind : uint8_t {
   kMinion = 17,      // A minion's record, in Space::kNotes; see fleet/notes.hpp.
   kFollower = 18,    // How far the follower has come, likewise.
   kSlice = 20,       // Digests, in Space::kNotes; see slices/tree.hpp.
+  kTold = 22,  // What a mirror was last told of this job. The key is the mirror's id.
+  kSubscription = 23,  // How far a mirror has been told, in Space::kNotes.
+  kChange = JOBCACHE_KIND_MINION,  // For sinks; in Space::kNotes while it waits for a master.
   kFutureDate = 27,  // When expiry first saw that a job is dated in the future.
   // These two are hidden from scans; see bases/stored_base.hpp.
   kBase = 30,

@@ -80,7 +80,7 @@ Outlet::Step SinkOutlet::send(Generation& generation, std::span<const Record> ba
   was_refused_ = false;
   std::vector<std::string> jobs;
   for (const Record& record : batch) {
-    if (record.fact.space == Space::kJobs) jobs.push_back(record.fact.job);
+    if (record.fact.kind == Kind::kReturn) jobs.push_back(record.fact.job);
   }
   sort_distinct(jobs);
   const std::vector<Fact> loads = mirror_.read_loads(jobs);

@@ -1,135 +1,46 @@
-// Draining and shipping, and with them the one message that a mirror gets of each finished job.
+// Draining and shipping: the store's spool, then the follower, then each mirror.
+#include "mirrors/shipping.hpp"
+
 #include <algorithm>
-#include <map>
+#include <exception>
 
 #include "base/text.hpp"
-#include "core.hpp"
-#include "facts/seal.hpp"
+#include "fleet/follower.hpp"
+#include "mirrors/job_messages.hpp"
+#include "mirrors/minion_messages.hpp"
 #include "mirrors/outlets.hpp"
-#include "mirrors/sink.hpp"
-#include "privacy/rules.hpp"
-#include "questions/filter.hpp"
-#include "questions/rows.hpp"
-#include "storage/mirror_filter.hpp"
 
 namespace jobcache {
 namespace {
 
-constexpr size_t kJobsCheckedAtOnce = 200;
-
-Fact message_of(Cache& cache, const Status& status) {
-  const std::string row = row_of(status);
-  MapPacker data;
-  for (const auto& [key, value] : Value::trusted(row).entries()) data[key.text()].value(value);
-  std::vector<std::string> groups;
-  if (!status.failed.empty()) {
-    summary(cache, status.job.jid, [&](const ResultGroup& group) {
-      using enum ResultGroup::Outcome;
-      if (group.outcome == kFailed || group.outcome == kKilled)
-        groups.push_back(row_of(group, false));
-    });
-  }
-  Packer& failures = data["failures"].array(groups.size());
-  for (const std::string& group : groups) failures.raw(group);
-  return finished_fact(status.job.jid, status.verdict == Verdict::kSucceeded, data.take(),
-                       cache.core().stamp());
-}
-
-// Several masters may watch a job. The mark whose claim is in the store tells of it, also again
-// after a crash.
-std::vector<jobcache_receipt> claim_messages(Core& core, std::string_view mirror,
-                                             std::span<const WatchedJob> jobs) {
-  std::vector<Fact> claims;
-  for (const WatchedJob& job : jobs) {
-    Fact& claim = claims.emplace_back(
-        new_fact(Space::kJobs, Kind::kClaim, job.jid, concat("told ", mirror), {job.since, {}}));
-    claim.rank = core.now();
-    claim.digest = job.id;
-    seal(claim);
-  }
-  std::vector<jobcache_receipt> receipts;
-  core.storage.with_store([&](Store& store) { receipts = store.put(claims, kinds(Kind::kClaim)); });
-  return receipts;
-}
-
-// When to look at an unfinished job again; nothing once it is abandoned.
-std::optional<Time> next_look(Core& core, const WatchedJob& job, Time now) {
-  const auto record = read_job(core.storage, job.jid);
-  if (!record) return std::nullopt;
-  // A little early, since from then on a rule may erase it.
-  const Duration patience = core.options.abandon_after;
-  const Time abandoned = record->updated + patience - std::min(patience / 10, 10 * kSecond);
-  if (now >= abandoned) return std::nullopt;
-  return std::min(abandoned, now + std::clamp((now - job.since) / 8, kSecond / 10, kMinute / 2));
-}
-
-void tell_of_finished_jobs(Cache& cache, size_t destination, bool as_shipper) {
+// Queues the messages that are due, for one step at least. False if some may be left.
+bool tell_mirror(Cache& cache, size_t index, Time deadline, bool as_shipper, DrainReport& report) {
   Core& core = cache.core();
-  const Time now = core.now();
-  const Mirror& settings = core.options.mirrors[destination];
-  if ((settings.send & Mirror::kJobs) == 0 || core.options.spool_dir.empty()) return;
-  WatchedJobs taken;
-  core.storage.with_mirror(destination, [&](MirrorQueue& mirror) {
-    StoreHealth& health = mirror.spool.health();
-    if (as_shipper || !health.has_shipper(health.state())) taken = mirror.watch_list.take(now);
-  });
-  if (taken.jobs.empty()) return;
-
-  std::map<std::string, WatchedJob> waiting;
-  for (const WatchedJob& job : taken.jobs) waiting.try_emplace(job.jid, job);
-  StatusQuery query;
-  for (const WatchedJob& job : taken.jobs) {
-    if (job.is_due(now) && query.jids.size() < kJobsCheckedAtOnce) query.jids.push_back(job.jid);
-  }
-  if (query.jids.empty()) return;
-
-  std::vector<WatchedJob> finished;
-  std::vector<Status> statuses;
-  for (Status& status : jobcache::status(cache, query)) {
-    if (status.partial || status.verdict == Verdict::kUnreachable) return;
-    WatchedJob& job = waiting.at(status.job.jid);
-    const bool of_interest = !status.nocache && functions_pass(status.job.functions, {}, false);
-    const bool complete = status.verdict <= Verdict::kFailed;
-    if (const auto due = of_interest && !complete ? next_look(core, job, now) : std::nullopt) {
-      job.due = *due;
-      continue;
-    }
-    const Rule& when = settings.when;
-    if (of_interest && job_meets(when, status.job) &&
-        accepts_outcome(when, status.verdict == Verdict::kSucceeded)) {
-      finished.push_back(job);
-      statuses.push_back(status);
-    }
-    waiting.erase(status.job.jid);
-  }
-
-  std::vector<Fact> messages;
-  const auto receipts = claim_messages(core, id_of(settings), finished);
-  for (size_t i = 0; i < finished.size(); ++i) {
-    if (receipts[i].verdict != JOBCACHE_ADDED && receipts[i].digest != finished[i].id) continue;
-    messages.push_back(message_of(cache, statuses[i]));
-  }
-  std::vector<WatchedJob> rest;
-  for (auto& [jid, job] : waiting) rest.push_back(std::move(job));
-  std::ranges::sort(rest, {}, &WatchedJob::due);
-  core.storage.with_mirror(destination, [&](MirrorQueue& mirror) {
-    if (!messages.empty()) mirror.spool.queue().add(messages);
-    mirror.watch_list.replace(taken, rest);
-  });
+  const Mirror& mirror = core.options.mirrors[index];
+  const auto tell_all = [&](Mirror::Send topic, const std::function<Told()>& step) {
+    if (!subscribes(core.options, mirror, topic)) return true;
+    Told told = step();
+    while (told == Told::kSome && steady_time() < deadline) told = step();
+    report.out_of_time |= told == Told::kSome;
+    return told == Told::kAll;
+  };
+  const bool minions = tell_all(Mirror::kMinions, [&] { return tell_of_minions(core, index, as_shipper); });
+  return tell_all(Mirror::kJobs, [&] { return tell_of_jobs(cache, index, as_shipper); }) && minions;
 }
 
-void tell_if_the_store_is_up(Cache& cache, size_t destination, bool as_shipper) {
+// What is in the queue goes out even if no more can be put there.
+void drain_mirror(Cache& cache, size_t index, Duration budget, bool as_shipper, DrainReport& report) {
+  Core& core = cache.core();
+  const Time start = steady_time();
+  std::exception_ptr failure;
   try {
-    tell_of_finished_jobs(cache, destination, as_shipper);
+    core.storage.with_mirror(index, [](MirrorQueue&) {});  // Throws if it is read-only.
+    report.finished &= tell_mirror(cache, index, start + budget / 2, as_shipper, report);
   } catch (const Error& error) {
-    if (error.code() != Error::kUnavailable) throw;
+    report.finished = false;
+    if (error.code() != Error::kUnavailable) failure = std::current_exception();
   }
-}
-
-void drain_mirror(Cache& cache, size_t index, Time deadline, bool as_shipper, DrainReport& report) {
-  Core& core = cache.core();
-  tell_if_the_store_is_up(cache, index, as_shipper);
-  report.finished &= drain_in_turns(deadline, [&](Time end) {
+  report.finished &= drain_in_turns(start + budget, [&](Time end) {
     Shipped state{};
     core.storage.with_mirror(index, [&](MirrorQueue& mirror) {
       const auto outlet = [&]() -> Outlet& { return outlet_of(mirror, core.options); };
@@ -137,27 +48,44 @@ void drain_mirror(Cache& cache, size_t index, Time deadline, bool as_shipper, Dr
     });
     return state;
   });
+  if (failure) std::rethrow_exception(failure);
+}
+
+void follow_for(Core& core, Duration budget, DrainReport& report) {
+  if (follow(core, budget)) return;
+  report.finished = false;
+  report.out_of_time = true;
 }
 
 }  // namespace
 
 DrainReport Cache::drain(Duration budget) {
+  const Options& options = core_->options;
   const Time deadline = steady_time() + budget;
   DrainReport report;
   std::exception_ptr store_down;
   try {
     report = core_->storage.drain(budget, false);
+    const auto needs_follower = [&](const Mirror& mirror) {
+      return subscribes(options, mirror, Mirror::kMinions);
+    };
+    if (std::ranges::any_of(options.mirrors, needs_follower)) {
+      follow_for(*core_, (deadline - steady_time()) / 2, report);
+    }
   } catch (const Error&) {
     store_down = std::current_exception();
   }
   // Each has a share of the time, so that a slow one starves no other.
-  for (size_t left = core_->options.mirrors.size(), index = 0; left > 0; --left, ++index) {
-    const Time now = steady_time();
+  for (size_t index = 0; index < options.mirrors.size(); ++index) {
+    const auto left = static_cast<Duration>(options.mirrors.size() - index);
     try {
-      drain_mirror(*this, index, now + (deadline - now) / static_cast<Duration>(left), false,
-                   report);
-    } catch (const Error&) {
-      report.finished = false;  // The log has the cause already.
+      drain_mirror(*this, index, (deadline - steady_time()) / left, false, report);
+    } catch (const Error& error) {
+      report.finished = false;
+      // The spool has logged an outage, and a mistake in the mirror's settings.
+      if (error.code() == Error::kFailed) {
+        log(options, LogLevel::kError, concat("a mirror's messages wait: ", error.what()));
+      }
     }
   }
   if (store_down) std::rethrow_exception(store_down);
@@ -170,14 +98,35 @@ DrainReport Cache::ship(size_t destination, Duration budget) {
                 concat("there is no destination ", destination, "; 0 is the store, ",
                        "and there are ", core_->options.mirrors.size(), " mirrors"));
   }
-  if (destination == 0) return core_->storage.drain(budget, true);
   DrainReport report;
-  drain_mirror(*this, destination - 1, steady_time() + budget, true, report);
+  if (destination > 0) {
+    drain_mirror(*this, destination - 1, budget, true, report);
+  } else {
+    report = core_->storage.drain(budget, true);
+    follow_for(*core_, budget / 4, report);
+  }
   return report;
 }
 
 void Cache::queue_rejected() { core_->storage.queue_rejected(); }
 
 size_t Cache::destinations() const { return 1 + core_->options.mirrors.size(); }
+
+std::vector<Backlog> backlogs_with_untold(Core& core) {
+  std::vector<Backlog> backlogs = core.storage.backlogs();
+  for (size_t i = 1; i < backlogs.size(); ++i) {
+    const Mirror& mirror = core.options.mirrors[i - 1];
+    Untold untold{backlogs[i].facts, backlogs[i].oldest};
+    try {
+      if (subscribes(core.options, mirror, Mirror::kJobs)) count_untold_jobs(core, mirror, untold);
+      if (subscribes(core.options, mirror, Mirror::kMinions)) count_untold_changes(core, mirror, untold);
+    } catch (const Error& error) {
+      if (error.code() != Error::kUnavailable) throw;
+    }
+    backlogs[i].facts = untold.messages;
+    backlogs[i].oldest = untold.oldest;
+  }
+  return backlogs;
+}
 
 }  // namespace jobcache

@@ -15,6 +15,7 @@ namespace jobcache {
 namespace {
 
 constexpr size_t kEnoughLineBytes = size_t{4} << 20;
+constexpr size_t kLongestMessageColumn = 4096;
 constexpr Duration kFirstBackOff = 250 * kMillisecond;
 constexpr Duration kLongestBackOff = 30 * kSecond;
 constexpr Duration kLongestAskedPause = kHour;
@@ -25,24 +26,32 @@ std::string json_line(const Fact& fact, const jobcache_columns& columns, Value d
   line["kind"].string(fact.kind == Kind::kLoad       ? "load"
                       : fact.kind == Kind::kReturn   ? "return"
                       : fact.kind == Kind::kFinished ? "job"
-                                                     : "event");
+                      : fact.kind == Kind::kChange ? "minion" : "event");
   line["id"].string(view(columns.id));
   line["time"].string(iso_time(fact.time));
   line["master"].string(view(columns.master));
   if (fact.kind == Kind::kEvent) {
     line["tag"].string(view(columns.tag));
+  } else if (fact.kind == Kind::kChange) {
+    line["jid"].string(view(columns.job));
   } else {
     line["jid"].string(view(columns.job));
     line["function"].string(view(columns.function));
     line["user"].string(view(columns.user));
     line["target"].string(view(columns.target));
   }
-  if (fact.kind == Kind::kReturn) line["minion"].string(view(columns.minion));
-  if (fact.kind == Kind::kReturn || fact.kind == Kind::kFinished) {
+  if (fact.kind == Kind::kReturn || fact.kind == Kind::kChange) line["minion"].string(view(columns.minion));
+  if (fact.kind != Kind::kLoad && fact.kind != Kind::kEvent) {
     line["succeeded"].boolean(columns.succeeded != 0);
   }
   line["data"].value(data);
   return to_json(Value::trusted(line.take()));
+}
+
+// Two followers may name different jobs for one silence.
+uint64_t id_of_message(const Fact& fact) {
+  if (fact.kind == Kind::kChange) return fact.digest;
+  return hash(fact.key, hash(fact.job, fact.digest + static_cast<int>(fact.kind)));
 }
 
 // Throws for a damaged fact, and has then added nothing.
@@ -53,8 +62,20 @@ void add_message(PluginFacts& offers, const Message& message) {
   const Summary summary(fact);
   offers.add(fact);
   jobcache_columns& columns = offers.last_columns();
-  if (fact.kind == Kind::kFinished) columns.succeeded = summary.integer(kFailedField) == 0 ? 1 : 0;
-  if (message.load != nullptr) {
+  columns.succeeded = fact.kind != Kind::kLoad && fact.kind != Kind::kEvent && summary.integer(kFailedField) == 0;
+  const bool is_dry = fact.kind == Kind::kReturn ? summary.integer(kRunKindField) == static_cast<int>(RunKind::kDry)
+                          : fact.kind == Kind::kFinished && data["dry_run"].boolean() == true;
+  if (is_dry) columns.run_kind = plugin::bytes("dry");
+  if (fact.kind == Kind::kChange) columns.minion = offers.clean(fact.key);
+  if (fact.kind == Kind::kFinished) {
+    const auto column = [&](std::string_view key) {
+      return offers.kept(printable(cut_to_bytes(join(data[key].texts(), ","), kLongestMessageColumn)));
+    };
+    columns.function = column("functions");
+    columns.target = column("targets");
+    columns.target_type = column("target_type");
+    columns.user = column("user");
+  } else if (message.load != nullptr) {
     jobcache_columns of_load{};
     offers.describe(*message.load, of_load);
     if (columns.function.size == 0) columns.function = of_load.function;
@@ -63,15 +84,17 @@ void add_message(PluginFacts& offers, const Message& message) {
     columns.user = of_load.user;
   }
   columns.id =
-      offers.kept(hex(hash(fact.key, hash(fact.job, fact.digest + static_cast<int>(fact.kind)))));
+      offers.kept(hex(id_of_message(fact)));
   columns.text = offers.kept(message_text(fact.kind, columns, data));
   offers.set_payload(json_line(fact, columns, data));
 }
 
 }  // namespace
 
-Fact finished_fact(std::string_view jid, bool succeeded, std::string_view data, Stamp stamp) {
-  Fact fact = new_fact(Space::kJobs, Kind::kFinished, jid, "", stamp);
+Fact message_fact(Kind kind, std::string_view jid, std::string_view minion, uint64_t digest,
+                  bool succeeded, std::string_view data, Stamp stamp) {
+  Fact fact = new_fact(Space::kJobs, kind, jid, minion, stamp);
+  fact.digest = digest;
   MapPacker summary;
   summary.numbered(kFailedField).integer(succeeded ? 0 : 1);
   seal(fact, std::move(summary), data);

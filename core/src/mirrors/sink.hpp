@@ -7,13 +7,14 @@
 
 namespace jobcache {
 
-// The message that a job is complete or abandoned. No store holds it. `data` is msgpack: the row
-// of `status`, and as "failures" the rows of `summary` for the groups that failed.
-Fact finished_fact(std::string_view jid, bool succeeded, std::string_view data, Stamp stamp);
+// A message about a job (Kind::kFinished) or a minion (Kind::kChange), which only a queue holds.
+// `data` is msgpack. `digest` tells it from other messages about the same job or minion.
+Fact message_fact(Kind kind, std::string_view jid, std::string_view minion, uint64_t digest,
+                  bool succeeded, std::string_view data, Stamp stamp);
 
 struct Message {
   const Fact* fact = nullptr;  // One that is_sent().
-  const Fact* load = nullptr;  // Its job's, if known, for the user and target. Needs no payload.
+  const Fact* load = nullptr;  // A return's job's, for the user and target. Needs no payload.
 };
 
 struct Delivery {

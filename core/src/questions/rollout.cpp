@@ -36,35 +36,6 @@ JobRecord record_for_verdict(Storage& storage, const std::string& jid) {
   return std::move(read_for_verdict(storage, {&jid, 1}).front());
 }
 
-Rollout tree_of(Storage& storage, const InferredBatch& batch) {
-  Rollout rollout{.record = {.known = true}, .kind = Run::kBatch, .inferred = true};
-  std::vector<std::string> reached;
-  for (JobRecord& slice : read_for_verdict(storage, batch.slices)) {
-    reached.insert(reached.end(), slice.expected.begin(), slice.expected.end());
-    rollout.jobs.push_back({std::move(slice)});
-  }
-  sort_distinct(reached);
-  const JobRecord& ping = batch.ping;
-  std::vector<std::string> meant = ping.expected;
-  for (const Return& answer : ping.returns) meant.push_back(answer.minion);
-  sort_distinct(meant);
-  std::ranges::set_difference(meant, reached, std::back_inserter(rollout.record.expected));
-  rollout.going_on = std::ranges::any_of(rollout.record.expected, [&](const std::string& minion) {
-    return ping.return_from(minion) != nullptr;
-  });
-
-  Job& job = rollout.record.job = ping.job;
-  job.functions = rollout.jobs.front().record.job.functions;
-  job.arguments = rollout.jobs.front().record.job.arguments;
-  rollout.record.damaged = ping.damaged;
-  rollout.record.partial = ping.partial;
-  if (batch.ambiguous) {
-    rollout.record.doubts.emplace_back(
-        "this batch cannot be told apart from another that its user ran at the same time");
-  }
-  return rollout;
-}
-
 Rollout batch_or_job(Storage& storage, JobRecord record, std::span<const Launch> launches) {
   if (record.batch) return lone(std::move(record));
   const auto own = std::ranges::find(
@@ -185,6 +156,35 @@ bool ping_may_have_expired(const Core& core, const Job& slice) {
 }
 
 }  // namespace
+
+Rollout tree_of(Storage& storage, const InferredBatch& batch) {
+  Rollout rollout{.record = {.known = true}, .kind = Run::kBatch, .inferred = true};
+  std::vector<std::string> reached;
+  for (JobRecord& slice : read_for_verdict(storage, batch.slices)) {
+    reached.insert(reached.end(), slice.expected.begin(), slice.expected.end());
+    rollout.jobs.push_back({std::move(slice)});
+  }
+  sort_distinct(reached);
+  const JobRecord& ping = batch.ping;
+  std::vector<std::string> meant = ping.expected;
+  for (const Return& answer : ping.returns) meant.push_back(answer.minion);
+  sort_distinct(meant);
+  std::ranges::set_difference(meant, reached, std::back_inserter(rollout.record.expected));
+  rollout.going_on = std::ranges::any_of(rollout.record.expected, [&](const std::string& minion) {
+    return ping.return_from(minion) != nullptr;
+  });
+
+  Job& job = rollout.record.job = ping.job;
+  job.functions = rollout.jobs.front().record.job.functions;
+  job.arguments = rollout.jobs.front().record.job.arguments;
+  rollout.record.damaged = ping.damaged;
+  rollout.record.partial = ping.partial;
+  if (batch.ambiguous) {
+    rollout.record.doubts.emplace_back(
+        "this batch cannot be told apart from another that its user ran at the same time");
+  }
+  return rollout;
+}
 
 std::vector<Rollout> RolloutReader::read(const std::vector<std::string>& jids, bool whole) {
   if (jids.empty()) throw Error(Error::kInvalid, "give at least one jid");

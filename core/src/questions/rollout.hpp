@@ -37,6 +37,8 @@ class RolloutReader {
   std::map<std::string, std::vector<Launch>> earlier_;  // By jid: what started before that job.
 };
 
+Rollout tree_of(Storage& storage, const InferredBatch& batch);
+
 // `rollout` first, then its jobs and theirs.
 void for_each_in(const Rollout& rollout, const std::function<void(const Rollout&)>& each);
 

@@ -1,6 +1,7 @@
 #include "spool/queue.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <filesystem>
 #include <map>
 
@@ -84,7 +85,9 @@ int64_t Queue::cap() const {
     disk = std::filesystem::space(place = place.parent_path(), error);
   }
   if (error || disk.capacity == 0) return INT64_MAX;
-  return (static_cast<int64_t>(disk.available) + bytes_before("~")) / (for_mirror_ ? 4 : 2);
+  const uint64_t share = (disk.available + bytes_before("~")) / (for_mirror_ ? 4 : 2);
+  return static_cast<int64_t>(share -
+                              share % (std::bit_floor(share) / 16 + 1));  // So that it holds still.
 }
 
 // The last fifth of the room is kept for outcomes, which take far less of it than whole returns.

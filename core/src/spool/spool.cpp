@@ -155,7 +155,7 @@ bool drain_in_turns(Time deadline, const std::function<Shipped(Time)>& turn) {
     if (state == Shipped::kAll) return true;
     if (state == Shipped::kAllButHeld || state == Shipped::kPaused || steady_time() >= deadline)
       return false;
-    if (state == Shipped::kBusy) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    if (state == Shipped::kBusy) std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
 }
 

@@ -1,5 +1,8 @@
 #include "storage/mirror_filter.hpp"
 
+#include <algorithm>
+
+#include "base/text.hpp"
 #include "facts/kinds.hpp"
 #include "privacy/rules.hpp"
 
@@ -14,7 +17,7 @@ bool may_meet(Rule when, const Job& job, bool final) {
 }
 
 bool concerns_sinks(const Fact& fact) {
-  return fact.kind == Kind::kReturn || fact.kind == Kind::kEvent || fact.kind == Kind::kFinished ||
+  return fact.kind == Kind::kReturn || fact.kind == Kind::kEvent ||
          (fact.kind == Kind::kLoad && !is_derived_load(fact));
 }
 
@@ -23,7 +26,7 @@ bool concerns_sinks(const Fact& fact) {
 bool has_filter(const Mirror& mirror) {
   const Rule& when = mirror.when;
   return mirror.send != Mirror().send || !when.functions.empty() || !when.users.empty() ||
-         !when.origins.empty() || when.outcome != Rule::Outcome::kAny;
+         !when.origins.empty() || !when.minions.empty() || when.outcome != Rule::Outcome::kAny;
 }
 
 bool job_meets(const Rule& when, const Job& job) {
@@ -35,21 +38,20 @@ bool job_meets(const Rule& when, const Job& job) {
 }
 
 bool is_sent(const Mirror& mirror, const Fact& fact, const Fact* load, bool final) {
+  if (fact.kind == Kind::kFinished || fact.kind == Kind::kChange) return true;
   if (!concerns_sinks(fact)) return false;
-  if (fact.kind == Kind::kFinished || !has_filter(mirror)) return true;
+  if (!has_filter(mirror)) return true;
   if (fact.kind == Kind::kEvent) return (mirror.send & Mirror::kEvents) != 0;
   if (fact.kind == Kind::kLoad) {
     return (mirror.send & Mirror::kLoads) != 0 && job_meets(mirror.when, job_of(fact));
   }
   if ((mirror.send & Mirror::kReturns) == 0) return false;
+  const std::vector<std::string>& globs = mirror.when.minions;
+  if (!globs.empty() && !any_glob_matches(globs, fact.key) && std::ranges::count(globs, fact.key) == 0) return false;
   Return summary = return_of(without_payload(fact));
   Job job = load != nullptr ? job_of(*load) : Job{.origin = Origin::kForeign};
   if (!summary.functions.empty()) job.functions = std::move(summary.functions);
   return accepts_outcome(mirror.when, summary.succeeded) && may_meet(mirror.when, job, final);
-}
-
-bool is_watched(const Mirror& mirror, const Fact& load) {
-  return (mirror.send & Mirror::kJobs) != 0 && may_meet(mirror.when, job_of(load), false);
 }
 
 }  // namespace jobcache

@@ -16,7 +16,4 @@ bool job_meets(const Rule& when, const Job& job);
 // condition that it leaves open counts as met.
 bool is_sent(const Mirror& mirror, const Fact& fact, const Fact* load, bool final);
 
-// Whether the mirror may want to hear when this load's job is finished.
-bool is_watched(const Mirror& mirror, const Fact& load);
-
 }  // namespace jobcache

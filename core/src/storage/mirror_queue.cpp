@@ -1,6 +1,7 @@
 #include "storage/mirror_queue.hpp"
 
 #include <algorithm>
+#include <fstream>
 #include <map>
 
 #include "base/hash.hpp"
@@ -14,6 +15,16 @@ namespace jobcache {
 // It leaves out what an operator would correct in an outage.
 std::string id_of(const Mirror& mirror) {
   return hex(hash(printable(mirror.name.empty() ? without_password(mirror.url) : mirror.name)));
+}
+
+std::string mirror_folder(std::string_view id, const Options& options) {
+  return concat(options.spool_dir, "/mirror-", id);
+}
+
+Time first_write_for(std::string_view id, const Options& options) {
+  Time time = 0;
+  const bool known = !options.spool_dir.empty() && std::ifstream(mirror_folder(id, options) + "/since") >> time;
+  return known ? time : INT64_MAX;
 }
 
 std::string shown_name(const Mirror& mirror, const Options& options) {
@@ -33,12 +44,12 @@ MirrorQueue::MirrorQueue(const Mirror& mirror, const Options& options, LogLines&
     : settings(mirror),
       log(lines),
       read_loads(std::move(reader)),
-      spool(options.spool_dir.empty() ? "" : concat(options.spool_dir, "/mirror-", id_of(mirror)),
+      spool(options.spool_dir.empty() ? "" : mirror_folder(id_of(mirror), options),
             {.name = shown_name(mirror, options),
              .mirror = true,
              .outage = concat("mirror outage: ", mirror.name, mirror.name.empty() ? "" : ": ")},
             options, lines),
-      watch_list(spool.folder(), options, lines),
+      options_(options),
       is_sink_(has_filter(mirror) || !mirror.options.empty()) {
   try {
     const Plugin plugin = load_plugin(plugin_name_for(mirror.url), options.plugin_dirs);
@@ -52,7 +63,19 @@ MirrorQueue::MirrorQueue(const Mirror& mirror, const Options& options, LogLines&
 void MirrorQueue::close() {
   if (store) store->close();
   spool.close();
-  watch_list.close();
+}
+
+// The shipper may first run much later, and must then tell these jobs from older history.
+void MirrorQueue::note_first_write(std::span<const Fact> facts) {
+  if (noted_first_write_ || (settings.send & Mirror::kJobs) == 0) return;
+  const std::string line = concat(std::ranges::min(facts, {}, &Fact::time).time, "\n");
+  if (first_write_for(id_of(settings), options_) == INT64_MAX) {
+    const plugin::Folder folder(spool.folder(), options_.group, true);
+    if (write(folder.open("since", O_WRONLY | O_CREAT).get(), line.data(), line.size()) < 0) {
+      throw plugin::system_failure("write", folder.path_of("since"));
+    }
+  }
+  noted_first_write_ = true;
 }
 
 std::vector<Fact> MirrorQueue::news_for_sink(std::span<const Fact> facts,
@@ -65,7 +88,6 @@ std::vector<Fact> MirrorQueue::news_for_sink(std::span<const Fact> facts,
   for (size_t i = 0; i < facts.size(); ++i) {
     const Fact& fact = facts[i];
     if (!is_news(fact, receipts[i])) continue;
-    if (fact.kind == Kind::kLoad && is_watched(settings, fact)) watch_list.add(fact);
     if (is_sent(settings, fact, loads[fact.job], false)) news.push_back(fact);
   }
   std::ranges::stable_sort(news, {}, &Fact::time);  // The shipper has sorted them otherwise.
@@ -76,12 +98,13 @@ std::vector<Fact> MirrorQueue::news_for_sink(std::span<const Fact> facts,
 // store has said what is new. A mirror whose plugin did not load may be either.
 void MirrorQueue::offer(std::span<const Fact> facts, std::span<const jobcache_receipt> receipts,
                         Stage stage) {
-  if (is_sink_ ? stage == Stage::kQueued : stage == Stage::kShipped && is_loaded_) return;
   try {
     if (!spool.exists()) {
       throw Error(Error::kInvalid,
                   concat(spool.label().name, " is fed from a spool; set jobcache.spool_dir"));
     }
+    if (stage != Stage::kShipped) note_first_write(facts);
+    if (is_sink_ ? stage == Stage::kQueued : stage == Stage::kShipped && is_loaded_) return;
     std::vector<Fact> copies;
     if (is_sink_) copies = news_for_sink(facts, receipts);
     for (size_t i = 0; i < facts.size() && !is_sink_; ++i) {

@@ -22,6 +22,7 @@ struct StoredJob {
   JobRecord record;        // From its intact facts.
   bool understood = true;  // False if only a later release can read it.
   bool is_job = false;     // Not events, a reserved jid, or facts of unknown kinds alone.
+  bool told = false;       // A mirror has been told its verdict.
   int64_t facts = 0;       // Damaged ones too.
   int64_t events = 0;
   Time newest = 0;              // The greatest time in any fact, even a damaged one.

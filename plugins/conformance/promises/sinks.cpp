@@ -95,7 +95,10 @@ void a_sink_takes_a_finished_job(Subject& subject) {
       "failed": ["web2"], "missing": ["web3"],
       "failures": [{"outcome": "failed", "count": 1, "minions": ["web2"], "retcode": 1,
                     "return": "no such module", "states": null}]})");
-  send(subject, {finished_fact(kCheckedJid, false, data, kSent)});
+  const std::string change = from_json(R"({"minion": "web2", "change": "failing",
+      "causes": [{"id": "nginx", "function": "pkg.installed", "comment": "No such package"}]})");
+  send(subject, {message_fact(Kind::kFinished, kCheckedJid, {}, 1, false, data, kSent),
+                 message_fact(Kind::kChange, kCheckedJid, "web2", 2, false, change, kSent)});
 }
 
 void a_sink_takes_or_rejects_awkward_payloads(Subject& subject) {

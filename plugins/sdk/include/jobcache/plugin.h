@@ -62,7 +62,8 @@ enum jobcache_kind {
   JOBCACHE_KIND_ROSTER = 2, /* A list of minions that should answer. */
   JOBCACHE_KIND_RETURN = 3, /* One minion's answer. The key is its id. */
   JOBCACHE_KIND_EVENT = 4,  /* One event, in JOBCACHE_SPACE_EVENTS. */
-  JOBCACHE_KIND_JOB = 11    /* A job is over. Only for a sink whose mirror sends `jobs`. */
+  JOBCACHE_KIND_JOB = 11,   /* A job's verdict. Only for a sink whose mirror sends `jobs`. */
+  JOBCACHE_KIND_MINION = 24 /* A minion has changed. Likewise, for `minions`. The key is its id. */
 };
 
 #define JOBCACHE_KIND_BIT(kind) (UINT32_C(1) << (kind))

@@ -87,6 +87,10 @@ def _calls(line: Mapping[str, Any]) -> Iterator[tuple[Any, ...]]:
         job = {"jid": line["jid"], "id": line["master"], "fun": line["function"]}
         job |= {"fun_args": [], "retcode": data["exit_status"], "success": line["succeeded"]}
         yield "returner", job | {"return": data}
+    elif kind == "minion":
+        change = {"jid": line["jid"], "id": line["minion"], "fun": "jobcache.minions"}
+        change |= {"fun_args": [], "retcode": int(not line["succeeded"])}
+        yield "returner", change | {"success": line["succeeded"], "return": data}
 
 
 def _load(name: str, role: str, conf_file: str) -> dict[str, Any]:

@@ -1,51 +1,21 @@
-"""Mirrors that are given as maps: filtered, fed by the shipper, and told of finished jobs."""
+"""Sinks: filtered, and fed in order by the shipper."""
 
-import contextlib
 import itertools
 import json
 
 import pytest
 from support.command import jobcache as command
-from support.daemon import wait_until
-from support.stories import Master, a_return, state
+from support.stories import a_return, state
 from support.webhook import Webhook
 
 import jobcache
-
-
-@pytest.fixture
-def hook():
-    with Webhook() as server:
-        yield server
-
-
-@pytest.fixture
-def master(fresh_url, tmp_path):
-    """master(mirror, name): masters of one store."""
-    url = fresh_url("file")
-
-    def make(mirror, name="one", **settings):
-        return Master(url, id=name, cachedir=str(tmp_path / name), mirrors=[mirror], **settings)
-
-    return make
-
-
-def ship(*masters):
-    """Until the store and the mirror have all that waits."""
-
-    def finished():
-        with contextlib.suppress(jobcache.UnavailableError):
-            steps = itertools.product(masters, (0, 1))
-            return all([each.cache.ask("ship", destination=n)[0]["finished"] for each, n in steps])
-
-    wait_until(finished, "the shipper")
 
 
 def waiting(master):
     return master.cache.stats()["spools"][1]["facts"]
 
 
-def test_a_worker_only_queues_and_the_shipper_sends_in_order_with_user_and_target(master, hook):
+def test_a_worker_only_queues_and_the_shipper_sends_in_order(master, ship, hook):
     one = master({"url": hook.url})
     one.publish("job", ["z", "a"], user="alice", tgt="web*")
     for minion in ("z", "a", "z"):
@@ -66,10 +36,11 @@ def test_a_worker_only_queues_and_the_shipper_sends_in_order_with_user_and_targe
         ({"outcome": "failed"}, 2, ["published/bad", "stranger/bad"]),
         ({"function": "cmd.*", "outcome": "succeeded"}, 1, ["published/good"]),
         ({"user": "alice"}, 2, ["published/good", "published/bad"]),
+        ({"minion": "g*"}, 1, ["published/good"]),
         ({"origin": "foreign"}, 3, ["stranger/bad"]),  # A return cannot tell, but the store can.
     ],
 )
-def test_when_chooses_the_returns(master, hook, when, queued, sent):
+def test_when_chooses_the_returns(master, ship, hook, when, queued, sent):
     one = master({"url": hook.url, "when": when})
     one.publish("published", ["good", "bad"], "cmd.run", user="alice")
     one.answer("published", "good", user="alice")
@@ -82,7 +53,7 @@ def test_when_chooses_the_returns(master, hook, when, queued, sent):
 
 @pytest.mark.parametrize("write_behind", ["never", "always"])
 def test_each_return_arrives_once_at_a_server_that_limits_the_rate_and_goes_down(
-    master, write_behind
+    master, ship, write_behind
 ):
     answers = itertools.cycle([200, 200, (429, {"Retry-After": "0"}), 200, 503])
     with Webhook(lambda body: next(answers)) as hook:
@@ -103,7 +74,7 @@ def test_each_return_arrives_once_at_a_server_that_limits_the_rate_and_goes_down
     assert {post.status for post in hook.posts} == {200, 429, 503}
 
 
-def test_a_message_that_is_refused_is_set_aside_and_can_be_sent_again(master, hook, tmp_path):
+def test_a_message_that_is_refused_is_set_aside_and_can_be_sent_again(master, ship, hook, tmp_path):
     hook.answer = lambda body: 400 if '"bad"' in body else 200
     one = master({"url": hook.url, "send": ["returns"]})
     one.run("job", {"a": True, "bad": True, "c": True})
@@ -120,7 +91,7 @@ def test_a_message_that_is_refused_is_set_aside_and_can_be_sent_again(master, ho
     assert master({"url": hook.url}).cache.stats()["spools"][1]["rejected"] == 0
 
 
-def test_a_webhook_that_refuses_everything_is_an_outage_and_loses_nothing(master, hook, caplog):
+def test_a_webhook_that_refuses_everything_is_an_outage(master, ship, hook, caplog):
     hook.answer, hook.complaint = lambda body: 400, b'{"message":"Invalid webhook."}' + b" x" * 999
     one = master({"url": hook.url, "send": ["returns"]})
     for minion in "abcd":
@@ -134,7 +105,7 @@ def test_a_webhook_that_refuses_everything_is_an_outage_and_loses_nothing(master
     assert one.cache.stats()["spools"][1]["rejected"] == 0
 
 
-def test_refused_messages_hold_up_none_that_come_later(master, hook):
+def test_refused_messages_hold_up_none_that_come_later(master, ship, hook):
     hook.answer = lambda body: 400 if '"bad' in body else 200
     one = master({"url": hook.url, "send": ["returns"]})
     for minion in ("bad1", "bad2", "good1", "good2"):
@@ -145,7 +116,7 @@ def test_refused_messages_hold_up_none_that_come_later(master, hook):
     assert one.cache.stats()["spools"][1]["rejected"] == 2
 
 
-def test_a_chat_post_is_one_that_slack_shows_whole_and_says_what_it_left_out(master, hook):
+def test_a_chat_post_is_one_that_slack_shows_whole_and_says_what_it_left_out(master, ship, hook):
     options = {"format": "text", "batch": 1000}
     one = master({"url": hook.url, "send": ["returns"], "options": options})
     one.cache.save_returns(a_return("job", f"web{n:03}", "é" * 90, retcode=1) for n in range(100))
@@ -160,14 +131,14 @@ def test_a_chat_post_is_one_that_slack_shows_whole_and_says_what_it_left_out(mas
     assert "more bytes are left out" in texts[-1]
 
 
-def test_a_glob_of_states_takes_in_orchestrations(master, hook):
+def test_a_glob_of_states_takes_in_orchestrations(master, ship, hook):
     one = master({"url": hook.url, "when": {"function": "state.*"}, "send": ["jobs"]})
     one.run_runner("job", "runner.state.orch", success=False)
     ship(one)
     assert [line["jid"] for line in hook.messages()] == ["job"]
 
 
-def test_workers_that_last_wrote_at_different_times_keep_one_order(master, hook):
+def test_workers_that_last_wrote_at_different_times_keep_one_order(master, ship, hook):
     workers = [master({"url": hook.url}) for _ in range(2)]
     for number, worker in enumerate([0, 1, 0, 1, 0, 1]):
         workers[worker].answer("job", f"minion{number}")
@@ -175,29 +146,6 @@ def test_workers_that_last_wrote_at_different_times_keep_one_order(master, hook)
             ship(workers[0])
     ship(workers[0])
     assert [line["minion"] for line in hook.messages()] == [f"minion{n}" for n in range(6)]
-
-
-def test_three_masters_send_one_message_a_job_also_when_a_minion_never_answers(master, hook):
-    mirror = {"url": hook.url, "send": ["jobs"]}
-    masters = one, two, three = [master(mirror, name) for name in ("one", "two", "three")]
-    two.answer("failed", "a", state("nginx", False, comment="no such file"), 2, fun="state.apply")
-    one.publish("failed", ["a", "b"], "state.apply", user="alice", tgt="web*")
-    one.publish("unanswered", ["a", "dead"])
-    three.answer("unanswered", "a")
-    one.run("probe", {"a": {}}, "saltutil.find_job")
-    ship(*masters)
-    assert hook.messages() == []
-
-    three.answer("failed", "b", state("nginx"), fun="state.apply")
-    for hours in (0.1, 0.1, 1, 1):
-        for each in masters:
-            each.now += hours * 3600
-        ship(*masters)
-    failed, unanswered = (line["data"] for line in hook.messages())
-    assert (failed["state"], failed["user"], failed["failed"]) == ("failed", "alice", ["a"])
-    (group,) = failed["failures"]
-    assert group["minions"] == ["a"] and "no such file" in json.dumps(group)
-    assert (unanswered["state"], unanswered["missing"]) == ("incomplete", ["dead"])
 
 
 def test_without_a_shipper_upkeep_feeds_the_mirror(master, hook):
