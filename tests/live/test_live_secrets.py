@@ -45,7 +45,7 @@ def test_salt_gets_its_secrets_and_no_store_spool_sink_log_or_report_does(site):
     site.minions({"web01": master})
 
     for words in [
-        'salt web01 state.apply both pillar={"other":"hunter2"}',
+        'salt web01 state.sls both pillar={"other":"hunter2"}',
         "salt web01 state.show_sls both",
         "salt web01 test.arg db_password=hunter2",
         "salt web01 publish.publish web01 state.show_sls both timeout=60",
@@ -63,7 +63,7 @@ def test_salt_gets_its_secrets_and_no_store_spool_sink_log_or_report_does(site):
     sink = site.folder / "sink/all.jsonl"
     master.wait_until(lambda: sink.exists() and '"tag":"last"' in sink.read_text(), "the sink")
 
-    (jid,) = (job["jid"] for job in master.ask("jobs", "--function=state.apply"))
+    (jid,) = (job["jid"] for job in master.ask("jobs", "--function=state.sls"))
     assert master.ask("status", jid)[0]["failed"] == ["web01"]
     places = {"report": jobcache("-c", master.etc, "report", jid).stdout.encode()}
     for folder in ("cache/master/jobcache", "cache/master/jobcache-spool", "../sink"):
@@ -73,3 +73,10 @@ def test_salt_gets_its_secrets_and_no_store_spool_sink_log_or_report_does(site):
         assert b"hunter2" not in held and b"PRIVATE KEY" not in held, name
     ours = [line for line in master.log().splitlines() if "[jobcache" in line]  # Salt logs states.
     assert ours and "hunter2" not in str(ours)
+
+    # Salt fires an event for the failed state, which does not name the job.
+    assert master.ask("events", "--tag=cmd.run")
+    print(jobcache("-c", master.etc, "erase", jid).stdout)
+    left = str(master.ask("events"))
+    assert jid not in left and "cmd.run" not in [row["tag"] for row in master.ask("events")]
+    assert master.ask("events", "--tag=last") and not master.ask("jobs", "--function=state.sls")

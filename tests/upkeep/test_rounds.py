@@ -47,7 +47,8 @@ def test_a_mistake_is_named_and_neither_erases_nor_loses(site, caplog, mistake, 
     returner.returner(a_return("new", "a", "value"))
     returner.clean_old_jobs()
     assert master.jids() == {"long overdue", "new"}
-    assert returner.get_jid("new")["a"]["return"] == "value"
+    kept = "only the outcome" if where == "'store'" else "value"  # Privacy fails closed.
+    assert kept in returner.get_jid("new")["a"]["return"]
     assert "nothing expires" in caplog.text and what in caplog.text
 
     config = {"jobcache": {"url": master.url} | mistake}
