@@ -11,6 +11,7 @@ from collections.abc import Callable
 from suite import masking
 from suite import fleet, growth, history, housekeeping, machine, native, room, shapes, soak
 from suite import console, spooling, through_master, through_salt
+from suite import records
 from suite.session import Session, say
 from suite.stores import BACKENDS
 
@@ -29,6 +30,8 @@ SECTIONS: dict[str, Callable[[Session], None]] = {
     "masking": masking.cost_of_defaults,
     "room": room.highstates,
     "fleet": fleet.highstate_questions,
+    "records": records.questions,
+    "minions": records.large_fleet,
     "console": console.screens_and_browsers,
     "shapes": shapes.awkward_jobs,
     "growth": growth.ten_times_the_input,

@@ -100,7 +100,7 @@ class Fleet:
         for found, expected in (
             (ask("states --failing", "minions", "runs"), [[failing, failed.index(False)]]),
             (ask("minions --failed", "minion"), [[minion] for minion in failing]),
-            (ask("minions --silent", "minion", "missed"), [["silent", len(failed) * PINGS_A_RUN]]),
+            (ask("minions silent", "minion", "missed"), [["silent", len(failed) * PINGS_A_RUN]]),
             (ask("history m00000", "succeeded"), [[not fails] for fails in failed[:50]]),
             (ask("jobs --minion m00000", "counts"), jobs[:50]),
         ):

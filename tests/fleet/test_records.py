@@ -9,6 +9,7 @@ import pytest
 
 from support.moving import export_of, import_into
 from support.paths import DATA
+from support.redis import Redis
 from support.relay import Relay
 from support.replay import load_returner
 from support.stories import Master, iso, objects, state
@@ -300,3 +301,20 @@ def test_a_damaged_record_is_reported_and_made_again_from_the_jobs(tmp_path):
     assert ids(master) == ["x"] and master.cache.minions().exit_status == 3
     master.run("good", {"a": state("x")}, "state.apply")
     assert master.cache.minions().exit_status == 0
+
+
+def test_a_store_that_is_too_full_for_the_records_expires_and_forgets_nothing(tmp_path):
+    with Redis() as redis:
+        master = Master(redis.url, cachedir=str(tmp_path))
+        master.run("old", {"a": state("x", False)}, "state.apply")
+        master.cache.ask("follow")
+        master.run("new", {"a": state("y", False)}, "state.apply")
+        redis.command("CONFIG", "SET", "maxmemory", 1)
+        master.now += DAY
+        master.cache.expire(keep="1h")
+        assert (master.cache.jobs(), ids(master)) == ([], ["x", "y"])
+        redis.command("CONFIG", "SET", "maxmemory", 0)
+        master.cache.drain()
+        master.cache.ask("follow")
+        assert ids(Master(redis.url, now=master.now)) == ["x", "y"]
+        assert "parked" not in export_of(redis.url)

@@ -203,7 +203,11 @@ ExpiryReport expire(Cache& cache, const ExpiryOrder& order) {
   const std::vector<MasterNote> all_notes = notes;
   std::erase_if(notes, is_forgotten);
   Round round(core, order, notes, {});
-  if (!order.dry_run) follow_to_the_end(core);
+  try {
+    if (!order.dry_run) follow_to_the_end(core);
+  } catch (const Error& error) {  // The store may be full. No job that is not folded will go.
+    log(core.options, LogLevel::kInfo, concat("the follower is left behind: ", error.what()));
+  }
   ExpiryTasks tasks;
   for (bool done = false; !done;) {
     done = tasks.advance(round, kStep);

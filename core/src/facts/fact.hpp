@@ -38,6 +38,7 @@ enum class Kind : uint8_t {
   kLoss = 15,        // Some facts could not be read; see loss.hpp.
   kMinion = 17,      // A minion's record, in Space::kNotes; see fleet/notes.hpp.
   kFollower = 18,    // How far the follower has come, likewise.
+  kParkedMinion = 19,  // A record that a full store could not take, likewise.
   kSlice = 20,       // Digests, in Space::kNotes; see slices/tree.hpp.
   kTold = 22,  // What a mirror was last told of this job. The key is the mirror's id.
   kSubscription = 23,  // How far a mirror has been told, in Space::kNotes.

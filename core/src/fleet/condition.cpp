@@ -5,7 +5,6 @@
 namespace jobcache {
 namespace {
 
-constexpr int64_t kFewestFlaps = 3;
 constexpr int64_t kRunsMissed = 3;
 // A minion answers a ping or a probe at once, and Salt's client gives up on it within seconds.
 constexpr Duration kProbePatience = kMinute;
@@ -37,12 +36,11 @@ std::optional<Since> silence_of(const MinionRecord& record, const Options& optio
     keep_earlier(silence, since);
   };
   if (!record.missed_jobs.empty()) after(record.missed_jobs.since(), options.abandon_after);
-  if (!record.missed_probes.empty()) {
-    after(record.missed_probes.since(), std::min(kProbePatience, options.abandon_after));
-  }
+  const Duration least = std::min(kProbePatience, options.abandon_after);
+  if (!record.missed_probes.empty()) after(record.missed_probes.since(), least);
   if (const auto interval = usual_interval(record)) {
     // The third run gets half an interval to come in.
-    after({record.last_seen()}, kRunsMissed * *interval + *interval / 2);
+    after({record.last_seen()}, std::max(kRunsMissed * *interval + *interval / 2, least));
   }
   return silence;
 }

@@ -25,7 +25,7 @@ bool CurrentRecords::is_wanted(const std::string& minion) const {
 
 void CurrentRecords::load(bool merges) {
   Facts read = read_records(core_.storage, names_);
-  if (read.partial) throw Error(Error::kUnavailable, "the store is unreachable");
+  if (read.partial) throw store_is_down();
   lost_records_ = !read.damaged.empty();
   if (!merges) records_.clear();
   for (Fact& fact : read.facts) {
@@ -53,13 +53,18 @@ void CurrentRecords::fold(const Step& step, Update& update) {
 void CurrentRecords::catch_up(Update& update) {
   const FollowerNote stored = read_follower_note(core_.storage);
   // The follower is probably ahead of a reader that has lost its place.
-  if (!note_ || note_->edits != stored.edits ||
+  if (!note_ || note_->edits != stored.edits || note_->parked.size() != stored.parked.size() ||
       core_.storage.feed(note_->bookmark.cursor, 1).too_old) {
     load(false);
     note_ = stored;
     update.reloaded = true;
     unshipped_.clear();
     damaged_until_ = INT64_MIN;
+    for (auto& [minion, parked] : parked_records(stored, core_.now())) {
+      if (!is_wanted(minion)) continue;
+      merge(parked, record(minion).value_or(MinionRecord()), core_.now());
+      records_[minion] = record_fact(minion, parked, 0, 0);
+    }
     for (const auto& entry : stored.damaged) {
       fold(step_of_jobs(core_.storage, {&entry.first, 1}), update);
     }
@@ -89,6 +94,8 @@ CurrentRecords::Update CurrentRecords::update() {
   try {
     catch_up(update);
   } catch (const Error& error) {
+    // What was folded meanwhile cannot be told, so the next update reads all again.
+    if (error.code() != Error::kUnavailable) note_.reset();
     if (error.code() != Error::kUnavailable || (!note_ && waiting.empty())) throw;
     partial_ = true;
   }

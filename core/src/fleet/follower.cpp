@@ -1,6 +1,8 @@
 #include "fleet/follower.hpp"
 
 #include <algorithm>
+#include <cstdlib>
+#include <map>
 
 #include "base/registered.hpp"
 #include "fleet/news.hpp"
@@ -36,6 +38,7 @@ class Follower {
   bool take_step() {
     // A minion is not silent while its answer may wait in this master's spool.
     const Time as_of = core_.storage.shipped_until(core_.now());
+    if (!note_.parked.empty()) take_in_parked();
     const Bookmark from = note_.bookmark;
     const int64_t edits = note_.edits;
     Bookmark to = from;
@@ -67,7 +70,11 @@ class Follower {
   // Time passes for these minions up to `as_of`.
   void fold(const Step& step, Time as_of) {
     News news(core_, step);
-    change_records(news.minions(), as_of, &news);
+    if (news.partial()) throw store_is_down();
+    change_records(news.minions(), as_of, [&](auto& minion, auto& record, auto& folded) {
+      news.fold(minion, record, folded);
+      if (news.partial()) throw store_is_down();
+    });
     damaged_.insert(news.damaged().begin(), news.damaged().end());
   }
 
@@ -92,6 +99,23 @@ class Follower {
   }
 
  private:
+  using Fold = std::function<void(const std::string& minion, MinionRecord&, const News::Folded&)>;
+
+  void take_in_parked() {
+    const std::map<std::string, MinionRecord> parked = parked_records(note_, core_.now());
+    std::vector<std::string> minions;
+    for (const auto& entry : parked) minions.push_back(entry.first);
+    change_records(minions, 0, [&](auto& minion, auto& record, auto& folded) {
+      merge(record, parked.at(minion), core_.now());
+      folded(record.last_seen(), {});
+    });
+    const Time newest = std::ranges::max_element(note_.parked, {}, &Fact::time)->time;
+    Erasure group{Space::kNotes, note_.parked.front().job, newest};
+    store([](FollowerNote& note) { ++note.edits; });
+    core_.storage.with_store([&group](Store& store) { store.erase({&group, 1}); });
+    note_.parked.clear();
+  }
+
   void check_all(Time as_of) {
     std::vector<std::string> due;
     for (const Fact& fact : read_records(core_.storage).facts) {
@@ -100,7 +124,7 @@ class Follower {
       if (change <= as_of) due.push_back(fact.key);
       if (change > as_of) expect_change(change, as_of);
     }
-    change_records(due, as_of, nullptr);
+    change_records(due, as_of, [](auto&&...) {});
     expect_change(as_of + kMostBetweenChecks, as_of);
     for (const auto& entry : note_.damaged) {
       const Step step = step_of_jobs(core_.storage, {&entry.first, 1});
@@ -114,7 +138,7 @@ class Follower {
     next_check_ = std::min(next_check_, std::max(time, as_of + pause));
   }
 
-  void change_records(const std::vector<std::string>& minions, Time as_of, News* news) {
+  void change_records(const std::vector<std::string>& minions, Time as_of, const Fold& fold_in) {
     std::vector<MinionChange> changes;
     const auto change = [&](const std::string& name, MinionRecord& record, bool is_new) {
       const auto minion = [&] { return minion_of(name, record, core_.options, record.noted); };
@@ -128,14 +152,12 @@ class Follower {
         }
         before = condition;
       };
-      if (news != nullptr) {
-        news->fold(name, record, [&](Time time, const std::string& jid) {
-          const bool is_history = time <= note_.history_until;
-          if (is_new && time < note_.records_lost) record.lost = note_.records_lost;
-          if (is_history) record.noted = std::max(record.noted, note_.history_noted);
-          compare(time, jid, is_history || record.lost > time);
-        });
-      }
+      fold_in(name, record, [&](Time time, const std::string& jid) {
+        const bool is_history = time <= note_.history_until;
+        if (is_new && time < note_.records_lost) record.lost = note_.records_lost;
+        if (is_history) record.noted = std::max(record.noted, note_.history_noted);
+        compare(time, jid, is_history || record.lost > time);
+      });
       if (const Time due = next_change(record, core_.options, record.noted); due <= as_of) {
         record.noted = as_of;
         const std::optional<Since> silent = minion().silent;
@@ -144,15 +166,11 @@ class Follower {
       expect_change(next_change(record, core_.options, record.noted), as_of);
     };
     const auto tell = [&] {
-      if (news != nullptr && news->partial()) {
-        throw Error(Error::kUnavailable, "the store is unreachable; the log names the cause");
-      }
       for (const FollowerTask& task : Registered<FollowerTask>::all()) {
         if (task.on_changes && !changes.empty()) task.on_changes(core_, changes);
       }
       changes.clear();
     };
-    tell();
     lost_record_ |= edit_records(core_, minions, {change, tell});
   }
 
@@ -164,6 +182,23 @@ class Follower {
   std::vector<std::string> mended_;
   bool lost_record_ = false;
 };
+
+void fold_and_park(Core& core, std::span<const std::string> jids) {
+  News news(core, step_of_jobs(core.storage, jids));
+  const std::vector<std::string> minions = news.minions();
+  const Facts stored = minions.empty() ? Facts() : read_records(core.storage, minions);
+  std::map<std::string, MinionRecord> records;
+  for (const Fact& fact : stored.facts) records[fact.key] = record_of(fact);
+  std::vector<Fact> changed;
+  for (const std::string& minion : minions) {
+    MinionRecord& record = records[minion];
+    const std::string before = packed(record);
+    news.fold(minion, record);
+    if (packed(record) != before) changed.push_back(parked_fact(minion, record, core.now()));
+  }
+  if (news.partial() || stored.partial) throw store_is_down();
+  core.storage.put(changed);
+}
 
 }  // namespace
 
@@ -185,12 +220,17 @@ void follow_to_the_end(Core& core) {
 bool follow(Cache& cache, Duration budget) { return follow(cache.core(), budget); }
 
 void fold_before_erasing(Core& core, std::span<const std::string> jids) {
-  Follower follower(core);
-  while (follower.follows_feed()) {
-    if (follower.take_step() && follower.follows_feed()) return;
+  try {
+    Follower follower(core);
+    while (follower.follows_feed()) {
+      if (follower.take_step() && follower.follows_feed()) return;
+    }
+    follower.fold(step_of_jobs(core.storage, jids), 0);
+    follower.store([](FollowerNote&) {});
+  } catch (const Error&) {
+    // A store that is too full to take the records must still get room back.
+    fold_and_park(core, jids);
   }
-  follower.fold(step_of_jobs(core.storage, jids), 0);
-  follower.store([](FollowerNote&) {});
 }
 
 Duration follower_lag(Cache& cache) {

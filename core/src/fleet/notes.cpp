@@ -17,8 +17,9 @@ constexpr size_t kMostKeysInRead = 2000;
 // What a store holds when it is first followed is history, but for so long before.
 constexpr Duration kRecent = 10 * kMinute;
 const std::string kFollowerGroup = "jobcache: follower";
+const std::string kParkedGroup = "jobcache: parked records";
 
-constexpr int kRecordField = kFirstOwnField;
+enum RecordField { kRecordField = kFirstOwnField, kParkedMinionField };
 enum FollowerField {
   kCursorField = kFirstOwnField,
   kScannedStartField,
@@ -49,11 +50,11 @@ std::vector<jobcache_receipt> put_versions(Core& core, std::span<const Fact> fac
   return receipts;
 }
 
+}  // namespace
+
 Error store_is_down() {
   return {Error::kUnavailable, "the store is unreachable; the log names the cause"};
 }
-
-}  // namespace
 
 std::string record_group_of(std::string_view minion) {
   return numbered_group(hash(minion) % kRecordGroups);
@@ -124,9 +125,14 @@ bool edit_records(Core& core, std::span<const std::string> minions, const Record
 }
 
 FollowerNote read_follower_note(Storage& storage) {
-  const Facts read = storage.read({Space::kNotes, {&kFollowerGroup, 1}, kinds(Kind::kFollower)});
+  const std::string groups[] = {kFollowerGroup, kParkedGroup};
+  Facts read = storage.read({Space::kNotes, groups, kinds(Kind::kFollower, Kind::kParkedMinion)});
   if (read.partial) throw store_is_down();
-  if (read.facts.empty()) return {};
+  std::vector<Fact> parked;
+  for (Fact& fact : read.facts) {
+    if (fact.kind == Kind::kParkedMinion) parked.push_back(std::move(fact));
+  }
+  if (read.facts.size() == parked.size()) return {.parked = std::move(parked)};
   const Summary summary(read.facts.front());
   FollowerNote note{.bookmark = {std::string(summary[kCursorField].text())},
                     .caught_up = summary.integer(kCaughtUpField),
@@ -135,7 +141,8 @@ FollowerNote read_follower_note(Storage& storage) {
                     .history_noted = summary.integer(kHistoryNotedField),
                     .records_lost = summary.integer(kRecordsLostField),
                     .edits = summary.integer(kEditsField),
-                    .version = -read.facts.front().rank};
+                    .version = -read.facts.front().rank,
+                    .parked = std::move(parked)};
   if (const Value job = summary[kScannedJobField]) {
     note.bookmark.scanned_to = {summary.integer(kScannedStartField), std::string(job.text())};
   }
@@ -143,6 +150,25 @@ FollowerNote read_follower_note(Storage& storage) {
     note.damaged.emplace(jid.text(), time.integer_or(0));
   }
   return note;
+}
+
+Fact parked_fact(const std::string& minion, const MinionRecord& record, Time now) {
+  const std::string bytes = packed(record);
+  MapPacker summary;
+  summary.numbered(kRecordField).raw(bytes);
+  summary.numbered(kParkedMinionField).text(minion);
+  return versioned_fact(Kind::kParkedMinion, kParkedGroup, hex(hash(bytes, hash(minion))), 0, now,
+                        std::move(summary));
+}
+
+std::map<std::string, MinionRecord> parked_records(const FollowerNote& note, Time now) {
+  std::map<std::string, MinionRecord> records;
+  for (const Fact& fact : note.parked) {
+    const Summary summary(fact);
+    const std::string minion(summary[kParkedMinionField].text());
+    merge(records[minion], unpacked_record(minion, summary[kRecordField]), now);
+  }
+  return records;
 }
 
 FollowerNote edit_follower_note(Core& core, const std::function<void(FollowerNote&)>& change) {

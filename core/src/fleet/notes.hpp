@@ -45,11 +45,19 @@ struct FollowerNote {
   Time history_noted = 0;
   Time records_lost = 0;                // A repair dropped some then.
   std::map<std::string, Time> damaged;  // Some jobs that were not folded whole; see News.
-  int64_t edits = 0;    // Counts the changes to records that did not come from the feed.
-  int64_t version = 0;  // 0 if there is no note.
+  int64_t edits = 0;         // Counts the changes to records that did not come from the feed.
+  int64_t version = 0;       // 0 if there is no note.
+  std::vector<Fact> parked;  // Read with it; see parked_fact().
 };
 FollowerNote read_follower_note(Storage& storage);
 // Applies `change` to the note as it then is, and stores it. Makes no store where none is.
 FollowerNote edit_follower_note(Core& core, const std::function<void(FollowerNote&)>& change);
+
+// A store may be too full to take a record until the jobs in it are erased. The record then goes
+// through the spool, as a fact that competes with no other, and the follower merges it in later.
+Fact parked_fact(const std::string& minion, const MinionRecord& record, Time now);
+std::map<std::string, MinionRecord> parked_records(const FollowerNote& note, Time now);
+
+Error store_is_down();
 
 }  // namespace jobcache

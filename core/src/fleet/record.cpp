@@ -166,7 +166,8 @@ void merge_troubles(MinionRecord& record, MinionRecord& other, Time now) {
     if (const auto found = other.troubles.find(key); found != other.troubles.end()) {
       TroubleRecord& given = found->second;
       const auto newness = [](const TroubleRecord& trouble) {
-        return std::pair(trouble.streak.kept.back(), !trouble.words.comment.empty());
+        return std::tuple(!trouble.id.empty(), trouble.streak.kept.back(),
+                          !trouble.words.comment.empty());
       };
       if (own.streak.empty() || newness(given) > newness(own)) std::swap(own, given);
       more = std::move(given.streak);
@@ -180,6 +181,8 @@ void merge_troubles(MinionRecord& record, MinionRecord& other, Time now) {
       // Changes are too common to remember when each ended, so their streaks are only as long as
       // the memory of clean runs.
       streak.cut_before(streak.gap_end);
+    } else if (streak.jobs() < kFewestFlaps) {
+      own = {std::move(streak)};  // The run that makes it flap will bring the words.
     }
     drop_lapsed(streak, std::min(record.last_seen(), now));
   }

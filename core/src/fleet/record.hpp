@@ -17,6 +17,8 @@ namespace jobcache {
 // After this long, what happened outside the highstate no longer counts.
 inline constexpr Duration kLapse = 30 * kDay;
 
+inline constexpr int64_t kFewestFlaps = 3;
+
 struct TroubleKey {
   Trouble::Kind kind = Trouble::Kind::kFailing;
   StateId state = 0;

@@ -23,11 +23,11 @@ std::string both_ends(std::string_view text, size_t bytes) {
   return concat(cut_to_bytes(text, bytes / 2), "\n", last_bytes(text, bytes / 2));
 }
 
-using EachReport = std::function<void(StateId, const StateReport&)>;
-
-void for_each_report(std::string_view payload, const EachReport& each) {
+void for_each_report(std::string_view payload, bool with_ok,
+                     const std::function<void(StateId, const StateReport&)>& each) {
   for_each_state(Envelope(Value::trusted(payload)),
                  [&](std::string_view key, Value fields, StateResult result) {
+                   if (!with_ok && result == StateResult::kOk) return;
                    each(state_id_of(key, fields), {result, key, fields});
                  });
 }
@@ -122,7 +122,7 @@ void describe_state_run(const Return& run, const Job& job, std::string_view payl
   Proof proof{run.time, run.scope.top_file ? scope_of(run) : kNoScope, !really_ran(run)};
   // A state that came with the run's own pillar may be in no other highstate.
   const Occurrence occurrence{run.time, run.jid, run.scope.narrowed ? kNoScope : proof.scope};
-  for_each_report(payload, [&](StateId state, const StateReport& report) {
+  for_each_report(payload, !clean, [&](StateId state, const StateReport& report) {
     if (!clean && leaves_mark(report)) proof.marks.push_back(mark_of(state, report.result));
     if (const auto kind = trouble_kind(report.result, proof.dry)) {
       add_trouble(record.troubles[{*kind, state}], report, occurrence);
@@ -157,7 +157,7 @@ Proof further_proof(const Return& run, const MinionRecord& record,
   Proof proof{run.time};
   const std::string bytes = older.empty() || run.withheld != Withheld::kNo ? "" : payload();
   if (bytes.empty()) return proof;
-  for_each_report(bytes, [&](StateId state, const StateReport& report) {
+  for_each_report(bytes, true, [&](StateId state, const StateReport& report) {
     const auto found = older.find(state);
     if (found == older.end()) return;
     if (!found->second && leaves_mark(report)) proof.marks.push_back(mark_of(state, report.result));
