@@ -19,7 +19,9 @@ Exit print_minions(const Call& call) {
                      is_true(row["silent"]) ? Colour::kRed : Colour::kNone},
                     {age_if_any(highstate["time"])},
                     {highstate["jid"] ? result : "", colour_of(result)},
-                    {age_if_any(row["failing_since"]), Colour::kRed},
+                    {(is_true(row["since_exact"]) ? "" : ">") + age_if_any(row["failing_since"]),
+                     Colour::kRed},
+                    {age_if_any(row["silent_since"]), Colour::kRed},
                     {count_if_any(row["pending"]), Colour::kYellow},
                     {count_if_any(row["missed"]), Colour::kRed}});
   });
@@ -32,6 +34,7 @@ Exit print_minions(const Call& call) {
                      {"HIGHSTATE", Column::kNumber},
                      {"RESULT"},
                      {"FAILING FOR", Column::kNumber},
+                     {"SILENT FOR", Column::kNumber},
                      {"PENDING", Column::kNumber},
                      {"MISSED", Column::kNumber}},
                     rows);
@@ -60,10 +63,12 @@ Exit print_fleet_gauges(const Call& call) {
   Gauges gauges(call.output);
   gauges.add_time_of_writing("minions");
   gauges.add("minions", "Minions that answered or were expected to.", all);
-  gauges.add("minions_failing", "Minions on which a state or the last highstate fails.", std::ssize(failing));
+  gauges.add("minions_failing", "Minions on which a state or the last highstate fails.",
+             std::ssize(failing));
   gauges.add("minions_silent", "Minions that have stopped answering.", std::ssize(silent));
   gauges.add("minions_pending", "Minions with changes pending from a dry run.", pending);
-  gauges.add("minions_without_highstate", "Minions with no known highstate.", all - std::ssize(ages));
+  gauges.add("minions_without_highstate", "Minions with no known highstate.",
+             all - std::ssize(ages));
   gauges.add("minions_in_doubt", "1 if the store is damaged or only the spool answered.",
              exit == Exit::kFine ? 0 : 1);
   const auto add = [&](std::string_view name, std::string_view help, const Series& series) {

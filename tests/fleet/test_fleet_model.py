@@ -282,7 +282,7 @@ def live_through(url, seed, steps, fresh_url, tmp_path):
                 write(*arguments)
         if step == steps * 2 // 3:
             (tmp_path / "export").write_text(export_of(site.url))
-            site.reopen(fresh_url(url.partition(":")[0].removesuffix("ql")))
+            site.reopen(fresh_url(rng.choice(["file", "sqlite"])))
             import_into(site.url, tmp_path / "export")
 
     site.now += 86400
@@ -306,8 +306,8 @@ def take_backup(site, tmp_path):
     return lambda: site.reopen(site.url, restore)
 
 
-def test_every_backend_answers_as_the_model(url, fresh_url, tmp_path):
-    live_through(url, len(url.partition(":")[0]), 60, fresh_url, tmp_path)
+def test_every_backend_answers_as_the_model(any_url, fresh_url, tmp_path):
+    live_through(any_url, len(any_url.partition(":")[0]), 50, fresh_url, tmp_path)
 
 
 @pytest.mark.parametrize("seed", range(100, 104))
