@@ -10,6 +10,7 @@ import urllib.parse
 
 import pytest
 
+from support.redis import Redis
 from support.serving import token_grant
 from support.stories import Master, a_return, state
 
@@ -239,3 +240,22 @@ def test_a_minion_is_remembered_past_its_jobs_with_its_errors_only_for_results(f
         failing = server.ask("states", token, failing="true")
         assert [row["minions"] for row in failing.rows] == [["web1"], ["web1"]]
         assert "nginx" in failing.text and ("s3cret" in failing.text) == (token == "full")
+
+
+def test_a_record_that_a_full_store_could_not_take_is_granted_like_any_other(serve, tmp_path):
+    with Redis() as redis:
+        master = Master(redis.url, time.time() - 7200, cachedir=str(tmp_path))
+        master.run("first", {"web1": True})
+        master.cache.ask("follow")
+        failed = state("nginx", False, comment="s3cret")
+        master.run("job", {"web1": failed, "db1": failed}, "state.apply")
+        redis.command("CONFIG", "SET", "maxmemory", 1)
+        master.now += 3600
+        master.cache.expire(keep="1m")
+        redis.command("CONFIG", "SET", "maxmemory", 0)
+        master.cache.drain()
+        server = serve(redis.url, access=WEB)
+        for token in ["full", "outcomes"]:
+            failing = server.ask("states", token, failing="true")
+            assert [row["minions"] for row in failing.rows] == [["web1"]]
+            assert ("s3cret" in failing.text) == (token == "full")

@@ -10,10 +10,7 @@ namespace jobcache {
 namespace {
 
 // As if it had been folded from return_without_results().
-std::optional<Fact> record_as_seen(Fact fact, const Grant& grant) {
-  if (!shows(grant, fact.key)) return std::nullopt;
-  if (shows_results(grant, fact.key)) return fact;
-  MinionRecord record = record_of(fact);
+MinionRecord without_results(MinionRecord record) {
   std::map<TroubleKey, TroubleRecord> troubles;
   for (auto& [own_key, trouble] : record.troubles) {
     TroubleKey key = own_key;
@@ -28,10 +25,24 @@ std::optional<Fact> record_as_seen(Fact fact, const Grant& grant) {
     troubles.emplace(key, std::move(trouble));
   }
   record.troubles = std::move(troubles);
-  return record_fact(fact.key, record, -fact.rank, fact.time);
+  return record;
+}
+
+std::optional<Fact> record_as_seen(Fact fact, const Grant& grant) {
+  if (!shows(grant, fact.key)) return std::nullopt;
+  if (shows_results(grant, fact.key)) return fact;
+  return record_fact(fact.key, without_results(record_of(fact)), -fact.rank, fact.time);
+}
+
+std::optional<Fact> parked_as_seen(Fact fact, const Grant& grant) {
+  const auto [minion, record] = *parked_records({.parked = {fact}}, fact.time).begin();
+  if (!shows(grant, minion)) return std::nullopt;
+  if (shows_results(grant, minion)) return fact;
+  return parked_fact(minion, without_results(record), fact.time);
 }
 
 const Registered<NoteRule> kRecordRule({Kind::kMinion, record_as_seen});
+const Registered<NoteRule> kParkedRule({Kind::kParkedMinion, parked_as_seen});
 
 // It holds only the follower's place.
 const Registered<NoteRule> kFollowerRule({Kind::kFollower, [](Fact note, const Grant&) {
