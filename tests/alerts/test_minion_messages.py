@@ -1,6 +1,7 @@
 """`send: [minions]`: one message for each change in a minion's condition."""
 
 import itertools
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support.stories import a_return, state
@@ -8,7 +9,7 @@ from support.stories import a_return, state
 import jobcache
 
 MINUTE, HOUR = 60, 3600
-JIDS = (f"run{number}" for number in itertools.count())
+JIDS = map("run{}".format, itertools.count())
 
 
 def highstate(minion, *failing, comment="no such package"):
@@ -67,6 +68,22 @@ def test_each_change_is_one_message_for_the_whole_cluster(url, master, ship, hoo
     assert after(lambda at: None, 2 * HOUR) == [("web1", "silent")]
     assert after(lambda at: None, 2 * HOUR) == []
     assert after(lambda at: run(at, "web1", "ntp")) == [("web1", "back"), ("web1", "failing")]
+
+
+def test_masters_that_all_follow_and_tell_at_once_send_each_message_once(url, master, ship, hook):
+    mirror = {"url": hook.url, "send": ["minions", "jobs"], "options": {"batch": 100}}
+    masters = [master(mirror, name, url) for name in ("one", "two", "three")]
+
+    def work(each):
+        for number in range(10):
+            run(each, f"web{masters.index(each)}-{number}", "nginx")
+            ship(each)
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(work, masters))
+    ship(*masters)
+    lines = [(line["kind"], line["jid"]) for line in hook.messages()]
+    assert len(lines) == len(set(lines)) == 60
 
 
 def test_a_message_has_the_row_of_minions_and_the_causes(master, ship, hook):
