@@ -71,7 +71,8 @@ def mirrored(tmp_path, fresh_url, monkeypatch):
     def make(mirror, **settings):
         settings |= {"mirrors": [mirror], "url": fresh_url("file")}
         opts = {"id": "one", "cachedir": str(tmp_path)}
-        master = Master(**settings, **opts)
+        # By any older clock, the engine would take a half-answered job for abandoned.
+        master = Master(now=time.time(), **settings, **opts)
         master.calls = calls
         master.answered = lambda: [call[1]["id"] for call in calls() if call[0] == "returner"]
         master.spool = lambda: master.cache.stats()["spools"][1]
@@ -120,6 +121,7 @@ def test_a_finished_job_comes_as_one_return_from_the_master(mirrored):
     one = mirrored({"url": "returner://mine", "send": ["jobs"]})
     one.publish("job", ["web01", "web02"])
     one.answer("job", "web01")
+    time.sleep(0.5)  # For the engine to see the job half answered.
     one.answer("job", "web02", "boom", retcode=1)
     ((_, job),) = wait_until(one.calls, "the call")
     assert (job["id"], job["fun"], job["retcode"], job["success"]) == ("one", "test.ping", 1, False)
@@ -185,7 +187,6 @@ def test_doctor_names_a_wrong_url_or_option(tmp_path, mirror, cause):
 
 def test_a_returner_is_told_of_a_minion_that_starts_to_fail(mirrored):
     one = mirrored({"url": "returner://mine", "send": ["minions"]})
-    one.now = time.time()
     one.answer("run", "web01", state("nginx", False), 2, fun="state.highstate", tgt="web01")
     wait_until(one.calls, "the call")
     ((_, told),) = one.calls()

@@ -155,6 +155,20 @@ def test_a_queued_run_under_a_new_jid_answers_its_job_and_outlives_that_jid(fres
     assert row["inferred"] and master.cache.returns(jid_at(1))[0]["queued_as"] == jid_at(2)
 
 
+@pytest.mark.parametrize("result", [True, False])
+def test_a_queued_run_is_told_of_once(fresh_url, tmp_path, result):
+    hook = {"url": f"jsonl://{tmp_path}/told.jsonl", "send": ["jobs"]}
+    master = Master(fresh_url("file"), cachedir=str(tmp_path), mirrors=[hook])
+    master.cache.drain()
+    master.publish(jid_at(1), ["a"], "state.apply", arg=QUEUE)
+    master.answer(jid_at(2), "a", state("x", result), fun="state.apply", fun_args=QUEUE)
+    for _ in range(4):
+        master.cache.drain()
+        master.now += 3600
+    (told,) = objects((tmp_path / "told.jsonl").read_text())
+    assert (told["jid"], told["data"]["exit_status"]) == (jid_at(1), 0 if result else 1)
+
+
 def test_the_reported_queued_run_ends_the_wait(master):
     live_through(master, "queued-run-new-jid")
     assert master.command("wait", "20261225100001000001", "--timeout", "2s").returncode == 0
