@@ -79,8 +79,11 @@ class Recordings {
   void get(const Place& place, std::string_view jid, std::string_view minion,
            std::string& out) const {
     Packer head;
-    head.map(place.entries + (minion.empty() ? 1 : 2)).string("jid").string(jid);
+    head.map(place.entries + (minion.empty() ? 1 : 2));
+    // In the order in which a return that keeps only its outcome is stored, so that it stays the
+    // same.
     if (!minion.empty()) head.string("id").string(minion);
+    head.string("jid").string(jid);
     out = head.bytes();
     out.resize(out.size() + place.size);
     char* rest = out.data() + head.bytes().size();

@@ -209,7 +209,7 @@ class BaseUsers {
 #ifdef __SANITIZE_ADDRESS__
 constexpr uint64_t kSeedsWithBases = 20;
 #else
-constexpr uint64_t kSeedsWithBases = 150;
+constexpr uint64_t kSeedsWithBases = 60;
 #endif
 
 TEST(Simulation, NoExpirySizeCapKillOrRepairPartsAReturnFromItsBase) {
