@@ -2,6 +2,7 @@
 
 import ast
 import random
+import re
 import shutil
 import subprocess
 import sys
@@ -9,8 +10,9 @@ import threading
 
 import pytest
 from support import highstates
-from support.command import jobcache as command
+from support.command import jobcache as command, output_of
 from support.inside import inside, searchable
+from support.paths import BUILD, ROOT
 from support.redis import Redis
 from support.stories import state
 
@@ -235,6 +237,20 @@ def test_a_writer_that_has_read_a_base_restores_its_copies_before_it_uses_it(fre
     writer.send("job", [1])
     writer.assert_holds()
     assert_sound(url)
+
+
+def test_a_plugin_without_spares_keeps_both_copies_as_notes(fleet, tmp_path):
+    file = f'-DFILE_PLUGIN="{BUILD}/lib/jobcache/file.so"'
+    flags = ("-shared", "-fPIC", f"-I{ROOT}/plugins/sdk/include", file)
+    output_of("cc", *flags, ROOT / "tests/highstates/nospare.c", "-o", tmp_path / "nospare.so")
+    master = fleet(f"nospare://{tmp_path}/jobs", plugin_dirs=[str(tmp_path)])
+    assert master.room_for("job", range(3)) < 3 * 2000
+    (log,) = (tmp_path / "jobs").glob("*.log")
+    held = log.read_bytes()
+    at = re.search(rb"base \w+/0", held).end() + 500  # Within the first copy's text.
+    log.write_bytes(held[:at] + bytes(8) + held[at + 8:])
+    reader = fleet(master.url, plugin_dirs=[str(tmp_path)])
+    assert len(reader.cache.returns("job")) == 3 and not list(tmp_path.rglob("*.spare"))
 
 
 def test_a_base_keeps_no_name_of_a_state_that_only_one_job_had(url, fleet, shared_server):

@@ -1,5 +1,7 @@
 """Expiry beside a master that is cut off, and beside a clock that is wrong."""
 
+import time
+
 import pytest
 
 import jobcache
@@ -70,6 +72,14 @@ def test_a_jump_of_the_clock_makes_no_job_older(site, knows, jump, caplog):
     restarted.after(MINUTE)
     assert restarted.after(21 * HOUR) == {"hour 4", "hour 5", "afterwards"}
     assert restarted.after(3 * HOUR) == set()
+
+
+def test_the_systems_clock_is_checked_against_the_uptime(site):
+    before = site(now=time.time() - 50 * MINUTE, keep_jobs_seconds=10 * MINUTE)
+    before.run("job", {"a": True})
+    before.cache.upkeep()
+    assert jobcache.Cache.from_config(before.opts).upkeep()["finished"]
+    assert before.jids() == {"job"}
 
 
 def test_a_first_upkeep_does_not_count_the_time_for_which_the_store_lay_idle(site):
