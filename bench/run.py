@@ -11,7 +11,7 @@ from collections.abc import Callable
 from suite import masking
 from suite import fleet, growth, history, housekeeping, machine, native, room, shapes, soak
 from suite import console, spooling, through_master, through_salt
-from suite import records
+from suite import digests, records
 from suite.session import Session, say
 from suite.stores import BACKENDS
 
@@ -33,6 +33,8 @@ SECTIONS: dict[str, Callable[[Session], None]] = {
     "records": records.questions,
     "minions": records.large_fleet,
     "console": console.screens_and_browsers,
+    "digests": digests.questions,
+    "writes": digests.writes,
     "shapes": shapes.awkward_jobs,
     "growth": growth.ten_times_the_input,
     "expiry": housekeeping.expiry,

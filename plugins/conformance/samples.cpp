@@ -48,7 +48,7 @@ std::vector<std::string> numbered_names(std::string_view prefix, int64_t count) 
 }
 
 Fact Sample::fact() const {
-  constexpr int kUnusedField = 15;
+  constexpr int kUnusedField = 99;
   Fact made{space, kind, job, key, rank, master, digest, time, started};
   const uint64_t seed = hash(concat(job, key, master, rank, "/", digest, "/", time));
   MapPacker summary;
