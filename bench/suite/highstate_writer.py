@@ -9,6 +9,7 @@ from __future__ import annotations
 import datetime
 import importlib
 import itertools
+import logging
 import sys
 import time
 
@@ -47,12 +48,12 @@ def fill(url: str, minions: int, runs: int, states: int) -> float:
         rest = {"fun": "state.apply", "schedule": "apply", "retcode": 2 * fails, "return": None}
         return bytes(msgpack.packb(fields | rest)[:-1]) + values[fails, number % CHANGING == 0]
 
-    for first in range(0, runs, BATCH):
+    cache.save_return(scheduled(0))
+    cache.upkeep()  # From here on a follower has a feed to read.
+    for first in range(1, runs, BATCH):
         numbers = range(first, min(first + BATCH, runs))
         now = began + numbers.stop * step
         cache.save_returns(map(scheduled, numbers))
-        if first == 0:
-            cache.upkeep()  # From here on a follower has a feed to read.
     start = time.perf_counter()
     while not cache.upkeep()["finished"]:
         pass
@@ -60,4 +61,5 @@ def fill(url: str, minions: int, runs: int, states: int) -> float:
 
 
 if __name__ == "__main__":
+    logging.disable(logging.WARNING)  # Upkeep would tell of the clock's jump.
     print(fill(sys.argv[1], *map(int, sys.argv[2:5])))

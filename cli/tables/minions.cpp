@@ -9,22 +9,35 @@ namespace {
 std::string age_if_any(Value time) { return time.is_text() ? age_text(time_of(time)) : ""; }
 std::string count_if_any(Value count) { return count.integer_or(0) > 0 ? count_of(count) : ""; }
 
+// In one pass: a look-up by name walks the whole row, and a fleet has many.
+std::vector<Cell> minion_cells(Value row) {
+  Value minion, seen, highstate, failing, exact, silent, pending, missed;
+  for (const auto& [key, value] : row.entries()) {
+    const std::string_view name = key.text();
+    if (name == "minion") minion = value;
+    if (name == "last_seen") seen = value;
+    if (name == "highstate") highstate = value;
+    if (name == "failing_since") failing = value;
+    if (name == "since_exact") exact = value;
+    if (name == "silent_since") silent = value;
+    if (name == "pending") pending = value;
+    if (name == "missed") missed = value;
+  }
+  const std::string result = is_true(highstate["succeeded"]) ? "ok" : "failed";
+  return {{text_of(minion)},
+          {seen.is_text() ? age_if_any(seen) : "never",
+           silent.is_text() ? Colour::kRed : Colour::kNone},
+          {age_if_any(highstate["time"])},
+          {highstate.size() > 0 ? result : "", colour_of(result)},
+          {(is_true(exact) ? "" : ">") + age_if_any(failing), Colour::kRed},
+          {age_if_any(silent), Colour::kRed},
+          {count_if_any(pending), Colour::kYellow},
+          {count_if_any(missed), Colour::kRed}};
+}
+
 Exit print_minions(const Call& call) {
   std::vector<std::vector<Cell>> rows;
-  const Exit exit = call.each_row([&](Value row) {
-    const Value highstate = row["highstate"];
-    const std::string result = is_true(highstate["succeeded"]) ? "ok" : "failed";
-    rows.push_back({{text_of(row["minion"])},
-                    {row["last_seen"].is_text() ? age_if_any(row["last_seen"]) : "never",
-                     is_true(row["silent"]) ? Colour::kRed : Colour::kNone},
-                    {age_if_any(highstate["time"])},
-                    {highstate["jid"] ? result : "", colour_of(result)},
-                    {(is_true(row["since_exact"]) ? "" : ">") + age_if_any(row["failing_since"]),
-                     Colour::kRed},
-                    {age_if_any(row["silent_since"]), Colour::kRed},
-                    {count_if_any(row["pending"]), Colour::kYellow},
-                    {count_if_any(row["missed"]), Colour::kRed}});
-  });
+  const Exit exit = call.each_row([&](Value row) { rows.push_back(minion_cells(row)); });
   if (rows.empty()) {
     call.output.note("No minions match.");
     return exit;

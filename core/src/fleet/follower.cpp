@@ -46,17 +46,18 @@ class Follower {
     // An import says what is history before it writes, and so perhaps since the note was read.
     if (!step.empty()) note_ = read_follower_note(core_.storage);
     fold(step, step.more ? 0 : as_of);
-    if (!step.empty() || step.begins_scan) {
-      for (const FollowerTask& task : Registered<FollowerTask>::all()) {
-        if (task.on_step) task.on_step(core_, step);
-      }
-    }
     const bool checks =
         !step.more && (note_.next_check <= as_of || note_.next_check > as_of + kMostBetweenChecks);
     if (checks) check_all(as_of);
     if (step.empty() && !step.begins_scan && !checks && to.scanned_to == from.scanned_to) {
       note_.bookmark = to;
       return !step.more;
+    }
+    // A feed may have to pass over the records just stored. That is then done once, not by each
+    // question.
+    if (FeedPage next = core_.storage.feed(to.cursor, 1);
+        !next.too_old && next.changes.empty() && next.vacated.empty()) {
+      to.cursor = std::move(next.cursor);
     }
     const Time checked = note_.next_check;
     store([&](FollowerNote& note) {
@@ -167,7 +168,7 @@ class Follower {
     };
     const auto tell = [&] {
       for (const FollowerTask& task : Registered<FollowerTask>::all()) {
-        if (task.on_changes && !changes.empty()) task.on_changes(core_, changes);
+        if (!changes.empty()) task.on_changes(core_, changes);
       }
       changes.clear();
     };

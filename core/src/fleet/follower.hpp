@@ -22,12 +22,10 @@ struct MinionChange {
   std::string jid;  // Of that answer, or of the job that it missed; may be empty.
 };
 
-// Other work that follows the feed:  const Registered<FollowerTask> kDigests({.on_step = ...});
-// After a kill, or beside another follower, either may be called again with the same news. If one
+// Work for the layers above:  const Registered<FollowerTask> kAlerts({.on_changes = ...});
+// After a kill, or beside another follower, it may be called again with the same changes. If it
 // throws, the follower stays where it was.
 struct FollowerTask {
-  // Before the follower's place moves past the step.
-  std::function<void(Core&, const Step&)> on_step;
   // Before the records are stored. Each minion's changes are in order.
   std::function<void(Core&, std::span<const MinionChange>)> on_changes;
 };
