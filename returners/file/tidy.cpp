@@ -108,8 +108,10 @@ void Store::retire_oldest_segment(Call& call, bool repairing) {
   // A segment that ends before the next begins was cut short.
   if (!repairing && (damaged || stop > end)) {
     // What is left here after the survivors were copied is lost.
-    const std::string jobs(1, static_cast<char>(kJobSections + JOBCACHE_SPACE_JOBS));
-    report_losses(call, ledger_.index(), jobs, retired_to_, stop);
+    for (uint8_t space = 0; space < kSpaces; ++space) {
+      const std::string section(1, static_cast<char>(kJobSections + space));
+      report_losses(call, ledger_.index(), section, retired_to_, stop);
+    }
     if (ledger_.index().gap().value_or(Entry{stop}).at < stop) ledger_.report_gap(call);
     if (std::exchange(reported_to_, stop) != stop) return ledger_.finish_writing(call);
   }

@@ -91,6 +91,7 @@ void Reader::read(const jobcache_read_query& query, const Consumer& consume) {
       jobs[i].shard = shard_of(jobs[i].name);
     }
     read_records(jobs);
+    look_for_lost_records(jobs);
     for (size_t from = 0, to = 0; from < jobs.size(); from = to) {
       for (uint64_t size = 0; to < jobs.size() && size < kHeadsAtOnce; ++to) {
         if (jobs[to].keyed_kinds == 0) continue;
@@ -131,6 +132,27 @@ void Reader::read_records(std::span<Job> jobs) {
   for (size_t i = 0; i < jobs.size(); ++i) {
     take_record(jobs[i], replies[i]);
     jobs[i].replies.push_back(std::move(replies[i]));
+  }
+}
+
+// A job without a record is unknown, unless its returns' heads are still there.
+void Reader::look_for_lost_records(std::span<Job> jobs) {
+  if (query_->space != JOBCACHE_SPACE_JOBS) return;
+  std::vector<Job*> absent;
+  std::vector<Command> commands;
+  for (Job& job : jobs) {
+    if (job.record || job.damaged) continue;
+    const Keys& keys = keys_[job.shard];
+    absent.push_back(&job);
+    commands.push_back(
+        {job.shard, {"HLEN", keys.heads(query_->space, JOBCACHE_KIND_RETURN, job.name)}});
+    // It may have been written just now.
+    commands.push_back({job.shard, {"HLEN", keys.job(query_->space, job.name)}});
+  }
+  if (absent.empty()) return;
+  const std::vector<Reply> replies = run(commands);
+  for (size_t i = 0; i < absent.size(); ++i) {
+    absent[i]->damaged = replies[2 * i].number() > 0 && replies[2 * i + 1].number() == 0;
   }
 }
 

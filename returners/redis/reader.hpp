@@ -28,6 +28,7 @@ class Reader {
   struct Job;
 
   void read_records(std::span<Job> jobs);
+  void look_for_lost_records(std::span<Job> jobs);
   void read_heads(std::span<Job> jobs);
   void read_payloads(std::span<Job> jobs);
   void confirm(std::span<Job> jobs);

@@ -250,10 +250,14 @@ void count_returns(Database& database, std::span<const jobcache_bytes> jobs,
                    std::span<int64_t> returns) {
   Transaction transaction(database, Transaction::kRead);
   for (size_t i = 0; i < jobs.size(); ++i) {
-    returns[i] = database.sql().integer(
-        "SELECT count(*) FROM jobs CROSS JOIN facts ON job = id "
-        "WHERE space = 0 AND name = ? AND kind = 3",
-        {view(jobs[i])});
+    try {
+      returns[i] = database.sql().integer(
+          "SELECT count(*) FROM jobs CROSS JOIN facts ON job = id "
+          "WHERE space = 0 AND name = ? AND kind = 3",
+          {view(jobs[i])});
+    } catch (const Error& error) {
+      if (!error.is_damage()) throw;  // Without a count, the host reads the job and meets the loss.
+    }
   }
   transaction.commit();
 }
@@ -293,10 +297,12 @@ void history(Database& database, Call& call, const jobcache_history_query& query
     skipping_damage(call, kOfAnyJob, [&] { add_waiting_returns(sql, query, trails); });
   }
   if (query.key_count == 0) {
-    for (auto key = key_from(sql, query.kind, ""); key;
-         key = key_from(sql, query.kind, *key + '\0')) {
-      trails.try_emplace(*key);
-    }
+    skipping_damage(call, kOfAnyJob, [&] {
+      for (auto key = key_from(sql, query.kind, ""); key;
+           key = key_from(sql, query.kind, *key + '\0')) {
+        trails.try_emplace(*key);
+      }
+    });
   }
   for (auto& of_key : trails) {
     skipping_damage(call, kOfAnyJob, [&] { complete(sql, query, of_key.first, of_key.second); });

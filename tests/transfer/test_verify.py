@@ -101,8 +101,7 @@ def test_one_changed_byte_is_found_set_aside_and_mended_from_a_backup(url, rot, 
     assert ROTTEN in kept and aside.stat().st_mode & 0o077 == 0
 
     assert import_into(url, backup)["imported"]["returns"] == 1
-    lines = [line for line in records_of(url) if line["kind"] != "loss" or "jid" in line]
-    assert lines == objects(backup.read_text())[1:-1]
+    assert export_of(url, "--since", "2020-01-01") == backup.read_text()
 
 
 def test_the_file_of_a_repair_holds_the_rest_of_the_job(fresh_url, rot):
@@ -160,7 +159,7 @@ def test_an_index_that_disagrees_with_the_data_is_rebuilt(fresh_url, shared_serv
     assert export_of(url) == "" and not verify(url)["ok"]
     report = verify(url, "--repair")
     assert report["ok"] and report["repairs"]
-    assert export_of(url) == before
+    assert export_of(url, "--since", "2020-01-01") == before
 
 
 def test_what_cannot_be_repaired_stays_a_problem(fresh_url):

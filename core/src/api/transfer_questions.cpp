@@ -116,10 +116,11 @@ const Registered<Question> kExportQuestion(
 Exit answer_verify(Cache& cache, const Request& request, const Reply& reply) {
   VerifyReport report;
   const auto verify = [&] {
-    report = verify_store(cache.core().options, request.flag("repair"),
+    report = verify_store(cache.core(), request.flag("repair"),
                           [&](int64_t records) { reply.progress("Records checked", records, 0); });
+    return report.problems.empty() && !report.repairs.empty();
   };
-  request.flag("repair") ? around_repair(cache.core(), verify) : verify();
+  request.flag("repair") ? around_repair(cache.core(), verify) : void(verify());
   MapPacker row;
   row["ok"].boolean(report.problems.empty());
   row["jobs"].integer(report.jobs);

@@ -47,7 +47,7 @@ std::vector<Fact> losses_in_job(const Losses& losses, const Position& job,
 // Gathers what losses mean beyond their jobs: whose latest run may be gone, and since when.
 class Doubts {
  public:
-  void add(const Loss& loss);  // One that names no job; others are passed over.
+  void add(const Loss& loss);  // One of a known job is passed over.
   // The loss facts of a job. `unanswered` has the minions that it expects and has no return of.
   void add(std::span<const Fact> losses, std::span<const std::string> unanswered);
 

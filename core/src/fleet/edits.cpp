@@ -165,24 +165,23 @@ std::vector<jobcache_receipt> write_history(Core& core, std::span<const Fact> fa
   return receipts;
 }
 
-void around_repair(Core& core, const std::function<void()>& repair) {
-  const auto start_again = [&core] {
-    edit_follower_note(core, [&core](FollowerNote& note) {
+void around_repair(Core& core, const std::function<bool()>& repair) {
+  bool damaged = false;
+  const auto start_again = [&] {
+    edit_follower_note(core, [&](FollowerNote& note) {
       note.bookmark = {};
       note.caught_up = 0;
-      note.records_lost = core.now();
+      if (damaged) note.records_lost = core.now();
       ++note.edits;
     });
   };
-  bool damaged = false;
   try {
     damaged = !read_records(core.storage).damaged.empty();
     if (damaged) start_again();  // First too, in case the repair is killed.
   } catch (const Error&) {
     damaged = true;  // Some damage keeps a store from being used until it is repaired.
   }
-  repair();
-  if (!damaged) return;
+  if (!repair()) return;
   start_again();
   follow_to_the_end(core);
 }

@@ -45,7 +45,8 @@ std::vector<jobcache_receipt> write_history(Core& core, std::span<const Fact> fa
 
 // Runs a repair of the store. Records that it drops are made again from the jobs that are left, and
 // those minions are in doubt until their next highstate.
-void around_repair(Core& core, const std::function<void()>& repair);
+// `repair` says whether it mended the store. Jobs may then have come back, so all are read again.
+void around_repair(Core& core, const std::function<bool()>& repair);
 
 // Takes what these jobs' returns said out of the records. A state that failed still fails, without
 // its words, and without its id unless another run gave that too. Returns how many states changed.

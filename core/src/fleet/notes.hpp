@@ -23,6 +23,9 @@ inline bool is_followers(std::string_view group) { return group.starts_with("job
 // The facts of these minions' records, or of all; sorted by identity.
 Facts read_records(Storage& storage, std::span<const std::string> minions = {});
 std::string record_group_of(std::string_view minion);
+inline bool holds_records(std::string_view group) {
+  return group.starts_with("jobcache: minions ");
+}
 
 // Throws kFailed for a damaged fact.
 MinionRecord record_of(const Fact& fact);

@@ -1,6 +1,7 @@
 #include "repair/verify.hpp"
 
 #include <algorithm>
+#include <optional>
 #include <set>
 
 #include "base/text.hpp"
@@ -8,6 +9,7 @@
 #include "bases/coded_store.hpp"
 #include "facts/intake.hpp"
 #include "facts/seal.hpp"
+#include "fleet/follower.hpp"
 #include "repair/quarantine.hpp"
 #include "slices/tree.hpp"
 #include "transfer/walk.hpp"
@@ -25,7 +27,8 @@ struct VerifyPass {
   VerifyReport report;
   bool backend_complains = false;
   std::set<std::pair<Space, std::string>> damaged_jobs;
-  std::vector<Fact> losses;  // That stand for what is damaged.
+  std::vector<Fact> losses;   // That stand for what is damaged,
+  std::vector<Fact> records;  // and for minions' records that are.
   std::set<std::string> jobs_without_load;
   std::vector<uint64_t> damaged_bases;
 
@@ -71,6 +74,18 @@ struct VerifyPass {
   }
 };
 
+// Runs `step`, and gives the store's words if it refuses. An outage ends the repair.
+template <class Step>
+std::optional<std::string> refusal_of(const Step& step) {
+  try {
+    step();
+    return std::nullopt;
+  } catch (const Error& error) {
+    if (error.code() != Error::kFailed) throw;
+    return error.what();
+  }
+}
+
 // A backend may come upon the same damage twice.
 std::vector<std::string> examination(Store& store, jobcache_examination which) {
   std::vector<std::string> findings = store.examine(which);
@@ -90,7 +105,9 @@ VerifyPass verify_pass(Store& store, LogLines& warnings,
     progress(found.report.records);
     return true;
   };
-  const auto lost = [&](Fact& loss) { found.losses.push_back(std::move(loss)); };
+  const auto lost = [&](Fact& loss) {
+    (loss.kind == Kind::kMinion ? found.records : found.losses).push_back(std::move(loss));
+  };
   for (const Space space : kSpaces) {
     const auto look = [&](Fact& fact) { found.look_at(fact); };
     for (std::string& finding : walk_facts(
@@ -99,12 +116,11 @@ VerifyPass verify_pass(Store& store, LogLines& warnings,
       problems.push_back(std::move(finding));
     }
   }
-  try {
-    if (store.may_hold_bases()) found.look_at_bases(store);
-  } catch (const Error& error) {
-    if (error.code() != Error::kFailed) throw;
+  if (const auto refusal = refusal_of([&] {
+        if (store.may_hold_bases()) found.look_at_bases(store);
+      })) {
     found.backend_complains = true;
-    problems.push_back(concat("the bases of state runs cannot be read: ", error.what()));
+    problems.push_back("the bases of state runs cannot be read: " + *refusal);
   }
   // Warnings from reading are reported only if the backend's own check found nothing.
   if (!found.backend_complains && !warnings.empty()) {
@@ -131,19 +147,18 @@ bool derive_lost_load(Store& store, const Options& options, const std::string& j
   return false;
 }
 
-// Gives the jobs for which a loss is new.
-std::set<std::string> put_on_record(Store& store, std::span<const Fact> losses) {
-  std::set<std::string> jobs;
+// Adds to `jobs` those for which a loss is new. Gives the last refusal.
+std::optional<std::string> put_on_record(Store& store, std::span<const Fact> losses,
+                                         std::set<std::string>& jobs) {
+  std::optional<std::string> last;
   for (const Fact& loss : losses) {
-    try {
+    const auto refusal = refusal_of([&] {
       const bool added = store.put({&loss, 1})[0].verdict == JOBCACHE_ADDED;
       if (added && loss.space == Space::kJobs) jobs.insert(loss.job);
-    } catch (const Error& error) {
-      // The backend may refuse until its own repair, or for good, and its check then says so.
-      if (error.code() != Error::kFailed) throw;
-    }
+    });
+    if (refusal) last = refusal;
   }
-  return jobs;
+  return last;
 }
 
 std::string note_on_doubt(const std::set<std::string>& jobs) {
@@ -155,8 +170,8 @@ std::string note_on_doubt(const std::set<std::string>& jobs) {
 
 }  // namespace
 
-VerifyReport verify_store(const Options& options, bool repair,
-                          const std::function<void(int64_t)>& progress) {
+VerifyReport verify_store(Core& core, bool repair, const std::function<void(int64_t)>& progress) {
+  const Options& options = core.options;
   LogLines warnings;
   Store store(options.url, options, warnings);
   if (!store.exists()) store.scan({});  // Says that it is missing, if that is an error.
@@ -171,11 +186,14 @@ VerifyReport verify_store(const Options& options, bool repair,
     warnings.clear();
     found = verify_pass(store, warnings, progress);
   };
+  const std::vector<Fact> lost_records = found.records;
   // First, so that no kill can come between the damage going and its being on record.
-  std::set<std::string> in_doubt = put_on_record(store, found.losses);
+  std::set<std::string> in_doubt;
+  put_on_record(store, found.losses, in_doubt);
   // Always asked: a backend may tidy up what is no problem, such as the remains of a torn write.
   repairs = examination(store, JOBCACHE_EXAMINE_REPAIR);
-  in_doubt.merge(put_on_record(store, found.losses));
+  // The backend may have refused until its own repair.
+  const auto refusal = put_on_record(store, found.losses, in_doubt);
   const std::set<std::string> known(found.report.problems.begin(), found.report.problems.end());
   if (found.backend_complains) look_again();
   if (!found.damaged_bases.empty()) {
@@ -185,18 +203,29 @@ VerifyReport verify_store(const Options& options, bool repair,
     }
     look_again();
   }
-  if (!found.damaged_jobs.empty()) {
+  // A store that its backend cannot mend is not written to further: the cure is a new store.
+  const bool is_mended = !found.backend_complains && !refusal;
+  if (is_mended && !found.damaged_jobs.empty()) {
     Quarantine quarantine(store, options);
     for (const auto& [space, job] : found.damaged_jobs) quarantine.rewrite(space, job, repairs);
     look_again();
   }
-  if (!found.jobs_without_load.empty()) {
+  if (is_mended && !found.jobs_without_load.empty()) {
     for (const std::string& jid : found.jobs_without_load) {
       if (!derive_lost_load(store, options, jid)) continue;
       repairs.push_back(
           concat("derived the load of job ", in_quotes(jid), " from its first return"));
     }
     look_again();
+  }
+  if (is_mended && !lost_records.empty()) {
+    write_history(core, lost_records);
+    repairs.push_back(concat("began the records of ", lost_records.size(),
+                             " minions again, from the jobs that are left"));
+  }
+  if (refusal && !found.backend_complains) {
+    found.report.problems.push_back(concat(
+        "a loss could not be put on record, so a job may look better than it was: ", *refusal));
   }
 
   // For a problem that remains, prefer the repair's message: the check's only advises a repair.

@@ -1,12 +1,14 @@
 // Checks every checksum of a store, and that its indexes and its data agree. Safe beside writers.
 #pragma once
 
+#include <cstdint>
 #include <functional>
-#include <jobcache/options.hpp>
 #include <string>
 #include <vector>
 
 namespace jobcache {
+
+struct Core;
 
 struct VerifyReport {
   int64_t jobs = 0;
@@ -17,7 +19,6 @@ struct VerifyReport {
 
 // With `repair`, rebuilds what can be derived and moves damaged bytes aside. It deletes nothing.
 // `progress` is told how many records have been checked.
-VerifyReport verify_store(const Options& options, bool repair,
-                          const std::function<void(int64_t)>& progress);
+VerifyReport verify_store(Core& core, bool repair, const std::function<void(int64_t)>& progress);
 
 }  // namespace jobcache

@@ -34,7 +34,6 @@ Doubts read_doubts(Storage& storage) {
     const Facts read = storage.read({Space::kNotes, {&kLossNotes, 1}, kinds(Kind::kLoss)});
     for (const Fact& fact : read.facts) doubts.add(loss_in(fact).value());
     for (const Loss& loss : read.losses) doubts.add(loss);
-    if (!read.damaged.empty()) doubts.add(Loss{});
   } catch (const Error& error) {
     // The reads beside it tell of an outage that concerns the answer.
     if (error.code() != Error::kUnavailable) throw;

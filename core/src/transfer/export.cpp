@@ -73,7 +73,7 @@ void export_history(Core& core, JobFilter filter, const std::function<void(std::
   };
   export_all({Space::kJobs, since, until, choose});
   if (!selective) export_all({.space = Space::kEvents, .choose = choose_minute});
-  if (!selective) export_all({Space::kNotes, since, until});
+  if (!selective && !filter.since && !filter.until) export_all({Space::kNotes});
   if (begun) each(kLastExportLine);
   for (const std::string& finding : distinct_messages(damage)) skipped("damage: " + finding);
 

@@ -11,6 +11,7 @@
 #include "facts/event_intake.hpp"
 #include "facts/loss.hpp"
 #include "facts/seal.hpp"
+#include "fleet/notes.hpp"
 #include "privacy/rules.hpp"
 #include "privacy/screen.hpp"
 #include "store/store.hpp"
@@ -126,6 +127,12 @@ void Importer::add_plain_event(std::string_view tag, Value data, std::optional<T
 }
 
 void Importer::add_stored(Fact fact) {
+  if (fact.kind == Kind::kParkedMinion) {  // As a record, it is merged and redacted at once.
+    for (const auto& [minion, record] : parked_records({.parked = {fact}}, now_)) {
+      add(record_fact(minion, record, 1, now_));
+    }
+    return;
+  }
   if (!may_hold_secrets(fact, options_)) return add(std::move(fact));
   if (!is_known(fact.kind)) {
     throw Error(Error::kInvalid,

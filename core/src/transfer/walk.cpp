@@ -8,6 +8,7 @@
 #include "base/units.hpp"
 #include "bases/coded_store.hpp"
 #include "facts/seal.hpp"
+#include "fleet/notes.hpp"
 #include "storage/job_walker.hpp"
 #include "store/losses.hpp"
 
@@ -35,10 +36,7 @@ class PayloadReader {
       return true;
     });
     give_small_jobs();
-    if (walk_.space == Space::kJobs) {
-      for (const Loss& loss : losses_) doubts_.add(loss);
-      for (Fact& note : doubts_.notes(now_)) walk_.lost(note);
-    }
+    if (walk_.space != Space::kEvents) give_doubts();
     sort_distinct(unreadable_);  // Each job is read twice.
     return std::move(unreadable_);
   }
@@ -136,6 +134,20 @@ class PayloadReader {
     for (Fact& loss : losses) walk_.lost(loss);
   }
 
+  void give_doubts() {
+    for (const Loss& loss : losses_) {
+      doubts_.add(loss);
+      if (loss.kind == Kind::kMinion) {  // An empty record keeps the minion in sight.
+        Fact record = record_fact(loss.key, {.lost = now_}, 1, now_);
+        walk_.lost(record);
+      } else if (!loss.kind && loss.space == Space::kNotes &&
+                 holds_records(loss.job.value_or(""))) {
+        doubts_.add({.kind = Kind::kReturn});
+      }
+    }
+    for (Fact& note : doubts_.notes(now_)) walk_.lost(note);
+  }
+
   void give_small_jobs() {
     if (small_jobs_.empty()) return;
     std::vector<Fact> all = read({walk_.space, jobs_of(small_jobs_), kAllKinds, kAllKinds});
@@ -207,7 +219,8 @@ bool is_worth_moving(const Fact& fact, std::span<const Fact> of_job) {
     return is_still_lost(fact, of_job);
   }
   return fact.kind != Kind::kPulse && fact.kind != Kind::kPolicy && !is_reservation(fact) &&
-         !is_tally(fact) && fact.kind != Kind::kFollower && fact.kind != Kind::kSlice && fact.kind != Kind::kSubscription && fact.kind != Kind::kChange;
+         !is_tally(fact) && fact.kind != Kind::kFollower && fact.kind != Kind::kSlice &&
+         fact.kind != Kind::kSubscription && fact.kind != Kind::kChange;
 }
 
 bool is_sound(const Fact& fact) {
@@ -216,6 +229,7 @@ bool is_sound(const Fact& fact) {
 
 std::string record_name(const Fact& fact) {
   if (fact.space == Space::kEvents) return concat("an event of the minute ", in_quotes(fact.job));
+  if (fact.kind == Kind::kMinion) return concat("the record of the minion ", in_quotes(fact.key));
   if (fact.space == Space::kNotes) return concat("the note ", in_quotes(fact.job));
   const std::string job = concat("job ", in_quotes(fact.job));
   if (fact.kind == Kind::kReturn)

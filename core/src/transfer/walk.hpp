@@ -17,7 +17,8 @@ struct Walk {
   // Told how many sound facts and losses of a job are about to be given.
   std::function<void(int64_t)> begin_job;
   // Takes the loss facts that stand for what is damaged or could not be read: each job's after its
-  // other facts, and at the end those for the notes.
+  // other facts, and at the end those for the notes, with a record for each minion that lost its
+  // own.
   std::function<void(Fact&)> lost;
   bool everything = false;  // Also the facts that are not worth moving.
 };
