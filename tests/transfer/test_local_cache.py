@@ -210,7 +210,7 @@ def test_it_warns_only_if_the_retention_would_expire_the_jobs_at_once(store, tmp
     warning = import_into(brief, tmp_path / "jobs")["stderr"]
     assert "1 of the jobs" in warning and "keep_jobs_seconds" in warning
     assert jobcache("-c", brief, "expire").returncode == 0
-    assert export_of(store) == ""
+    assert export_of(store, "--since", "2000-01-01") == ""
 
 
 def test_credentials_and_redacted_values_never_reach_the_store(store, tmp_path):
