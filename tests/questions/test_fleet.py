@@ -99,6 +99,14 @@ def test_a_plugin_of_the_first_abi_keeps_highstates_whole_and_answers_too(tmp_pa
         assert msgpack.packb(found["return"]) == msgpack.packb(load["return"])
     assert len(master.cache.diff(loads[0]["id"], "web0", "web1")) > 250
 
+    def answers():
+        return master.cache.states(failing=True), master.cache.minions()
+
+    master.now += 7200
+    before = answers()
+    master.cache.expire(keep="1s")
+    assert master.cache.jobs() == [] and before[0] and answers() == before
+
 
 def test_a_store_of_release_1_answers_as_its_copy_does(tmp_path):
     with tarfile.open(DATA / "cases-release-1.tar.xz") as archive:

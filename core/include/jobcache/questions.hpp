@@ -202,8 +202,8 @@ struct Latest {
   bool damaged = false;  // A record could not be read, so a minion may have a later run.
 };
 
-// Of the jobs that each minion answered, the one that started last. One that is dated in the
-// future counts only if there is no other.
+// Each minion's return that was received last, even if its job has expired. One that is dated in
+// the future counts only if there is no other.
 Latest latest(Cache& cache, const LatestQuery& query);
 
 // A state that failed, changed something, or would. One with `names` is there once for each.
