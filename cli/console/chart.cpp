@@ -32,7 +32,7 @@ Html chart(const std::vector<Bar>& outcomes, std::optional<Time> start) {
   if (outcomes.empty()) return {};
   const auto [first, last] = std::ranges::minmax(outcomes, {}, &Bar::time);
   const Duration width =
-      column_width(last.time - start.value_or(first.time), start ? kMillisecond : kMinute);
+      column_width(last.time - start.value_or(first.time), start ? kMillisecond : kHour);
   const Time begin =
       start.value_or(std::min(first.time / width, last.time / width - kFewestColumns + 1) * width);
   const int64_t needed = std::max((last.time - begin) / width + 1, kFewestColumns);

@@ -25,12 +25,13 @@ def test_the_version_is_the_projects():
 
 def test_every_command_has_help_with_examples_and_is_in_the_manual(commands):
     assert {"plugins", "schema", "drain", "salt-config"} <= set(commands)
+    manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
     for name in commands:
         text = output_of(COMMAND, name, "--help")
         assert f"Usage: jobcache {name} " in text
         assert re.search(rf"jobcache .*\b{name}\b", text.partition("\nExamples:\n")[2]), name
         assert output_of(COMMAND, "help", name) == text
-        assert any(name in (ROOT / f"docs/{it}.md").read_text() for it in ("commands", "reports"))
+        assert f"`{name}" in manual or f"jobcache {name}" in manual
 
 
 def test_every_example_uses_only_options_that_exist(commands):
