@@ -16,8 +16,9 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers
   -fno-semantic-interposition $<$<BOOL:${JOBCACHE_WERROR}>:-Werror>)
-# g++ 12 sees overlapping copies inside std::string that are not there (its bug 105329).
-add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-restrict>)
+# g++ 12 sees faults that are not there: overlapping copies inside std::string, and reads of an
+# empty std::optional.
+add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-restrict;-Wno-maybe-uninitialized>")
 
 # The build tree has the shape of an installation, so one rule finds the plugins in both.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)

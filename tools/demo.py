@@ -172,26 +172,24 @@ class Fleet:
             link |= {"comment": "Created new symlink", "__id__": "current", "__sls__": "deploy"}
             return {"file_|-current_|-/opt/shop/current_|-symlink": link}
 
-        load = {"user": "ci", "kwargs": {"metadata": {"release": release}}}
+        load: dict[str, Any] = {"user": "ci", "kwargs": {"metadata": {"release": release}}}
         return self.publish(f"{role}*", "state.apply", ["deploy"], states, **load)
 
     def orchestrate(self, release: str) -> None:
         jid, fun = self.cache.new_jid(), "runner.state.orchestrate"
         load = {"jid": jid, "fun": fun, "user": "ci", "tgt": "salt1_master", "id": "salt1_master"}
-        load_with_arguments = {**load, "fun_args": ["orch.release"]}
         steps: States = {}
 
         def step(role: str) -> None:
-            fields = {"result": True, "changes": {}, "comment": "States ran successfully."}
-            fields |= {"__id__": f"deploy-{role}", "__run_num__": len(steps)}
+            fields = {"result": True, "changes": {}, "__run_num__": len(steps)}
             key = f"salt_|-deploy-{role}_|-deploy-{role}_|-state"
             steps[key] = {**fields, "__jid__": self.deploy(role, release)}
 
         for number, role in enumerate(["api", "worker", "web"]):
             self.at(self.now + 1 + 70 * number, partial(step, role))
         value = {**load, "success": True, "return": {"data": {"salt1": steps}, "retcode": 0}}
-        finish = partial(self.cache.save_return, {**load_with_arguments, "return": value})
-        self.at(self.now + 220, finish)
+        result = {**load, "fun_args": ["orch.release"], "return": value}
+        self.at(self.now + 220, partial(self.cache.save_return, result))
 
     def operate(self) -> None:
         def openssl(minion: str) -> str:
@@ -213,9 +211,9 @@ class Fleet:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("url", help="of a store that holds nothing else")
-    parser.add_argument("--minions", type=int, default=150)
+    parser.add_argument("--minions", type=int, default=120)
     parser.add_argument("--days", type=float, default=3)
-    parser.add_argument("--hours", type=float, default=1, help="between a minion's highstates")
+    parser.add_argument("--hours", type=float, default=2, help="between a minion's highstates")
     arguments = parser.parse_args()
     fleet = Fleet(arguments.url, arguments.minions)
     for minion in fleet.named():

@@ -3,7 +3,7 @@
 // is still behind it. docs/retention.md gives examples.
 #pragma once
 
-#include <jobcache/job.hpp>
+#include <jobcache/options.hpp>
 #include <map>
 #include <optional>
 #include <string>
