@@ -57,7 +57,7 @@ struct StateCounts {
 
 // What a return's function did with states. Stored numbers.
 enum class RunKind {
-  kUnknown = 0,    // Release 1 stored it, and it was read without its payload.
+  kUnknown = 0,    // Format 1 stored it, and it was read without its payload.
   kOther = 1,      // It applied none on a minion.
   kHighstate = 2,  // It applied the top file, or failed to render it.
   kSls = 3,        // It applied some other states.

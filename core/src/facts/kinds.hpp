@@ -46,7 +46,7 @@ enum LoadField {
   kUserField,
   kMetadataField,
   kFunArgsField,    // Only where there is no `arg`.
-  kScheduleField,   // nil if there is none; absent from what release 1 stored.
+  kScheduleField,   // nil if there is none; absent from what format 1 stored.
   kRanOnField,      // The minion, where a schedule's return names no target.
   kAskedField,      // Beside arguments that are too large: the AskedRun that they make.
   kPartField = 14,  // Never stored: the reader's grant covers only a part of the job.
@@ -56,7 +56,7 @@ enum LoadField {
 // conflict. `marks` are those of `payload`, if the caller has them already.
 Fact return_fact(const Return& summary, std::string_view payload, uint64_t digest, Stamp stamp,
                  const StateMarks* marks = nullptr);
-// With the payload, if the fact was read with it. What release 1 stored is then judged again.
+// With the payload, if the fact was read with it. What format 1 stored is then judged again.
 Return return_of(const Fact& fact);
 
 // A return, with its payload, that has enough states to be worth coding against a base.
@@ -68,11 +68,11 @@ enum ReturnField {
   kFailedField,
   kRetcodeField,
   kStatesOkField,
-  kStatesChangedField,  // With the pending ones, as release 1 counts.
+  kStatesChangedField,  // With the pending ones, as format 1 counts.
   kStatesFailedField,
   kSightingsField,  // {jid: pid}
   kWithheldField,
-  kRunKindField,  // Absent only from what release 1 stored.
+  kRunKindField,  // Absent only from what format 1 stored.
   kStatesPendingField,
   kMarksField,  // See state_marks.hpp.
   kScopeField,  // [environment, narrowed]

@@ -24,7 +24,7 @@ Facts read_payloads(Storage& storage, const std::string& jid, Kind kind,
   return storage.read({Space::kJobs, {&jid, 1}, kinds(kind), kinds(kind), keys});
 }
 
-// Release 1 kept no schedule's name, and took a schedule with a returner for foreign.
+// Format 1 kept no schedule's name, and took a schedule with a returner for foreign.
 void complete_schedule(Storage& storage, JobRecord& record) {
   for (const Fact& load : read_payloads(storage, record.job.jid, Kind::kLoad).facts) {
     const std::string payload = payload_of(load);
@@ -51,7 +51,7 @@ void complete_runner(Storage& storage, JobRecord& record) {
   });
 }
 
-// Release 1 did not mark a killed job, so the newest returns of those who are missing are searched.
+// Format 1 did not mark a killed job, so the newest returns of those who are missing are searched.
 void find_kills(Storage& storage, JobRecord& record) {
   const std::vector<std::string> missing = record.missing();
   if (missing.empty() || record.nocache) return;

@@ -10,7 +10,7 @@
 
 namespace jobcache {
 
-// Whether release 1 stored it, and its payload has not been read.
+// Whether format 1 stored it, and its payload has not been read.
 inline bool needs_judging(const Return& answer) {
   return answer.kind == RunKind::kUnknown && answer.withheld == Withheld::kNo;
 }
@@ -18,13 +18,13 @@ inline bool needs_judging(const Return& answer) {
 // One for each of the distinct `jids`, in that order, made without its rosters and its returns.
 std::vector<JobRecord> read_loads(Storage& storage, std::span<const std::string> jids);
 
-// Judges again, from their payloads, those `wanted` of the returns that release 1 stored.
+// Judges again, from their payloads, those `wanted` of the returns that format 1 stored.
 // They must be sorted by minion, one for each. Returns whether a read was partial.
 bool judge_again(Storage& storage, std::span<Return> returns,
                  const std::function<bool(const Return&)>& wanted = {});
 
 // Makes an assembled record fit for verdict_of(), by adding what its own summaries lack: a runner's
-// arguments, and what release 1 did not note. Every reader calls it. Costs no read for most jobs.
+// arguments, and what format 1 did not note. Every reader calls it. Costs no read for most jobs.
 void complete(Storage& storage, JobRecord& record);
 
 // One for each jid, in that order; that of an absent job is not `known`. They are complete.
