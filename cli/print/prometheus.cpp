@@ -30,7 +30,8 @@ void Gauges::add(std::string_view name, std::string_view help, int64_t value,
 }
 
 void Gauges::add_time_of_writing(std::string_view command) {
-  add(concat(command, "_timestamp_seconds"), "When these figures were taken.", system_time() / kSecond);
+  add(concat(command, "_timestamp_seconds"), "When these figures were taken.",
+      system_time() / kSecond);
 }
 
 }  // namespace jobcache::cli

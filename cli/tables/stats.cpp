@@ -137,7 +137,8 @@ void add_spool_gauges(Value stats, Gauges& gauges) {
   for (const Value spool : stats["spools"].items()) {
     if (!spool["age"].integer()) continue;
     gauges.add("spool_oldest_timestamp_seconds", "When the oldest write that waits came.",
-               system_time() / kSecond - spool["age"].integer_or(0), "store", spool["store"].text());
+               system_time() / kSecond - spool["age"].integer_or(0), "store",
+               spool["store"].text());
   }
 }
 

@@ -12,8 +12,8 @@
 #include "facts/intake.hpp"
 #include "facts/seal.hpp"
 #include "queued_runs.hpp"
-#include "storage/records.hpp"
 #include "storage/granted_storage.hpp"
+#include "storage/records.hpp"
 
 namespace jobcache {
 namespace {

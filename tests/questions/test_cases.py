@@ -1,6 +1,6 @@
-"""Reported cases that a job cache got wrong, as today's masters store them and as release 1 did.
+"""Reported cases that a job cache got wrong, as today's masters store them and as format 1 did.
 
-To make the stored copy again, with a build of release 1 in JOBCACHE_LIBRARY:
+To make the stored copy again, with a build that writes format 1 in JOBCACHE_LIBRARY:
 
     PYTHONPATH=tests:BUILD/lib/jobcache/python python3 tests/questions/test_cases.py
 """
@@ -15,7 +15,7 @@ from support.paths import DATA
 from support.stories import Master, objects, run_command, state
 
 CASES = {path.stem: json.loads(path.read_text()) for path in (DATA / "cases").glob("*.json")}
-ARCHIVE = DATA / "cases-release-1.tar.xz"
+ARCHIVE = DATA / "cases-format-1.tar.xz"
 
 # The exit status, and what each row must hold.
 RIGHT = {
@@ -57,7 +57,7 @@ def store_all(folder):
     master.cache.close()
 
 
-@pytest.fixture(scope="module", params=["today", "release 1"])
+@pytest.fixture(scope="module", params=["today", "format 1"])
 def ask(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("cases")
     store_all(folder) if request.param == "today" else shutil.unpack_archive(ARCHIVE, folder)

@@ -108,8 +108,8 @@ def test_a_plugin_of_the_first_abi_keeps_highstates_whole_and_answers_too(tmp_pa
     assert master.cache.jobs() == [] and before[0] and answers() == before
 
 
-def test_a_store_of_release_1_answers_as_its_copy_does(tmp_path):
-    with tarfile.open(DATA / "cases-release-1.tar.xz") as archive:
+def test_a_store_of_format_1_answers_as_its_copy_does(tmp_path):
+    with tarfile.open(DATA / "cases-format-1.tar.xz") as archive:
         archive.extractall(tmp_path / "old")
     asked = 0
     for number, folder in enumerate(sorted({log.parent for log in tmp_path.rglob("*.log")})):

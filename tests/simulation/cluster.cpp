@@ -54,16 +54,17 @@ Cluster::Cluster(uint64_t seed, OldFault fault) : world_(seed, scratch_.url("fil
   for (int i = 0; i < kMasters; ++i) {
     Master& master = masters_.at(i);
     master.runs_shipper = world_.chance(75);
-    master.options = {.url = concat("simulated://", i),
-                      .plugin_dirs = {PLUGIN_FOLDER},
-                      .spool_dir = concat(scratch_.path(), "/spool", i),
-                      // Then a large return comes near the cap, and keeps only its outcome.
-                      .spool_max_size = world_.chance(30) ? int64_t{kTooLargeForTheStore} * 6 / 5 : 0,
-                      .master = concat("master", i),
-                      .keep = 7 * kDay,
-                      .rules = starter_rules(),
-                      .clock = [this, &master] { return world_.now + master.clock_error; },
-                      .write_behind = static_cast<WriteBehind>(world_.pick(3))};
+    master.options = {
+        .url = concat("simulated://", i),
+        .plugin_dirs = {PLUGIN_FOLDER},
+        .spool_dir = concat(scratch_.path(), "/spool", i),
+        // Then a large return comes near the cap, and keeps only its outcome.
+        .spool_max_size = world_.chance(30) ? int64_t{kTooLargeForTheStore} * 6 / 5 : 0,
+        .master = concat("master", i),
+        .keep = 7 * kDay,
+        .rules = starter_rules(),
+        .clock = [this, &master] { return world_.now + master.clock_error; },
+        .write_behind = static_cast<WriteBehind>(world_.pick(3))};
   }
 }
 

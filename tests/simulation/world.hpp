@@ -19,7 +19,7 @@ struct Killed {};
 
 enum class Link { kGood, kSlow, kVerySlow, kRefusing, kFrozen, kFull, kRejecting, kLosingReplies };
 
-// A fault, most of them release 1's, put in to show that the simulation finds it.
+// A fault, put in to show that the simulation finds it.
 enum class OldFault {
   kNone,
   kMastersAreUnknown,

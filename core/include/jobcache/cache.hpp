@@ -39,9 +39,9 @@ struct Load {
 };
 
 struct DrainReport {
-  int64_t drained = 0;   // Facts that reached the store or a mirror.
-  int64_t rejected = 0;  // Facts that it refused, now set aside.
-  bool finished = true;  // False if some still wait.
+  int64_t drained = 0;       // Facts that reached the store or a mirror.
+  int64_t rejected = 0;      // Facts that it refused, now set aside.
+  bool finished = true;      // False if some still wait.
   bool out_of_time = false;  // More messages were being made; another call will get further.
 };
 

@@ -79,7 +79,7 @@ struct Stats {
   std::vector<SpoolStats> spools;
   std::vector<MasterPolicy> policies;  // Of the masters that lately ran upkeep.
   bool policies_differ = false;
-  bool partial = false;  // The store is unreachable: only `spools` is filled.
+  bool partial = false;       // The store is unreachable: only `spools` is filled.
   Duration follower_lag = 0;  // See fleet.hpp.
 };
 

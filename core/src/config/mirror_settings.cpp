@@ -28,7 +28,8 @@ unsigned send_of(const Setting& setting) {
   unsigned send = 0;
   for (const std::string& word : setting.texts()) {
     const auto* found = std::ranges::find(kSendWords, word);
-    if (found == std::end(kSendWords)) throw setting.wrong("some of loads, returns, events, jobs, minions");
+    if (found == std::end(kSendWords))
+      throw setting.wrong("some of loads, returns, events, jobs, minions");
     send |= 1U << (found - kSendWords);
   }
   if (send == 0) throw setting.wrong("some of loads, returns, events, jobs, minions");
@@ -52,7 +53,10 @@ void read_mirror(const Setting& given, Mirror& mirror) {
   const Rule& when = mirror.when;
   const bool is_of_jobs = !when.functions.empty() || !when.users.empty() || !when.origins.empty();
   if (mirror.send == Mirror::kMinions && is_of_jobs) {
-    throw Error(Error::kInvalid, concat(given.name, " sends only 'minions', so its 'when' can have only 'minion' and 'outcome'"));
+    throw Error(
+        Error::kInvalid,
+        concat(given.name,
+               " sends only 'minions', so its 'when' can have only 'minion' and 'outcome'"));
   }
   for (const auto& [key, value] : given.value.entries()) {
     const std::string name = text_or_json(key);

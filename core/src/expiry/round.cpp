@@ -7,8 +7,8 @@
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "fleet/follower.hpp"
-#include "slices/slices.hpp"
 #include "mirrors/job_messages.hpp"
+#include "slices/slices.hpp"
 
 namespace jobcache {
 namespace {

@@ -6,8 +6,8 @@
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "expiry/master_notes.hpp"
-#include "slices/tree.hpp"
 #include "mirrors/shipping.hpp"
+#include "slices/tree.hpp"
 
 namespace jobcache {
 namespace {

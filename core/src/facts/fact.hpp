@@ -34,16 +34,16 @@ enum class Kind : uint8_t {
   kPulse = 9,                     // No longer written. It marked each write to a group of events.
   kPolicy = 10,                   // A master's retention settings, in Space::kNotes.
   kKill = 12,
-  kQueued = 13,      // See queued_fact().
-  kLoss = 15,        // Some facts could not be read; see loss.hpp.
-  kMinion = 17,      // A minion's record, in Space::kNotes; see fleet/notes.hpp.
-  kFollower = 18,    // How far the follower has come, likewise.
+  kQueued = 13,        // See queued_fact().
+  kLoss = 15,          // Some facts could not be read; see loss.hpp.
+  kMinion = 17,        // A minion's record, in Space::kNotes; see fleet/notes.hpp.
+  kFollower = 18,      // How far the follower has come, likewise.
   kParkedMinion = 19,  // A record that a full store could not take, likewise.
-  kSlice = 20,       // Digests, in Space::kNotes; see slices/tree.hpp.
-  kTold = 22,  // What a mirror was last told of this job. The key is the mirror's id.
+  kSlice = 20,         // Digests, in Space::kNotes; see slices/tree.hpp.
+  kTold = 22,          // What a mirror was last told of this job. The key is the mirror's id.
   kSubscription = 23,  // How far a mirror has been told, in Space::kNotes.
   kChange = JOBCACHE_KIND_MINION,  // For sinks; in Space::kNotes while it waits for a master.
-  kFutureDate = 27,  // When expiry first saw that a job is dated in the future.
+  kFutureDate = 27,                // When expiry first saw that a job is dated in the future.
   // These two are hidden from scans; see bases/stored_base.hpp.
   kBase = 30,
   kBaseState = 31

@@ -51,7 +51,7 @@ void add_rosters(JobRecord& record, std::vector<Roster> rosters) {
     add_all(unlisted, record.returns.empty() ? job.targets : Names{record.returns[0].minion});
   }
   settle_order(record.listed);
-  if (record.from_release_1 && job.target_type == "compound" && !rosters.empty()) {
+  if (record.from_format_1 && job.target_type == "compound" && !rosters.empty()) {
     add_all(unlisted, dropped_names(job.target_type, job.targets, record.listed));
   }
   record.expected = record.listed;
@@ -134,7 +134,7 @@ JobRecord assemble_one(std::span<const Fact> facts) {
       const Summary summary(fact);
       record.size += summary.integer(kSizeField);
       record.stored_size += summary.integer(kStoredSizeField);
-      if (fact.kind == Kind::kLoad) record.from_release_1 = !summary[kScheduleField];
+      if (fact.kind == Kind::kLoad) record.from_format_1 = !summary[kScheduleField];
       if (fact.kind == Kind::kLoad && summary[kPartField]) {
         record.doubts.emplace_back(
             "this is only a part of the job, which may have minions outside your grant");

@@ -31,10 +31,10 @@ struct JobRecord {
   bool partial = false;
   bool damaged = false;  // One of the facts that were read could not be trusted, and is left out.
   bool batch = false;    // Its slices share this jid, and `job` has the whole run's target.
-  bool batch_listed = false;    // Its minions are known. Salt trims a long list of them.
-  bool has_kills = false;       // Whether or not they count.
-  bool from_release_1 = false;  // Its load's summary lacks what later releases add.
-  Time updated = 0;             // Of its newest fact.
+  bool batch_listed = false;   // Its minions are known. Salt trims a long list of them.
+  bool has_kills = false;      // Whether or not they count.
+  bool from_format_1 = false;  // Its load's summary lacks what later formats add.
+  Time updated = 0;            // Of its newest fact.
   std::string end_time;
   std::vector<Return> returns;           // By minion.
   std::vector<std::string> conflicting;  // Minions that sent differing returns.

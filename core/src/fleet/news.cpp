@@ -70,13 +70,13 @@ void News::add_job(std::span<const Fact> facts, const Wanted& wanted) {
   if (!record.belongs_to.empty()) return;  // Its return is in that job too.
 
   std::erase_if(record.returns, [&](const Return& answer) { return !wanted(answer.minion); });
-  if (record.from_release_1 || !record.soft_kills.empty()) complete(core_.storage, record);
+  if (record.from_format_1 || !record.soft_kills.empty()) complete(core_.storage, record);
   partial_ |= judge_again(core_.storage, record.returns) || record.partial;
   const Job& job = jobs_.emplace_back(std::move(record.job));
   for (Return& answer : record.returns) {
     if (answer.functions.empty()) answer.functions = job.functions;
     if (needs_judging(answer)) damaged_.emplace(job.jid, answer.time);
-    if (record.from_release_1) place_within(record.asked, answer);
+    if (record.from_format_1) place_within(record.asked, answer);
     // A peer's trimmed copy only shows that the minion is there. The whole return will follow.
     if (std::ranges::binary_search(record.trimmed, answer.minion)) answer.kind = RunKind::kUnknown;
     OfMinion& own = minions_[answer.minion];

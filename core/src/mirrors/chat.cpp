@@ -28,7 +28,8 @@ MinionNews without_words(MinionNews news) {
 }  // namespace
 
 bool is_chat(const Mirror& mirror) {
-  return std::ranges::count(mirror.options, std::pair<std::string, std::string>("format", "text")) > 0;
+  return std::ranges::count(mirror.options, std::pair<std::string, std::string>("format", "text")) >
+         0;
 }
 
 Chat::Chat(Value memory) {
@@ -96,7 +97,9 @@ void Chat::take(MinionNews news, Time now) {
   if (++swings.count >= kSwingsOfFlapping) {
     swings.held = without_words(news);
     if (swings.count > kSwingsOfFlapping) return;
-    return post(std::move(news), concat("flapping: no more is posted of this until it has been steady for ", duration_text(kSteady)));
+    return post(std::move(news),
+                concat("flapping: no more is posted of this until it has been steady for ",
+                       duration_text(kSteady)));
   }
   if (news.change != "failing") return post(std::move(news), "");
   const auto [wave, is_first] = waves_.try_emplace(news.cause, Wave{now});
@@ -134,7 +137,8 @@ std::vector<MinionNews> Chat::posts(std::vector<MinionNews> news, Time now) {
   std::vector<MinionNews> all;
   for (Post& each : std::exchange(posts_, {})) {
     MapPacker data;
-    for (const auto& [key, value] : Value::trusted(each.news.data).entries()) data[key.text()].value(value);
+    for (const auto& [key, value] : Value::trusted(each.news.data).entries())
+      data[key.text()].value(value);
     std::ranges::sort(each.minions);
     data["minions"].texts(each.minions);
     data["remark"].string(each.remark);

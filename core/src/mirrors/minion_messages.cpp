@@ -60,7 +60,8 @@ std::vector<MinionNews> news_in(std::span<const Fact> parcels) {
   std::vector<MinionNews> news;
   for (const Fact& parcel : parcels) {
     const std::string payload = payload_of(parcel);
-    for (const Value each : Value::trusted(payload).items()) news.push_back(MinionNews::unpacked(each));
+    for (const Value each : Value::trusted(payload).items())
+      news.push_back(MinionNews::unpacked(each));
   }
   return news;
 }
@@ -68,7 +69,8 @@ std::vector<MinionNews> news_in(std::span<const Fact> parcels) {
 void erase_parcels(Core& core, std::span<const Position> parcels) {
   for (size_t first = 0; first < parcels.size(); first += kParcelsAtOnce) {
     std::vector<Erasure> erasures;
-    for (const Position& parcel : parcels.subspan(first, std::min(kParcelsAtOnce, parcels.size() - first))) {
+    for (const Position& parcel :
+         parcels.subspan(first, std::min(kParcelsAtOnce, parcels.size() - first))) {
       erasures.push_back({Space::kNotes, parcel.job, INT64_MAX});
     }
     core.storage.with_store([&](Store& store) { store.erase(erasures); });
@@ -87,7 +89,8 @@ void post_to_inbox(Core& core, const Subscription& to, std::span<const MinionNew
   if (count == 0) return;
   const std::vector<Position> earlier = parcels_in(core, to);
   const std::string payload = Packer().array(count).raw(items.bytes()).take();
-  Fact parcel = new_fact(Space::kNotes, Kind::kChange, inbox_of(to) + hex(hash(payload)), {}, core.stamp());
+  Fact parcel =
+      new_fact(Space::kNotes, Kind::kChange, inbox_of(to) + hex(hash(payload)), {}, core.stamp());
   parcel.rank = parcel.started = earlier.empty() ? 1 : earlier.back().started + 1;
   seal(parcel, {}, payload);
   core.storage.with_store([&](Store& store) { store.put({&parcel, 1}); });
@@ -136,7 +139,8 @@ Told tell_of_minions(Core& core, size_t mirror, bool as_shipper) {
   std::vector<MinionNews> news = news_in(parcels);
   std::erase_if(news, [&](const MinionNews& each) { return !told.emplace(each.id, now).second; });
   if (parcels.empty()) {
-    std::erase_if(told, [now](const auto& each) { return std::abs(now - each.second) > kIdsKeptFor; });
+    std::erase_if(told,
+                  [now](const auto& each) { return std::abs(now - each.second) > kIdsKeptFor; });
   }
   MapPacker progress;
   Packer& ids = progress["told"].map(told.size());
@@ -148,7 +152,8 @@ Told tell_of_minions(Core& core, size_t mirror, bool as_shipper) {
   }
 
   Telling telling{.progress = progress.take()};
-  for (const MinionNews& each : news) telling.messages.push_back(message_of(each, core.options.master));
+  for (const MinionNews& each : news)
+    telling.messages.push_back(message_of(each, core.options.master));
   if (!tell(core, mirror, to, telling)) return Told::kSome;
   erase_parcels(core, places);
   return more ? Told::kSome : Told::kAll;
@@ -156,7 +161,8 @@ Told tell_of_minions(Core& core, size_t mirror, bool as_shipper) {
 
 void count_untold_changes(Core& core, const Mirror& mirror, Untold& untold) {
   const Subscription to = read_subscription(core, mirror, Mirror::kMinions);
-  for (const MinionNews& news : news_in(read_parcels(core, parcels_in(core, to)))) untold.add(news.time);
+  for (const MinionNews& news : news_in(read_parcels(core, parcels_in(core, to))))
+    untold.add(news.time);
 }
 
 }  // namespace jobcache

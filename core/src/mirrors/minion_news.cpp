@@ -23,7 +23,9 @@ std::vector<std::pair<const Trouble*, bool>> causes_of(const MinionChange& chang
   std::vector<std::pair<const Trouble*, bool>> causes;
   for (const Trouble& trouble : change.after.troubles) {
     if (trouble.kind != Trouble::Kind::kFailing) continue;
-    causes.emplace_back(&trouble, !change.before || !std::ranges::binary_search(change.before->failing_states, trouble.state));
+    causes.emplace_back(
+        &trouble, !change.before ||
+                      !std::ranges::binary_search(change.before->failing_states, trouble.state));
   }
   std::ranges::stable_sort(causes, {}, [](const auto& cause) { return !cause.second; });
   return causes;
@@ -34,7 +36,8 @@ MinionNews one_news(const MinionChange& change, const char* word, uint64_t subje
   MinionNews news{minion.name, word, change.jid, change.time};
   news.subject = hash(minion.name, subject);
   // Two followers may date a silence differently, but it begins after one and the same answer.
-  const std::string occasion = news.change == "silent" ? concat(minion.last_seen.value_or(0)) : change.jid;
+  const std::string occasion =
+      news.change == "silent" ? concat(minion.last_seen.value_or(0)) : change.jid;
   news.id = hash(concat(word, " ", occasion), news.subject);
   news.cause = hash(word);
 
@@ -64,7 +67,8 @@ std::vector<MinionNews> news_of(const MinionChange& change, Time now) {
   std::vector<MinionNews> news;
   if (after.retired) return news;
   if (before.silent && !after.silent) news.push_back(one_news(change, "back", 0, now));
-  if (after.failing && (!before.failing || !std::ranges::includes(before.failing_states, after.failing_states))) {
+  if (after.failing &&
+      (!before.failing || !std::ranges::includes(before.failing_states, after.failing_states))) {
     news.push_back(one_news(change, "failing", hash_of_states(after.failing_states), now));
   }
   // Only an answer mends. A failure that lapses has no more than grown old.
@@ -90,7 +94,9 @@ std::string MinionNews::packed() const {
 
 MinionNews MinionNews::unpacked(Value packed) {
   const auto text = [&](std::string_view key) { return std::string(packed[key].text()); };
-  const auto number = [&](std::string_view key) { return packed[key].unsigned_integer().value_or(0); };
+  const auto number = [&](std::string_view key) {
+    return packed[key].unsigned_integer().value_or(0);
+  };
   return {text("minion"), text("change"),    text("jid"),     packed["time"].integer_or(0),
           number("id"),   number("subject"), number("cause"), std::string(packed["data"].bytes())};
 }

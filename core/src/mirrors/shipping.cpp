@@ -24,12 +24,14 @@ bool tell_mirror(Cache& cache, size_t index, Time deadline, bool as_shipper, Dra
     report.out_of_time |= told == Told::kSome;
     return told == Told::kAll;
   };
-  const bool minions = tell_all(Mirror::kMinions, [&] { return tell_of_minions(core, index, as_shipper); });
+  const bool minions =
+      tell_all(Mirror::kMinions, [&] { return tell_of_minions(core, index, as_shipper); });
   return tell_all(Mirror::kJobs, [&] { return tell_of_jobs(cache, index, as_shipper); }) && minions;
 }
 
 // What is in the queue goes out even if no more can be put there.
-void drain_mirror(Cache& cache, size_t index, Duration budget, bool as_shipper, DrainReport& report) {
+void drain_mirror(Cache& cache, size_t index, Duration budget, bool as_shipper,
+                  DrainReport& report) {
   Core& core = cache.core();
   const Time start = steady_time();
   std::exception_ptr failure;
@@ -119,7 +121,8 @@ std::vector<Backlog> backlogs_with_untold(Core& core) {
     Untold untold{backlogs[i].facts, backlogs[i].oldest};
     try {
       if (subscribes(core.options, mirror, Mirror::kJobs)) count_untold_jobs(core, mirror, untold);
-      if (subscribes(core.options, mirror, Mirror::kMinions)) count_untold_changes(core, mirror, untold);
+      if (subscribes(core.options, mirror, Mirror::kMinions))
+        count_untold_changes(core, mirror, untold);
     } catch (const Error& error) {
       if (error.code() != Error::kUnavailable) throw;
     }

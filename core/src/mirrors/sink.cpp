@@ -26,7 +26,8 @@ std::string json_line(const Fact& fact, const jobcache_columns& columns, Value d
   line["kind"].string(fact.kind == Kind::kLoad       ? "load"
                       : fact.kind == Kind::kReturn   ? "return"
                       : fact.kind == Kind::kFinished ? "job"
-                      : fact.kind == Kind::kChange ? "minion" : "event");
+                      : fact.kind == Kind::kChange   ? "minion"
+                                                     : "event");
   line["id"].string(view(columns.id));
   line["time"].string(iso_time(fact.time));
   line["master"].string(view(columns.master));
@@ -40,7 +41,8 @@ std::string json_line(const Fact& fact, const jobcache_columns& columns, Value d
     line["user"].string(view(columns.user));
     line["target"].string(view(columns.target));
   }
-  if (fact.kind == Kind::kReturn || fact.kind == Kind::kChange) line["minion"].string(view(columns.minion));
+  if (fact.kind == Kind::kReturn || fact.kind == Kind::kChange)
+    line["minion"].string(view(columns.minion));
   if (fact.kind != Kind::kLoad && fact.kind != Kind::kEvent) {
     line["succeeded"].boolean(columns.succeeded != 0);
   }
@@ -62,14 +64,17 @@ void add_message(PluginFacts& offers, const Message& message) {
   const Summary summary(fact);
   offers.add(fact);
   jobcache_columns& columns = offers.last_columns();
-  columns.succeeded = fact.kind != Kind::kLoad && fact.kind != Kind::kEvent && summary.integer(kFailedField) == 0;
-  const bool is_dry = fact.kind == Kind::kReturn ? summary.integer(kRunKindField) == static_cast<int>(RunKind::kDry)
+  columns.succeeded =
+      fact.kind != Kind::kLoad && fact.kind != Kind::kEvent && summary.integer(kFailedField) == 0;
+  const bool is_dry = fact.kind == Kind::kReturn
+                          ? summary.integer(kRunKindField) == static_cast<int>(RunKind::kDry)
                           : fact.kind == Kind::kFinished && data["dry_run"].boolean() == true;
   if (is_dry) columns.run_kind = plugin::bytes("dry");
   if (fact.kind == Kind::kChange) columns.minion = offers.clean(fact.key);
   if (fact.kind == Kind::kFinished) {
     const auto column = [&](std::string_view key) {
-      return offers.kept(printable(cut_to_bytes(join(data[key].texts(), ","), kLongestMessageColumn)));
+      return offers.kept(
+          printable(cut_to_bytes(join(data[key].texts(), ","), kLongestMessageColumn)));
     };
     columns.function = column("functions");
     columns.target = column("targets");
@@ -83,8 +88,7 @@ void add_message(PluginFacts& offers, const Message& message) {
     columns.target_type = of_load.target_type;
     columns.user = of_load.user;
   }
-  columns.id =
-      offers.kept(hex(id_of_message(fact)));
+  columns.id = offers.kept(hex(id_of_message(fact)));
   columns.text = offers.kept(message_text(fact.kind, columns, data));
   offers.set_payload(json_line(fact, columns, data));
 }

@@ -12,7 +12,7 @@ namespace {
 
 // Its verdict also rests on other jobs or on payloads, of whose changes its own slice is not told.
 bool is_judged_by_more(const JobRecord& record) {
-  return record.batch || record.from_release_1 || !record.soft_kills.empty();
+  return record.batch || record.from_format_1 || !record.soft_kills.empty();
 }
 
 JobClass class_of(const StoredJob& stored) {

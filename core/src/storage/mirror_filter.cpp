@@ -47,7 +47,9 @@ bool is_sent(const Mirror& mirror, const Fact& fact, const Fact* load, bool fina
   }
   if ((mirror.send & Mirror::kReturns) == 0) return false;
   const std::vector<std::string>& globs = mirror.when.minions;
-  if (!globs.empty() && !any_glob_matches(globs, fact.key) && std::ranges::count(globs, fact.key) == 0) return false;
+  if (!globs.empty() && !any_glob_matches(globs, fact.key) &&
+      std::ranges::count(globs, fact.key) == 0)
+    return false;
   Return summary = return_of(without_payload(fact));
   Job job = load != nullptr ? job_of(*load) : Job{.origin = Origin::kForeign};
   if (!summary.functions.empty()) job.functions = std::move(summary.functions);

@@ -23,7 +23,8 @@ std::string mirror_folder(std::string_view id, const Options& options) {
 
 Time first_write_for(std::string_view id, const Options& options) {
   Time time = 0;
-  const bool known = !options.spool_dir.empty() && std::ifstream(mirror_folder(id, options) + "/since") >> time;
+  const bool known =
+      !options.spool_dir.empty() && std::ifstream(mirror_folder(id, options) + "/since") >> time;
   return known ? time : INT64_MAX;
 }
 

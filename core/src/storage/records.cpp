@@ -142,7 +142,7 @@ void complete(Storage& storage, JobRecord& record) {
   if (origin == Origin::kRunner) return complete_runner(storage, record);
   if (!record.soft_kills.empty()) check_soft_kills(storage, record);
   if (record.batch && !record.partial) expect_those_pinged(storage, record);
-  if (!record.from_release_1) return;
+  if (!record.from_format_1) return;
   if (!record.partial && !record.stored_tally) find_kills(storage, record);
   if (origin == Origin::kScheduled || origin == Origin::kForeign)
     complete_schedule(storage, record);

@@ -15,7 +15,8 @@ StoredJob stored_job_of(const Place& place, std::span<const Fact> facts) {
     stored.events += fact.kind == Kind::kEvent;
     stored.told |= fact.kind == Kind::kTold;
     stored.is_job |= place.space == Space::kJobs && makes_a_job(fact.kind);
-    has_unknown |= !is_known(fact.kind) && fact.kind != Kind::kFutureDate && fact.kind != Kind::kTold && !is_damaged(fact);
+    has_unknown |= !is_known(fact.kind) && fact.kind != Kind::kFutureDate &&
+                   fact.kind != Kind::kTold && !is_damaged(fact);
   }
 
   std::vector<Fact> undamaged;
