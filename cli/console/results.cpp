@@ -33,6 +33,20 @@ std::string in_step(std::string_view kind, std::string_view step) {
   return concat(kind, kind.empty() || step.empty() ? "" : ", ", step.empty() ? "" : "step ", step);
 }
 
+// Of some texts, a group has only its first minion's.
+Html from_first(const ResultGroup& group, const Html& text) {
+  if (group.minions.size() == 1) return text;
+  return html("<div class='first'><p class='dim'>On <span class='minion'>{}</span>:</p>{}</div>",
+              brief(group.minions.front()), text);
+}
+
+Html error_of(const NotableState& state, const ResultGroup& group) {
+  const Html output = excerpt(state.error_output);
+  const bool same_on_all =
+      gist_of(state.error_output, group.minions.front()) == hash(state.error_output);
+  return html("{}{}", same_on_all ? output : from_first(group, output), excerpt(state.comment));
+}
+
 }  // namespace
 
 Results::Results(const Source& source, const Status& status, std::string subject)
@@ -98,7 +112,7 @@ void Results::add_states(const ResultGroup& group, std::span<const std::string> 
     }
     finding->state_names.insert(state.name);
     if (text.size() > kBytesOfOneState) continue;
-    text += state.failed ? error_text(state.error_output, state.comment) : changes_of(state, group);
+    text += state.failed ? error_of(state, group) : changes_of(state, group);
   }
   for (const auto& [key, each] : said) each.first->add(source_, each.second, minions);
 }
@@ -110,10 +124,7 @@ Html Results::changes_of(const NotableState& state, const ResultGroup& group) co
   const Html text = !state.diff.empty()  ? diff_excerpt(state.diff)
                     : changes.size() > 0 ? excerpt(outline_of(changes))
                                          : Html();
-  if (text.empty()) return excerpt(state.comment);
-  if (group.minions.size() == 1) return text;
-  return html("<div class='first'><p class='dim'>On <span class='minion'>{}</span>:</p>{}</div>",
-              brief(group.minions.front()), text);
+  return text.empty() ? excerpt(state.comment) : from_first(group, text);
 }
 
 Html Results::list(const Findings& findings, std::string_view noun, size_t minions) const {

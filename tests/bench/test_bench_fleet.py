@@ -48,7 +48,7 @@ def test_the_answer_is_whether_it_holds_what_gives_out_first_and_the_disk_to_buy
 @pytest.mark.parametrize("kind", ["file", "sqlite", "postgres", "redis"])
 def test_the_room_is_within_a_quarter_of_a_full_retentions(kind, fresh_url, shared_server):
     server = shared_server(kind) if kind in ("postgres", "redis") else None
-    size = 40 if server else 80  # A local store's logs and reserve must not outweigh its jobs.
+    size = 40 if kind == "redis" else 80  # Logs, reserves and empty pages must not outweigh jobs.
     fleet = ("--minions", size, "--highstate-every", "1h", "--ping-every", "20m", "--keep", "10h")
     forecast = answer(fresh_url(kind), "--fleet", *fleet)["room_bytes"]
     every = {"highstate": 3600, "ping": 1200}

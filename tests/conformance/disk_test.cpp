@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 
 #include <csignal>
+#include <jobcache/fleet.hpp>
 #include <jobcache/upkeep.hpp>
 
 #include "base/packer.hpp"
@@ -180,6 +181,7 @@ TEST_P(Disk, ExpiryWorksAfterARestartOnADiskThatAnotherProgramKeepsFull) {
       take_all_room();
       Cache later(options(kNoon + kDay));
       expect_number("jobs expired", 61, expire(later, {.keep = kHour}).jobs);
+      expect_number("minions remembered", 1, std::ssize(fleet_view(later)->minions));
       for (int job = 0; job < 20; ++job) later.save_return(a_return(concat(job), "web1", value));
       expect_in_order("what verifying finds", {}, findings());
     });

@@ -45,7 +45,7 @@ void try_as_return(const Options& options, Value value) {
   read_back(fact);
   read_back(checked->derived_load(kFuzzStamp));
   const Return stored = return_of(fact);
-  if (!screened({Message::kReturn, value}, options).value) {
+  if (stored.withheld == Withheld::kNo && !screened({Message::kReturn, value}, options).value) {
     require(stored.payload == value.bytes(), "a return without secrets is kept byte for byte");
   }
   for_each_state(Envelope(value), [](std::string_view, Value, StateResult) {});

@@ -81,7 +81,7 @@ def dealt(calls, rng):
 
 
 def be_master(url, name, hand, barrier, answers):
-    returner = replay.load_returner(url, id=name, **{"jobcache.timeout": 60})
+    returner = replay.load_returner(url, id=name, cluster_id="c", **{"jobcache.timeout": 60})
     barrier.wait()
     replay.replay(returner, hand)
     barrier.wait()

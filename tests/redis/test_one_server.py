@@ -47,13 +47,14 @@ def test_a_store_keeps_to_its_prefix(redis):
     assert redis.command("GET", "someone else's") == b"data"
 
 
-def test_expiry_leaves_only_the_markers_and_the_feed(redis):
+def test_expiry_leaves_only_the_markers_the_feed_and_the_notes(redis):
     master = Master(redis.url, timeout=30)
     for number in range(20):
         master.run(f"job{number}", {f"minion{n}": True for n in range(50)})
     master.now += 9999
     master.cache.expire(keep=1)
-    assert {key.split(b":", 2)[2] for key in redis.command("KEYS", "*")} == {b"format", b"feed"}
+    names = [key.split(b":")[2:] for key in redis.command("KEYS", "*")]
+    assert {name[0] for name in names if name[1:2] != [b"2"]} == {b"format", b"feed"}
 
 
 def test_the_documented_acl_is_enough_and_reading_needs_less(redis):

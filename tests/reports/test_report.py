@@ -77,7 +77,8 @@ class TestCauses:
         errors = {"a": "locked by 4411", "b": "locked by 5522", "c": "no such package"}
         runs = {name: state("pkg", False, {"stderr": text}) for name, text in errors.items()}
         master.run("j", runs, "state.apply")
-        parts = ["2 minions", "a locked by 4411 b locked by 5522", "1 minion", "c no such package"]
+        own = "a b On a : locked by 4411" if words else "a locked by 4411 b locked by 5522"
+        parts = ["2 minions", own, "1 minion", "c no such package"]
         assert in_order(report(master, *words)[section], *parts)
 
     def test_the_end_of_a_long_error_is_kept(self, master, words, section):

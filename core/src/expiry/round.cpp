@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <iterator>
 #include <thread>
 
 #include "base/log.hpp"
@@ -85,7 +86,10 @@ std::vector<bool> Round::erase(Space space) {
     indexes.push_back(i);
   }
   if (!is_dry() && !erasures.empty()) {
-    if (space == Space::kJobs) fold_before_erasing(core, jobs);
+    if (space == Space::kJobs) {
+      std::ranges::move(fold_before_erasing(core, jobs), std::back_inserter(parked_));
+      write_parked_records();
+    }
     core.storage.with_store([&](Store& store) { store.erase(erasures); });
   }
   for (size_t i = 0; i < erasures.size(); ++i) gone[indexes[i]] = is_dry() || erasures[i].erased;
@@ -115,6 +119,17 @@ std::vector<Place> Round::flush() {
   return std::exchange(spared_, {});
 }
 
+// The spool may lie on the store's own full disk. Then only erasing can make room for them.
+void Round::write_parked_records() {
+  if (parked_.empty()) return;
+  try {
+    core.storage.put(parked_);
+    parked_.clear();
+  } catch (const Error& error) {
+    log(core.options, LogLevel::kInfo, concat("minions' records wait for room: ", error.what()));
+  }
+}
+
 // Tidying shortens the feed, so its readers go first: expiry has just filled it with erasures.
 bool Round::catch_up() {
   try {
@@ -133,6 +148,7 @@ bool Round::tidy() {
   for (;;) {
     bool more = false;
     core.storage.with_store([&more](Store& store) { more = store.tidy(); });
+    write_parked_records();
     if (!more || !has_time()) return !more && caught_up;
     // Locks are not fair: without a pause the next step could win it again from a waiting writer.
     std::this_thread::sleep_for(std::chrono::milliseconds(1));

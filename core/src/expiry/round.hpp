@@ -55,6 +55,7 @@ class Round {
   void add(const StoredJob& stored, Time newest, std::string reason, Duration keep);
   void erase_batch();
   bool catch_up();
+  void write_parked_records();
   std::vector<bool> erase(Space space);
 
   const ExpiryOrder& order_;
@@ -62,6 +63,7 @@ class Round {
   std::vector<PendingErasure> batch_;
   int64_t batch_size_ = 0;
   std::vector<Place> spared_;
+  std::vector<Fact> parked_;  // Minions' records that neither the store nor the spool had room for.
   ExpiryReport report_;
 };
 

@@ -184,7 +184,7 @@ class Follower {
   bool lost_record_ = false;
 };
 
-void fold_and_park(Core& core, std::span<const std::string> jids) {
+std::vector<Fact> parked_records(Core& core, std::span<const std::string> jids) {
   News news(core, step_of_jobs(core.storage, jids));
   const std::vector<std::string> minions = news.minions();
   const Facts stored = minions.empty() ? Facts() : read_records(core.storage, minions);
@@ -198,7 +198,7 @@ void fold_and_park(Core& core, std::span<const std::string> jids) {
     if (packed(record) != before) changed.push_back(parked_fact(minion, record, core.now()));
   }
   if (news.partial() || stored.partial) throw store_is_down();
-  core.storage.put(changed);
+  return changed;
 }
 
 }  // namespace
@@ -220,17 +220,18 @@ void follow_to_the_end(Core& core) {
 
 bool follow(Cache& cache, Duration budget) { return follow(cache.core(), budget); }
 
-void fold_before_erasing(Core& core, std::span<const std::string> jids) {
+std::vector<Fact> fold_before_erasing(Core& core, std::span<const std::string> jids) {
   try {
     Follower follower(core);
     while (follower.follows_feed()) {
-      if (follower.take_step() && follower.follows_feed()) return;
+      if (follower.take_step() && follower.follows_feed()) return {};
     }
     follower.fold(step_of_jobs(core.storage, jids), 0);
     follower.store([](FollowerNote&) {});
+    return {};
   } catch (const Error&) {
     // A store that is too full to take the records must still get room back.
-    fold_and_park(core, jids);
+    return parked_records(core, jids);
   }
 }
 

@@ -36,8 +36,9 @@ struct FollowerTask {
 bool follow(Core& core, Duration budget);
 void follow_to_the_end(Core& core);  // However long it takes, and with a scan if one is needed.
 
-// Expiry calls this between reading jobs and erasing them.
-void fold_before_erasing(Core& core, std::span<const std::string> jids);
+// Expiry calls this between reading jobs and erasing them. If the store is too full for the
+// changed records, it gives them as facts, for the caller to write as soon as it can.
+[[nodiscard]] std::vector<Fact> fold_before_erasing(Core& core, std::span<const std::string> jids);
 
 // Core::write for an import. No change that these facts cause is told, and minions' records among
 // them are merged into the store's.
