@@ -143,6 +143,7 @@ def rows_of(url, *words):
 
 def test_reading_leaves_the_format_and_upgrade_rewrites_nothing(old_store, old_format):
     before = rows_of(old_store, "export"), rows_of(old_store, "stats")[0]["stored_bytes"]
+    assert "not tried" in command("--url", old_store, "doctor").stdout
     assert rows_of(old_store, "upgrade") == [{"format": 3, "format_before": old_format}]
     assert (rows_of(old_store, "export"), rows_of(old_store, "stats")[0]["stored_bytes"]) == before
     assert_sound(old_store)

@@ -171,7 +171,12 @@ void check_store(Examination& exam) {
       "store", kOk,
       concat(store.name(), " answers", about.format > 0 ? concat(", format ", about.format) : "",
              about.bytes > 0 ? ", " + size_text(about.bytes) : ""));
-  if (exam.attempt("write", [&] { write_note(store); })) {
+  if (store.has_feed() && about.format < kNewestFormat) {
+    exam.say("write", kWarning,
+             concat("not tried, since the first write raises the store to format ", kNewestFormat,
+                    ", which older masters cannot read. Restart this master on this version, or ",
+                    "run `jobcache upgrade` as the store's owner"));
+  } else if (exam.attempt("write", [&] { write_note(store); })) {
     exam.say("write", kOk, concat("user ", exam.user, " can write to it"));
   }
   exam.attempt("backend", [&] { check_backend(exam, store.examine(JOBCACHE_EXAMINE_SETUP)); });

@@ -184,7 +184,7 @@ class Follower {
   bool lost_record_ = false;
 };
 
-std::vector<Fact> parked_records(Core& core, std::span<const std::string> jids) {
+std::vector<Fact> records_to_park(Core& core, std::span<const std::string> jids) {
   News news(core, step_of_jobs(core.storage, jids));
   const std::vector<std::string> minions = news.minions();
   const Facts stored = minions.empty() ? Facts() : read_records(core.storage, minions);
@@ -231,7 +231,7 @@ std::vector<Fact> fold_before_erasing(Core& core, std::span<const std::string> j
     return {};
   } catch (const Error&) {
     // A store that is too full to take the records must still get room back.
-    return parked_records(core, jids);
+    return records_to_park(core, jids);
   }
 }
 
