@@ -183,7 +183,7 @@ def check_summary(cache, jobs):
 @pytest.mark.parametrize("seed", range(3))
 def test_every_backend_answers_as_the_model_does(url, seed):
     rng = random.Random(seed)
-    master = Master(url, step=0, secrets="keep")
+    master = Master(url, step=0, rules=[{"function": "runner.jobs.*", "store": "everything"}])
     jobs = write_history(master, rng)
     assert len(jobs) > 100 and {job.exit_status() for job in jobs} == {0, 1, 3}
     check_status(master.cache, jobs)
