@@ -25,8 +25,8 @@ std::string headline_of(Value result) {
   return line.empty() ? "(empty)" : line;
 }
 
-Finding& found(std::unordered_map<uint64_t, Finding>& all, Finding first) {
-  return all.try_emplace(first.key, std::move(first)).first->second;
+Finding& found(std::unordered_map<uint64_t, Finding>& all, const Finding& first) {
+  return all.try_emplace(first.key, first).first->second;
 }
 
 std::string in_step(std::string_view kind, std::string_view step) {
@@ -108,7 +108,7 @@ void Results::add_states(const ResultGroup& group, std::span<const std::string> 
         first.key = gist_of(concat(state.error_output, "\n", state.comment), minions.front(), key);
         first.tone = state.by_requisite || is_step ? "idle" : "failed";
       }
-      finding = &found(state.failed ? causes_ : changes_, std::move(first));
+      finding = &found(state.failed ? causes_ : changes_, first);
     }
     finding->state_names.insert(state.name);
     if (text.size() > kBytesOfOneState) continue;

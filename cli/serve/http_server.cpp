@@ -153,6 +153,7 @@ struct HttpServer::Daemon {
                          MHD_Connection* /*connection*/) noexcept {
     const std::string_view target = uri != nullptr ? uri : "";
     const size_t mark = std::min(target.find('?'), target.size());
+    // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): no exception may enter the C library.
     return new Exchange{{.path = std::string(target.substr(0, mark)),
                          .query = std::string(target.substr(std::min(mark + 1, target.size())))}};
   }

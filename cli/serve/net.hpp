@@ -15,7 +15,7 @@ void* net_symbol(const char* name);
 #define JOBCACHE_NET(function)                                           \
   ([] {                                                                  \
     static void* const address = ::jobcache::cli::net_symbol(#function); \
-    return reinterpret_cast<decltype(&function)>(address);               \
+    return reinterpret_cast<decltype(&(function))>(address);             \
   }())
 
 std::string sha256_of(std::string_view bytes);  // 64 hexadecimal digits.

@@ -58,9 +58,10 @@ void close_rosters(Core& core, Duration wait) {
     if (newest.facts.size() < limit || roster_of(newest.facts.back()).syndics == kHeard) break;
   }
   std::vector<Fact> closed;
-  for (auto fact = newest.facts.rbegin(); fact != newest.facts.rend(); ++fact) {
-    if (fact->time > until || roster_of(*fact).syndics == kHeard) continue;
-    closed.push_back(roster_fact(fact->job, {.syndics = kHeard}, {fact->time, fact->master}));
+  std::reverse(newest.facts.begin(), newest.facts.end());
+  for (const Fact& fact : newest.facts) {
+    if (fact.time > until || roster_of(fact).syndics == kHeard) continue;
+    closed.push_back(roster_fact(fact.job, {.syndics = kHeard}, {fact.time, fact.master}));
   }
   core.write(closed);
 }

@@ -4,6 +4,10 @@
 #include <stdio.h>
 #include <string.h>
 
+#ifndef FILE_PLUGIN
+#define FILE_PLUGIN "file.so"
+#endif
+
 static const jobcache_plugin* file;
 
 static int open_file(jobcache_call* call, const jobcache_settings* given, void** store) {
