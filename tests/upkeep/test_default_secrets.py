@@ -35,6 +35,7 @@ SECRET_TEXTS = [
     "mysql -u root -p§ db; sshpass -p § ssh a",
     "CREATE USER a IDENTIFIED BY '§'; ALTER ROLE a WITH PASSWORD '§'",
     "echo 'ann:§' | chpasswd",
+    "<db-password>§</db-password> define('DB_PASSWORD', '§'); bindpw=§",
 ]
 HARMLESS_TEXTS = [
     "mkdir -pv /var/lib/mysql -pv; ssh -p22 a; mysql -P3306 -p db",
@@ -97,6 +98,7 @@ def arguments(secret):
     return [
         ("a.b", [named | {"db_password": secret, "headers": {"Cookie": secret}}]),
         ("a.b", [f"api_token={secret}", "saltenv=base"]),
+        ("a.b", [f"pwd={secret}", named | {"bindpw": secret, "pwd": secret}]),
         ("state.apply", ["web", {"pillar": {"db": {"a": secret, "b": [secret], "on": True}}}]),
         ("state.apply", [f"pillar={secret}"]),
         ("shadow.set_password", ["ann", secret, "more"]),

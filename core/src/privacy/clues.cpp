@@ -26,7 +26,8 @@ constexpr ClueWord kClueWords[] = {
     {"orization", Clue::kName}, {"tified", Clue::kName},       {"private key", Clue::kPrivateKey},
     {"mysql", Clue::kCommand},  {"mysqldump", Clue::kCommand}, {"mysqladmin", Clue::kCommand},
     {"curl", Clue::kCommand},   {"arg", Clue::kField},         {"args", Clue::kField},
-    {"jobcache", Clue::kField}, {"ule_|-", Clue::kField},      {"lt_|-", Clue::kField}};
+    {"jobcache", Clue::kField}, {"ule_|-", Clue::kField},      {"lt_|-", Clue::kField},
+    {"bindpw", Clue::kName},    {"rootpw", Clue::kName}};
 
 constexpr size_t kSieved = 4;  // Bytes at the start of a word.
 

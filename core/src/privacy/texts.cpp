@@ -20,12 +20,13 @@ constexpr size_t kShortestLoneSecret = 16;
 
 // How the name of a secret ends. `password_file` and `token_ttl` name none.
 constexpr std::string_view kSecretEndings[] = {
-    "password",  "passphrase", "password_hash", "_passwd",        "_pass",
-    ".pass",     "_pwd",       "secret",        "secret_id",      "secret_key",
-    "secretkey", "token",      "api_key",       "api-key",        "apikey",
-    "auth_key",  "access_key", "authorization", "secret_key_base"};
-constexpr std::string_view kArgumentEndings[] = {"passwd", "passwords", "secrets", "tokens",
-                                                 "credentials"};
+    "password",  "passphrase", "password_hash", "_passwd",         "_pass",
+    ".pass",     "_pwd",       "secret",        "secret_id",       "secret_key",
+    "secretkey", "token",      "api_key",       "api-key",         "apikey",
+    "auth_key",  "access_key", "authorization", "secret_key_base", "bindpw",
+    "rootpw"};
+constexpr std::string_view kArgumentEndings[] = {"passwd", "passwords",   "secrets",
+                                                 "tokens", "credentials", "pwd"};
 
 // An expression for each clue that a text can have. The one group that takes part is the secret.
 std::string pattern_for(Clue clue) {
@@ -55,11 +56,13 @@ std::string pattern_for(Clue clue) {
       // A line of a configuration file, or of its diff: password: two words
       concat(R"((?m:^)[-+<> \t#]*(?:)", key, ":[ \t]|", name, R"((?:[ \t]+=>?|=[ \t]))[ \t]*()",
              quoted, R"(|[^\s=][^\r\n]*))"),
-      concat("[?&]", name, R"(=([^\s&"']+))"),                   // ?token=x&page=2
-      concat(R"((?:^|[^\w?&.$-]))", name, "=", word),            // --password=x
-      concat(name, R"(\\?["']?[ \t]*=>?[ \t]*()", quoted, ")"),  // 'password' => 'x'
-      concat(key, R"(\\?["'][ \t]*:[ \t]*()", quoted, ")"),      // "password": "x"
-      concat(R"(\{ ?)", key, ": ?(", quoted, R"(|[^\s,{}]+))"),  // {password: x}
+      concat("[?&]", name, R"(=([^\s&"']+))"),                       // ?token=x&page=2
+      concat(R"((?:^|[^\w?&.$-]))", name, "=", word),                // --password=x
+      concat(name, R"(\\?["']?[ \t]*=>?[ \t]*()", quoted, ")"),      // 'password' => 'x'
+      concat(key, R"(\\?["'][ \t]*:[ \t]*()", quoted, ")"),          // "password": "x"
+      concat(R"(\{ ?)", key, ": ?(", quoted, R"(|[^\s,{}]+))"),      // {password: x}
+      concat("<", key, R"(>([^<\n]+)</)"),                           // <password>x</password>
+      concat(R"(define\( ?["'])", key, R"(["'], ?()", quoted, ")"),  // define("DB_PASSWORD", "x")
       concat(R"((?:^|\s)--(?:password|passphrase|token|api-key) +()", quoted,
              R"(|[^\s"'-][^\s"']*))"),
       concat(R"((?:sshpass +-p *|requirepass +))", word),

@@ -12,8 +12,8 @@ Exit exit_of_reading(bool partial, bool damaged, const Reply& reply) {
   if (partial) return Exit::kUnreachable;
   if (!damaged) return Exit::kFine;
   reply.note(
-      "the store has damage, or lost records to it, so this answer may leave out a failure; see "
-      "`jobcache verify`");
+      "the store has damage, or lost records to it, so this answer may leave out a failure; run "
+      "`jobcache verify`, and if that finds nothing, import a whole export");
   return Exit::kIncomplete;
 }
 

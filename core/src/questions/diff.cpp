@@ -95,9 +95,10 @@ RunDifference diff(Cache& cache, const std::string& minion, std::vector<std::str
     const bool is_gone = !run && !read_job(storage, jid);
     if (is_gone && named) throw unknown_job(jid);
     if (!run || ResultParts(run->payload).states.empty()) {
-      found.obstacle = is_gone ? concat("job ", in_quotes(jid), " has expired, with its states")
-                               : concat("job ", in_quotes(jid), " has no list of states from ",
-                                        in_quotes(minion), "; see `jobcache show`");
+      found.obstacle =
+          is_gone ? concat("job ", in_quotes(jid), " has expired or was erased, with its states")
+                  : concat("job ", in_quotes(jid), " has no list of states from ",
+                           in_quotes(minion), "; see `jobcache show`");
       return found;
     }
     runs.push_back(std::move(*run));

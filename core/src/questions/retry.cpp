@@ -95,8 +95,9 @@ void add_arguments(const Job& job, Value arguments, Words& words) {
 Words call_of(const Job& job, Value load) {
   const Value arguments = load["arg"] ? load["arg"] : load["fun_args"];
   if (holds_mask(arguments)) {
-    throw cannot_retry(
-        job, "secrets were masked or redacted in its arguments; write the command by hand");
+    throw cannot_retry(job,
+                       "its arguments were masked or redacted, as secrets or for this reader; "
+                       "write the command by hand");
   }
   if (job.functions.empty() || !arguments.is(Value::Type::kArray)) {
     throw cannot_retry(job, "its function or its arguments are not known");

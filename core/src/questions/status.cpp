@@ -212,7 +212,7 @@ std::vector<std::string> notes_of(const Status& status) {
   if (status.damaged) {
     notes.emplace_back(
         "the store has a damaged or lost record that may be this job's, so the outcome is not "
-        "known; see `jobcache verify`");
+        "known; run `jobcache verify`, and if that finds nothing, import a whole export");
   }
   if (status.drifted) notes.emplace_back("states changed or are pending, which counts as failure");
   if (status.partial) {
