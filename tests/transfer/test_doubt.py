@@ -101,6 +101,7 @@ def test_older_and_filtered_exports_import_without_complaint(source, fresh_url):
     assert states(url)["after"] == "succeeded"
 
 
+@pytest.mark.skipif("libasan" in open("/proc/self/maps").read(), reason="ASan aborts at the cap")
 def test_a_line_too_large_for_memory_is_refused_by_name_and_the_next_is_kept(fresh_url, tmp_path):
     for megabytes in (12, 48):
         with open(tmp_path / "lines", "w") as file:
