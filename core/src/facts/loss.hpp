@@ -51,6 +51,7 @@ class Doubts {
   // The loss facts of a job. `unanswered` has the minions that it expects and has no return of.
   void add(std::span<const Fact> losses, std::span<const std::string> unanswered);
 
+  bool empty() const { return jobs_until_ == INT64_MIN && returns_until_.empty(); }
   // Whether jobs that began then may be gone whole.
   bool cover_job(Time started) const { return started <= jobs_until_; }
   // Whether a return of the minion that came after this time may be gone.

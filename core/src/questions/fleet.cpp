@@ -28,6 +28,7 @@ struct Fleet::Parts {
 
   bool is_damaged() {
     const Doubts doubts = records.partial() ? Doubts() : read_doubts(core.storage);
+    if (doubts.empty() && records.damaged_until() == INT64_MIN) return records.lost_records();
     return records.lost_records() || (entries.empty() && records.damaged_until() >= 0) ||
            std::ranges::any_of(entries, [&](const auto& entry) {
              const Minion& minion = *entry.second.minion;
