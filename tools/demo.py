@@ -87,7 +87,7 @@ class Fleet:
         while self.agenda:
             self.now, _, action = heapq.heappop(self.agenda)
             action()
-        self.now = time.time()
+        self.now = self.end
         while not self.cache.upkeep()["finished"]:
             pass
 
@@ -219,6 +219,7 @@ def main() -> None:
     for minion in fleet.named():
         fleet.schedule(minion, arguments.days, arguments.hours * HOUR)
     fleet.operate()
+    fleet.at(fleet.end - arguments.days * 24 * HOUR, fleet.cache.upkeep)
     fleet.play()
 
 
