@@ -88,8 +88,7 @@ class Fleet:
             self.now, _, action = heapq.heappop(self.agenda)
             action()
         self.now = self.end
-        while not self.cache.upkeep()["finished"]:
-            pass
+        self.cache.expire(keep="forever")  # Erases nothing, and brings the records up to date.
 
     def named(self, prefix: str = "") -> list[str]:
         return [name for name in self.numbers if name.startswith(prefix)]
@@ -219,7 +218,6 @@ def main() -> None:
     for minion in fleet.named():
         fleet.schedule(minion, arguments.days, arguments.hours * HOUR)
     fleet.operate()
-    fleet.at(fleet.end - arguments.days * 24 * HOUR, fleet.cache.upkeep)
     fleet.play()
 
 
