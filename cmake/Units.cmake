@@ -12,4 +12,8 @@ function(jobcache_unit_per_folder target)
     get_filename_component(folder ${folder} NAME)
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${folder})
   endforeach()
+  if(JOBCACHE_PRECOMPILE)  # Halves the cost of a small unit with clang, and gains little with g++.
+    target_precompile_headers(${target} PRIVATE <algorithm> <atomic> <chrono> <filesystem>
+      <functional> <map> <memory> <mutex> <optional> <set> <span> <string> <thread> <vector>)
+  endif()
 endfunction()

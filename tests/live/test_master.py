@@ -90,8 +90,10 @@ def test_each_other_runner_function_answers(master, jobs):
 
 def test_the_runner_answers_about_highstates(master, jobs):
     jid = jobs["states"]["jid"]
-    (dead,) = master.runner("jobcache.minions", "silent=True")["minions"]
-    assert (dead["minion"], dead["last_seen"]) == ("dead01", None)
+    master.wait_until(lambda: len(master.ask("minions")) == 3, "upkeep to read the accepted keys")
+    # Its one job is not abandoned yet, so by itself it would not count as silent.
+    (dead,) = master.runner("jobcache.minions", "silent=True", "silent_after=1d")["minions"]
+    assert (dead["minion"], dead["last_seen"], dead["missed"]) == ("dead01", None, 1)
     (failing,) = master.runner("jobcache.states", "failing=True")["states"]
     assert (failing["minions"], failing["jid"]) == (["web01"], jid)
     rows = master.runner("jobcache.history", "web01", f"state={failing['id']}")["history"]
