@@ -11,26 +11,14 @@ import os
 import statistics
 import subprocess
 import sys
-import time
 from pathlib import Path
 
-from .programs import COMMAND, output_of, probe
+from .programs import COMMAND, milliseconds_of, other_build, output_of, probe
 from .session import Session
 from .tables import Figure, milliseconds, per_second, print_table, times
 
 OWN = COMMAND.parents[1]
 QUESTIONS = ("jobs --function pkg.upgrade", "jobs --user ann", "active", "stats")
-
-
-def _other_build() -> Path | None:
-    folder = os.environ.get("JOBCACHE_BENCH_BESIDE")
-    return Path(folder) if folder else None
-
-
-def _cold(build: Path, url: str, question: str) -> float:
-    began = time.perf_counter()
-    output_of(build / "bin/jobcache", "--url", url, *question.split())
-    return 1000 * (time.perf_counter() - began)
 
 
 def _costs(session: Session, backend: str, build: Path, jobs: int) -> dict[str, float]:
@@ -46,7 +34,9 @@ def _costs(session: Session, backend: str, build: Path, jobs: int) -> dict[str, 
         store.settle()
         repeats = range(5 if build == OWN else 1)
         costs = {
-            question: statistics.median(_cold(build, store.url, question) for _ in repeats)
+            question: statistics.median(
+                milliseconds_of(build, store.url, question) for _ in repeats
+            )
             for question in QUESTIONS
         }
         costs["bytes"] = store.footprint()[0]
@@ -58,7 +48,7 @@ def _costs(session: Session, backend: str, build: Path, jobs: int) -> dict[str, 
 def _questions(session: Session, backend: str) -> list[Figure]:
     jobs = session.scaled(40_000 if backend == "redis" else 200_000, 1000)
     tenth, whole = (_costs(session, backend, OWN, count) for count in (jobs // 10, jobs))
-    other = _other_build()
+    other = other_build()
     before = _costs(session, backend, other, jobs) if other else {}
     figures = [Figure("scheduled jobs", jobs)]
     for name in (*QUESTIONS, "upkeep"):
@@ -98,6 +88,6 @@ def _writes(session: Session, backend: str, other: Path) -> list[Figure]:
 
 def writes(session: Session) -> None:
     """One worker's writes, in turns with the build in JOBCACHE_BENCH_BESIDE."""
-    if other := _other_build():
+    if other := other_build():
         found = session.each(functools.partial(_writes, session, other=other))
         print_table("Writes beside another build", found)

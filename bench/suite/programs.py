@@ -89,3 +89,16 @@ def cost_of(
 
 def cold_milliseconds(url: str, *words: object) -> float:
     return 1000 * statistics.median(cost_of(url, *words).seconds for _ in range(5))
+
+
+def other_build() -> Path | None:
+    """The build to compare with, such as the last release's."""
+    folder = os.environ.get("JOBCACHE_BENCH_BESIDE")
+    return Path(folder) if folder else None
+
+
+def milliseconds_of(build: Path, url: str, question: str) -> float:
+    """From the start of that build's command to its exit."""
+    began = time.perf_counter()
+    output_of(build / "bin/jobcache", "--url", url, *question.split())
+    return 1000 * (time.perf_counter() - began)

@@ -9,11 +9,10 @@ import os
 import statistics
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 from .highstate_writer import FAILING
-from .programs import COMMAND, cost_of, output_of
+from .programs import COMMAND, cost_of, milliseconds_of, other_build, output_of
 from .session import Session
 from .stores import Store, support
 from .tables import Figure, megabytes, milliseconds, per_second, print_table, times
@@ -39,12 +38,6 @@ def _fill(store: Store, build: Path, minions: int, runs: int, states: int) -> fl
     return seconds
 
 
-def _cold(build: Path, url: str, question: str) -> float:
-    began = time.perf_counter()
-    output_of(build / "bin/jobcache", "--url", url, *question.split())
-    return 1000 * (time.perf_counter() - began)
-
-
 def _costs(session: Session, backend: str, build: Path, *size: int) -> dict[str, float]:
     """The milliseconds of each question, the seconds of catching up, and the store's bytes."""
     minions, runs = size
@@ -55,7 +48,8 @@ def _costs(session: Session, backend: str, build: Path, *size: int) -> dict[str,
         if failing != len(range(0, minions, FAILING)):
             raise RuntimeError(f"{failing} of {minions} minions are said to fail")
         for question in QUESTIONS:
-            costs[question] = statistics.median(_cold(build, store.url, question) for _ in range(5))
+            tries = [milliseconds_of(build, store.url, question) for _ in range(5)]
+            costs[question] = statistics.median(tries)
         if build == OWN:
             costs["memory"] = cost_of(store.url, "minions").memory
         return costs | {"bytes": store.footprint()[0]}
@@ -65,8 +59,8 @@ def _questions(session: Session, backend: str) -> list[Figure]:
     minions = session.scaled(1000 if backend == "redis" else 5000)
     runs = 40 * minions
     tenth, whole = (_costs(session, backend, OWN, minions, count) for count in (runs // 10, runs))
-    other = os.environ.get("JOBCACHE_BENCH_BESIDE")
-    before = _costs(session, backend, Path(other), minions, runs) if other else {}
+    other = other_build()
+    before = _costs(session, backend, other, minions, runs) if other else {}
     figures = [Figure("minions", minions), Figure("scheduled highstates", runs)]
     for name in QUESTIONS:
         growth = whole[name] / tenth[name]
