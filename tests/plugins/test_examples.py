@@ -22,12 +22,9 @@ from support.webhook import Webhook
 GUIDE = (ROOT / "docs/plugins.md").read_text()
 
 
-def blocks(language):
-    return re.findall(f"^```{language}\n(.*?)^```$", GUIDE, re.M | re.S)
-
-
-def the_block(language, words):
-    (block,) = [block for block in blocks(language) if words in block]
+def the_block(language, words, page=GUIDE):
+    blocks = re.findall(f"^```{language}\n(.*?)^```$", page, re.M | re.S)
+    (block,) = [block for block in blocks if words in block]
     return block
 
 
@@ -89,7 +86,8 @@ def test_the_guide_leads_from_an_empty_folder_to_a_master_that_uses_the_plugin(i
 
 
 def test_the_guides_webhook_is_told_of_a_failed_job_alone(fresh_url, tmp_path):
-    (mirror,) = yaml.safe_load(the_block("yaml", "format: text"))["jobcache.mirrors"]
+    example = the_block("yaml", "send: [jobs]", (ROOT / "docs/mirrors.md").read_text())
+    (mirror,) = yaml.safe_load(example)["jobcache.mirrors"]
     with Webhook() as hook:
         mirrors = [mirror | {"url": hook.url}]
         master = Master(fresh_url("file"), mirrors=mirrors, cachedir=str(tmp_path), timeout=60)

@@ -16,9 +16,9 @@ def page(name):
     return (ROOT / "docs" / name).read_text()
 
 
-def fields(table, manual="api.md"):
+def fields(table):
     """The names in the first column of the table that has this heading."""
-    rows = page(manual).partition(f"\n| {table} |")[2].partition("\n\n")[0].splitlines()[2:]
+    rows = page("json.md").partition(f"\n| {table} |")[2].partition("\n\n")[0].splitlines()[2:]
     return {name for row in rows for name in re.findall(r"`(\w+)`", row.split("|")[1])}
 
 
@@ -62,7 +62,24 @@ def test_every_door_gives_the_documented_rows(master, words, question, arguments
 
 
 def test_stats_has_the_documented_keys(master):
-    assert set(master.cache.stats()) == fields("JSON key", "commands.md")
+    assert set(master.cache.stats()) == fields("`stats`")
+
+
+def test_minions_has_the_documented_keys(master):
+    assert set(master.cache.minions()[0]) == fields("`minions`")
+
+
+def test_every_link_of_the_manual_leads_to_a_file_and_a_heading():
+    def prose(path):
+        return re.sub("```.*?```", "", path.read_text(), flags=re.S)
+
+    for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+        for name, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", prose(path)):
+            target = path.parent / name if name else path
+            assert target.exists(), (path.name, name)
+            titles = re.findall("^#+ (.*)", prose(target).lower(), re.M) if anchor else [""]
+            anchors = [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
+            assert anchor in anchors, (path.name, name, anchor)
 
 
 def recipe(master, number, folder, salt=""):
@@ -108,10 +125,11 @@ def test_the_nightly_report_names_failing_and_stale_minions_and_is_otherwise_sil
     assert (done.stdout, done.stderr) == ("", "")
 
 
-def test_the_recommended_configuration_is_accepted(master, tmp_path):
+def test_the_recommended_rules_expire_probes_and_keep_pings(master, tmp_path):
     (config,) = re.findall(r"```yaml\n(.*?)```", page("retention.md"), re.S)
     (tmp_path / "master").write_text(f"{config}  url: {master.url}\n")
     master.now -= 25 * 3600
-    master.run("ping", {"a": True})
+    master.run("ping", {"a": True})  # It may have opened a batch.
+    master.run("probe", {"a": {}}, "saltutil.find_job")
     done = run(COMMAND, "-c", tmp_path, "expire", "--dry-run", "--out=json")
-    assert [row["jid"] for row in objects(done.stdout)[:-1]] == ["ping"] and not done.stderr
+    assert [row["jid"] for row in objects(done.stdout)[:-1]] == ["probe"] and not done.stderr

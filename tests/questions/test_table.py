@@ -14,7 +14,7 @@ from support.stories import Master
 
 def test_the_command_the_runner_and_the_manual_have_every_parameter(tmp_path):
     runner = load_module("runners", {"cachedir": str(tmp_path)})
-    manual = (ROOT / "docs/api.md").read_text()
+    manual = "".join((ROOT / "docs" / name).read_text() for name in ("api.md", "reading-salt.md"))
     for name, question in _native.questions().items():
         assert f"`{name}`" in manual
         if not question["command"]:
