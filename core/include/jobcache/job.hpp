@@ -103,6 +103,7 @@ struct Return {
   // The jid that the minion gave this return, if that is not the job's. Some Salts draw a new one
   // for a state run that had to queue, and then its job is inferred.
   std::string queued_as;
+  uint32_t states_hash = 0;  // Equal for highstates that ran the same states; 0 if not known.
 };
 
 }  // namespace jobcache

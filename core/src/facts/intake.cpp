@@ -137,7 +137,7 @@ CheckedReturn::CheckedReturn(const Options& options, std::string_view payload)
     throw Error(Error::kInvalid, concat("the return of ", in_quotes(summary_.minion),
                                         " has no 'return'; it must hold the function's result"));
   }
-  judge(envelope_, summary_, std::bind_front(&StateMarks::add, &marks_));
+  judge(envelope_, summary_);
   if (static_cast<int64_t>(payload.size()) > options.limits.return_size) {
     summary_.withheld = Withheld::kTooLarge;
   }
@@ -172,6 +172,7 @@ Fact CheckedReturn::whole_fact(Stamp stamp) {
   draft.apply(std::move(safe.value));
   if (safe.withheld) summary_.withheld = Withheld::kByRule;
   // Taken only of what may be stored: a digest of a short secret could be guessed back.
+  if (draft.changed()) summary_.states_hash = states_hash_of(Envelope(draft.value()));
   const bool failed = reports_failure(envelope_, summary_);
   const uint64_t digest =
       holds_trimmed_value(payload_)
@@ -182,8 +183,7 @@ Fact CheckedReturn::whole_fact(Stamp stamp) {
         outcome_with_marker(envelope_, concat("[jobcache: not stored: ", payload_.bytes().size(),
                                               " bytes is over max_return_size]")));
   }
-  return return_fact(summary_, draft.value().bytes(), digest, stamp,
-                     draft.changed() ? nullptr : &marks_);
+  return return_fact(summary_, draft.value().bytes(), digest, stamp);
 }
 
 void CheckedReturn::add_kills(Stamp stamp, std::vector<Fact>& facts) const {

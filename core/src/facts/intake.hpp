@@ -48,7 +48,6 @@ class CheckedReturn {
   Value payload_;
   Envelope envelope_;
   Return summary_;
-  StateMarks marks_;
   bool lacks_memory_ = false;
 };
 

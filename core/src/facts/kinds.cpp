@@ -11,7 +11,6 @@
 #include "facts/seal.hpp"
 #include "salt/origin.hpp"
 #include "salt/outcome.hpp"
-#include "salt/state_marks.hpp"
 
 namespace jobcache {
 namespace {
@@ -183,8 +182,7 @@ Value metadata_in(const Summary& load) {
   return load[kMetadataField] ? load[kMetadataField] : metadata_among(arguments_in(load));
 }
 
-Fact return_fact(const Return& summary, std::string_view payload, uint64_t digest, Stamp stamp,
-                 const StateMarks* marks) {
+Fact return_fact(const Return& summary, std::string_view payload, uint64_t digest, Stamp stamp) {
   Fact fact = new_fact(Space::kJobs, Kind::kReturn, summary.jid, summary.minion, stamp);
   fact.digest = digest;
   if (is_trimmed(digest)) fact.rank += kTrimmedDelay;
@@ -210,14 +208,9 @@ Fact return_fact(const Return& summary, std::string_view payload, uint64_t diges
     pack_scope(fields.numbered(kScopeField), summary.scope);
   }
   if (!summary.queued_as.empty()) fields.numbered(kQueuedAsField).text(summary.queued_as);
-  const StateCounts& states = summary.states;
-  const int64_t count = state_count(states);
-  if (count > states.ok) {
-    const std::string packed =
-        marks != nullptr ? marks->packed() : StateMarks(Value::trusted(payload)).packed();
-    if (!packed.empty()) fields.numbered(kMarksField).raw(packed);
-  }
-  seal(fact, std::move(fields), payload, is_worth_coding(count, payload.size()));
+  if (summary.kind == RunKind::kHighstate) add(kStatesHashField, summary.states_hash);
+  seal(fact, std::move(fields), payload,
+       is_worth_coding(state_count(summary.states), payload.size()));
   return fact;
 }
 
@@ -249,7 +242,8 @@ Return return_of(const Fact& fact) {
       .payload = payload_of(fact),
       .kind = static_cast<RunKind>(summary.integer(kRunKindField)),
       .scope = scope_in(summary[kScopeField]),
-      .queued_as = std::string(summary[kQueuedAsField].text())};
+      .queued_as = std::string(summary[kQueuedAsField].text()),
+      .states_hash = static_cast<uint32_t>(summary.integer(kStatesHashField))};
   weigh_states(out);
   out.scope.top_file = out.kind == RunKind::kHighstate;
   for (const auto& [jid, pid] : summary[kSightingsField].entries()) {

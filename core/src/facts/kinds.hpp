@@ -12,8 +12,8 @@
 #include "facts/fact.hpp"
 #include "facts/roster.hpp"
 #include "facts/seal.hpp"
+#include "salt/outcome.hpp"
 #include "salt/run_kind.hpp"
-#include "salt/state_marks.hpp"
 
 namespace jobcache {
 
@@ -53,9 +53,8 @@ enum LoadField {
 };
 
 // Returns: the earliest wins, but a whole one beats a trimmed copy. `digest` tells a repeat from a
-// conflict. `marks` are those of `payload`, if the caller has them already.
-Fact return_fact(const Return& summary, std::string_view payload, uint64_t digest, Stamp stamp,
-                 const StateMarks* marks = nullptr);
+// conflict.
+Fact return_fact(const Return& summary, std::string_view payload, uint64_t digest, Stamp stamp);
 // With the payload, if the fact was read with it. What format 1 stored is then judged again.
 Return return_of(const Fact& fact);
 
@@ -74,8 +73,8 @@ enum ReturnField {
   kWithheldField,
   kRunKindField,  // Absent only from what format 1 stored.
   kStatesPendingField,
-  kMarksField,  // See state_marks.hpp.
-  kScopeField,  // [environment, narrowed]
+  kStatesHashField,  // Only of a highstate. Format 2 had an array here, which reads as 0.
+  kScopeField,       // [environment, narrowed]
   kQueuedAsField,
 };
 

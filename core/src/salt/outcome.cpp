@@ -175,6 +175,11 @@ bool is_failing_code(Value code) {
   return code.boolean() == true || code.number().value_or(0) != 0;
 }
 
+// A state that Salt skipped has another number of fields than one that it ran.
+uint32_t share_of_states_hash(std::string_view key, Value state) {
+  return static_cast<uint32_t>(hash(key, state.size()));
+}
+
 void note_sighting(Value job, std::vector<Sighting>& sightings) {
   const std::string_view jid = job["jid"].text();
   if (!jid.empty()) sightings.push_back({std::string(jid), job["pid"].integer_or(0)});
@@ -224,7 +229,7 @@ void for_each_state(const Envelope& envelope, const EachState& each) {
   });
 }
 
-void judge(const Envelope& envelope, Return& summary, const EachState& each_state) {
+void judge(const Envelope& envelope, Return& summary) {
   summary.functions = envelope.fun.texts();
   bool failed = false;
   const auto weigh = [&](Value retcode, Value success) {
@@ -243,8 +248,9 @@ void judge(const Envelope& envelope, Return& summary, const EachState& each_stat
   if (orchestration_of(envelope)) weigh(result_of(envelope)["retcode"], {});
 
   StateCounts& states = summary.states = {};
+  summary.states_hash = 0;
   for_each_state(envelope, [&](std::string_view key, Value state, StateResult result) {
-    if (each_state) each_state(key, state, result);
+    summary.states_hash += share_of_states_hash(key, state);
     ++(result == StateResult::kOk        ? states.ok
        : result == StateResult::kFailed  ? states.failed
        : result == StateResult::kPending ? states.pending
@@ -264,6 +270,14 @@ void judge(const Envelope& envelope, Return& summary, const EachState& each_stat
   if (envelope.fun.text() == "saltutil.running") {
     for (const Value job : envelope.value.items()) note_sighting(job, summary.sightings);
   }
+}
+
+uint32_t states_hash_of(const Envelope& envelope) {
+  uint32_t sum = 0;
+  for_each_state(envelope, [&sum](std::string_view key, Value state, StateResult) {
+    sum += share_of_states_hash(key, state);
+  });
+  return sum;
 }
 
 void weigh_states(Return& summary) {

@@ -27,9 +27,10 @@ Value result_of(const Envelope& envelope);
 enum class StateResult { kOk, kPending, kChanged, kFailed };
 using EachState = std::function<void(std::string_view key, Value state, StateResult)>;
 
-// Fills functions, succeeded, retcode, kind, scope, states and sightings. It gives the states that
-// it counts to `each_state`.
-void judge(const Envelope& envelope, Return& summary, const EachState& each_state = {});
+// Fills functions, succeeded, retcode, kind, scope, states, states_hash and sightings.
+void judge(const Envelope& envelope, Return& summary);
+
+uint32_t states_hash_of(const Envelope& envelope);  // As judge() gives it.
 
 // The part of judge() that needs only the summary, and so also corrects those of older releases: a
 // state function succeeds only with states, and a return with states is a state run.

@@ -1,15 +1,12 @@
 #include "salt/state_marks.hpp"
 
 #include "base/hash.hpp"
-#include "base/packer.hpp"
 #include "base/text.hpp"
 
 namespace jobcache {
 namespace {
 
 constexpr std::string_view kBetween = "_|-";
-
-constexpr int64_t kMostMarks[] = {0, 64, 16, 64};  // By result. Changes are the everyday ones.
 
 }  // namespace
 
@@ -43,28 +40,6 @@ StateId state_id_of(std::string_view key, Value fields) {
   const std::string_view module_and_id = key.substr(0, parts.id.end() - key.begin());
   const std::string_view function = key.substr(key.rfind(kBetween));
   return state_in(hash(module_and_id, hash(function, hash(fields["__sls__"].text()))));
-}
-
-StateMarks::StateMarks(Value payload) {
-  for_each_state(Envelope(payload), std::bind_front(&StateMarks::add, this));
-}
-
-void StateMarks::add(std::string_view key, Value fields, StateResult result) {
-  const auto sort = static_cast<size_t>(result);
-  if (++counts_.at(sort) <= kMostMarks[sort])
-    marks_.push_back(mark_of(state_id_of(key, fields), result));
-}
-
-std::string StateMarks::packed() const {
-  Packer marks;
-  size_t count = 0;
-  for (const StateMark mark : marks_) {
-    const size_t sort = mark - state_in(mark);
-    if (counts_.at(sort) > kMostMarks[sort]) continue;
-    marks.unsigned_integer(mark);
-    ++count;
-  }
-  return count > 0 ? Packer().array(count).raw(marks.bytes()).take() : "";
 }
 
 }  // namespace jobcache

@@ -1,12 +1,9 @@
-// Names, in a return's summary, the states that failed, changed or are pending, so that questions
-// about a fleet need few payloads.
+// What identifies a state, across runs and across minions.
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "salt/outcome.hpp"
 
@@ -32,20 +29,5 @@ inline StateMark mark_of(StateId state, StateResult result) {
   return state | static_cast<uint64_t>(result);
 }
 inline StateId state_in(StateMark mark) { return mark & ~uint64_t{3}; }
-
-// Gathers marks from the states of one return.
-class StateMarks {
- public:
-  StateMarks() = default;
-  explicit StateMarks(Value payload);
-  void add(std::string_view key, Value fields, StateResult result);
-
-  // A msgpack array, or nothing. Of each result it has all marks, or none if they are many.
-  std::string packed() const;
-
- private:
-  std::vector<StateMark> marks_;
-  std::array<int64_t, 4> counts_{};  // By result.
-};
 
 }  // namespace jobcache
