@@ -5,6 +5,7 @@
 
 #include "base/text.hpp"
 #include "config/master_config.hpp"
+#include "serve/settings.hpp"
 
 namespace jobcache::cli {
 namespace {
@@ -93,6 +94,7 @@ ConfigCheck check_files(const Setup& setup) {
       knows_store = knows_store && setting != "jobcache.url" && setting != "cachedir";
     }
     if (knows_store) check.options = setup.unchecked_options(config);
+    serve_settings(Value::trusted(config.settings));
   } catch (const Error& error) {
     check.findings.push_back({"config", Diagnosis::kProblem, error.what()});
   }

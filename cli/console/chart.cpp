@@ -28,6 +28,13 @@ Duration column_width(Duration span, Duration least) {
 
 }  // namespace
 
+Duration finest_unit(Duration span) {
+  const Duration width = column_width(span, kMillisecond);
+  if (width >= kMinute) return width >= kHour ? kHour : kMinute;
+  if (width >= 5 * kSecond) return kSecond;
+  return width >= 100 * kMillisecond ? 100 * kMillisecond : kMillisecond;
+}
+
 Html chart(const std::vector<Bar>& outcomes, std::optional<Time> start) {
   if (outcomes.empty()) return {};
   const auto [first, last] = std::ranges::minmax(outcomes, {}, &Bar::time);

@@ -16,6 +16,9 @@ struct Bar {
   int64_t succeeded = 0;
 };
 
+// Each column of a chart of `span` is a whole number of these.
+Duration finest_unit(Duration span);
+
 // With a `start`, times are told as how long after it. Nothing for no outcomes.
 Html chart(const std::vector<Bar>& outcomes, std::optional<Time> start = {});
 

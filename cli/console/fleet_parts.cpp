@@ -75,10 +75,9 @@ Html cause_row(const Source& source, const FleetView& fleet, const Cause& cause,
     finding.state_names.insert(words.names.begin(), words.names.end());
   }
   finding.count = cause.cases.size();
-  const auto first = std::ranges::find(cause.cases, &oldest, &Cause::Case::trouble);
   finding.footer = html(
       "<p class='dim first'>First on <span class='minion'>{}</span>, {}, in job {}. {}</p>",
-      source.minion_link(first->minion->name), since(oldest.since),
+      source.minion_link(cause.oldest_on->name), since(oldest.since),
       source.job_link(oldest.since.jid),
       source.saved ? Html()
                    : source.link("/failures/" + hex(oldest.state), "This state on every minion"));

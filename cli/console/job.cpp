@@ -2,9 +2,8 @@
 #include <algorithm>
 
 #include "base/text.hpp"
-#include "console/chart.hpp"
+#include "console/job_sheet.hpp"
 #include "console/parts.hpp"
-#include "console/results.hpp"
 #include "print/jobs.hpp"
 
 namespace jobcache::cli::console {
@@ -14,35 +13,21 @@ constexpr size_t kNamesServed = 100;
 constexpr size_t kNamesSaved = 5000;
 constexpr size_t kLongestCommand = 20'000;
 
-size_t minions_in(const Status& status) {
-  return status.succeeded.size() + status.failed.size() + status.missing.size();
-}
-
-// Only a job in which nothing was applied is a dry run.
-bool is_dry(const Status& status) {
-  if (!status.jobs.empty()) {
-    const auto applied = [](const Status& job) { return !job.arrivals.empty() && !is_dry(job); };
-    return !status.dry.empty() && std::ranges::none_of(status.jobs, applied);
-  }
-  return !status.dry.empty() && status.dry.size() == status.arrivals.size();
-}
-
-std::string job_headline(const Status& status, Exit exit) {
-  const auto of_all = [&](const std::vector<std::string>& some) {
-    return concat(with_commas(some.size()), " of ", counted(minions_in(status), "minion"));
+std::string job_headline(const JobSheet& job, Exit exit) {
+  const auto of_all = [&](const Names& some) {
+    return concat(with_commas(some.size()), " of ", counted(job.minions(), "minion"));
   };
   if (exit == Exit::kFine) {
-    return is_dry(status) ? of_all(status.pending) + " would change"
-                          : "Succeeded on " + counted(minions_in(status), "minion");
+    return job.is_dry() ? of_all(job.pending) + " would change"
+                        : "Succeeded on " + counted(job.minions(), "minion");
   }
   if (exit == Exit::kFailure) {
-    return status.failed.empty() ? "Failed: the job has a conflict"
-                                 : "Failed on " + of_all(status.failed);
+    return job.failed.empty() ? "Failed: the job has a conflict"
+                              : "Failed on " + of_all(job.failed);
   }
-  return concat(
-      "Incomplete: ",
-      status.missing.empty() ? "the outcome is not known" : of_all(status.missing) + " missing",
-      status.failed.empty() ? "" : concat(", ", with_commas(status.failed.size()), " failed"));
+  return concat("Incomplete: ",
+                job.missing.empty() ? "the outcome is not known" : of_all(job.missing) + " missing",
+                job.failed.empty() ? "" : concat(", ", with_commas(job.failed.size()), " failed"));
 }
 
 Html about_job(const Source& source, const Status& status, bool whole) {
@@ -58,21 +43,44 @@ Html about_job(const Source& source, const Status& status, bool whole) {
             : source.link(source.url_with("run", "true"), "Look for its batch or orchestration"));
 }
 
-Html group(const Source& source, std::string_view tone, std::string_view label,
-           std::vector<std::string> minions) {
-  std::erase_if(minions, [&](const std::string& minion) { return !source.shows(minion); });
-  if (minions.empty()) return {};
+Html group(const Source& source, std::string_view tone, std::string_view label, const Names& all) {
+  const size_t most = source.saved ? kNamesSaved : kNamesServed;
+  std::vector<std::string> first;
+  size_t count = all.size();
+  for (const std::string& minion : all) {
+    if (first.size() == most && !source.is_filtered()) break;
+    if (!source.shows(minion)) {
+      --count;
+    } else if (first.size() < most) {
+      first.push_back(minion);
+    }
+  }
+  if (count == 0) return {};
   return html("<div id='{}' class='group {}'><h3>{} {}</h3>{}</div>", label, tone,
-              with_commas(minions.size()), label,
-              names(source, minions, minions.size(), source.saved ? kNamesSaved : kNamesServed));
+              with_commas(count), label, names(source, first, count, most));
 }
 
-Html retry_section(const Source& source, const StatusQuery& query, const Status& status,
-                   std::string_view subject) {
-  if (status.failed.empty() && status.missing.empty()) return {};
+// Where the names alone are too long to show, it is the command that prints them.
+Retry retry_of(const Source& source, const JobSheet& job, std::string_view subject) {
+  size_t bytes = 0;
+  for (const Names* list : {&job.failed, &job.missing}) {
+    for (const std::string& minion : *list) {
+      bytes += minion.size() + 1;
+      if (bytes > kLongestCommand)
+        return {.commands = {{.line = concat("jobcache retry ", subject)}}};
+    }
+  }
+  Status status = job.status;
+  status.failed.assign(job.failed.begin(), job.failed.end());
+  status.missing.assign(job.missing.begin(), job.missing.end());
+  return retry(source.cache, job.query, status);
+}
+
+Html retry_section(const Source& source, const JobSheet& job, std::string_view subject) {
+  if (job.failed.empty() && job.missing.empty()) return {};
   Html body;
   try {
-    const Retry again = retry(source.cache, query);
+    const Retry again = retry_of(source, job, subject);
     for (const RetryCommand& command : again.commands) {
       const bool fits = body.size() + command.line.size() <= kLongestCommand;
       body += html("<pre class='command'>{}</pre>",
@@ -105,11 +113,12 @@ Time end_of(const Status& status) {
   return status.arrivals.empty() ? status.job.started : status.arrivals.back().time;
 }
 
-Html steps_section(const Source& source, const Status& whole, const std::string& subject) {
+Html steps_section(const Source& source, const JobSheet& job, const std::string& subject) {
+  const Status& whole = job.status;
   std::vector<Step> steps;
   add_steps(whole, 0, steps);
   const auto fraction = [&](Time time) {
-    const auto span = static_cast<double>(std::max<Duration>(end_of(whole) - whole.job.started, 1));
+    const auto span = static_cast<double>(std::max<Duration>(job.timeline.last, 1));
     return std::clamp(static_cast<double>(time - whole.job.started) / span, 0.0, 1.0);
   };
   const auto row = [&](size_t index) {
@@ -140,24 +149,93 @@ Html steps_section(const Source& source, const Status& whole, const std::string&
                                 "Job,Verdict,Call,#Failed,#Missing,Time"}));
 }
 
-Html timeline(const Source& source, const Status& status) {
-  if (status.arrivals.size() < 2 || source.is_filtered()) return {};
+Html timeline_section(const Source& source, const Timeline& timeline) {
+  if (timeline.returns < 2 || source.is_filtered()) return {};
   std::vector<Bar> bars;
-  for (const Arrival& each : status.arrivals) {
-    bars.push_back({.time = std::max(each.time, status.job.started),
-                    .failed = each.succeeded ? 0 : 1,
-                    .succeeded = each.succeeded ? 1 : 0});
+  Duration half = 0;
+  int64_t returns = 0;
+  for (const auto& [index, bar] : timeline.bars) {
+    if (2 * returns < timeline.returns) half = bar.time;
+    returns += bar.failed + bar.succeeded;
+    bars.push_back(bar);
   }
-  const auto after = [&](const Bar& bar) { return elapsed_text(bar.time - status.job.started); };
   return section("timeline", "Timeline of returns",
-                 concat("Half had come after ", after(bars[(bars.size() - 1) / 2]),
-                        ", and the last after ", after(bars.back()), "."),
-                 chart(bars, status.job.started));
+                 concat("Half had come after ", elapsed_text(half), ", and the last after ",
+                        elapsed_text(timeline.last), "."),
+                 chart(bars, 0));
+}
+
+Html job_sections(const Source& source, const JobSheet& job, const Html& groups) {
+  const std::string subject = brief(job.status.job.jid) + (job.query.run ? " --run" : "");
+  const auto list = [&](const Findings& findings, std::string_view noun) {
+    return findings.list(source, noun, subject, job.minions());
+  };
+  Html all = section("causes", "Causes",
+                     "What failed, on most minions first. Those in grey only follow from another.",
+                     list(job.results.causes, "cause"));
+  all += section("out", "Still out", "They should have answered, and have not.",
+                 group(source, "missing", "missing", job.missing));
+  all += retry_section(source, job, subject);
+  all += steps_section(source, job, subject);
+  all += section("results", "Results", "Minions that succeeded, by what they returned.",
+                 list(job.results.values, "result"));
+  all += section("changes", job.pending.empty() ? "Changes" : "Changes and pending changes",
+                 source.diffs ? "Each state, on most minions first."
+                              : "Each state, on most minions first. `--diffs` adds what changed.",
+                 list(job.results.changes, "state"));
+  all += timeline_section(source, job.timeline);
+  return all += section("minions", "Minions",
+                        "The changed and the pending are also among the others.", groups);
+}
+
+Page page_of(const Source& source, JobSheet& sheet) {
+  sheet.catch_up(source);
+  const Status& job = sheet.status;
+  const bool is_dry = sheet.is_dry();
+  constexpr std::string_view kKinds[] = {"Job ", "Orchestration ", "Batch "};
+  Page page{.subject = concat(kKinds[static_cast<int>(job.run)], brief(job.job.jid)),
+            .tone = tone_of(job.verdict),
+            .about = about_job(source, job, sheet.query.run),
+            .exit = sheet.partial ? Exit::kUnreachable : static_cast<Exit>(job.verdict),
+            .proves_success = !job.damaged && !sheet.results.met_damage() && !is_dry,
+            .notes = notes_of(job)};
+  if (sheet.results.met_damage()) {
+    page.exit = std::max(page.exit, Exit::kIncomplete);
+    page.tone = "missing";
+    page.notes.emplace_back(
+        "a return is damaged, so the outcome is not known; see `jobcache verify`");
+  }
+  page.headline = concat(is_dry ? "Dry run. " : "", job_headline(sheet, page.exit));
+  if (is_dry && page.exit == Exit::kFine) page.tone = "pending";
+  if (sheet.dry > 0) {
+    page.notes.push_back(concat("states ran with `test=True`, which applies nothing",
+                                is_dry ? "" : ", on " + counted(sheet.dry, "minion")));
+  }
+
+  Html groups;
+  const auto add_group = [&](std::string_view tone, std::string_view label, const Names& minions,
+                             bool always) {
+    if (always || !minions.empty())
+      page.tiles += tile(source, tone, minions.size(), label, concat("#", label));
+    if (label != "missing") groups += group(source, tone, label, minions);
+  };
+  add_group("failed", "failed", sheet.failed, true);
+  add_group("missing", "missing", sheet.missing, true);
+  add_group("ok", "succeeded", sheet.succeeded, true);
+  add_group("changed", "changed", sheet.changed, false);
+  add_group("pending", "pending", sheet.pending, false);
+  add_group("idle", "ignored", sheet.ignored, false);
+  page.sections = job_sections(source, sheet, groups);
+  return page;
 }
 
 Page one_job(const Source& source, const Visit& visit) {
-  return job_page(
-      source, {.jids = {std::string(value_in(visit.names, "jid"))}, .run = !source["run"].empty()});
+  if (!visit.memory) {
+    visit.memory = std::make_unique<JobSheet>(
+        source.cache, StatusQuery{.jids = {std::string(value_in(visit.names, "jid"))},
+                                  .run = !source["run"].empty()});
+  }
+  return page_of(source, dynamic_cast<JobSheet&>(*visit.memory));
 }
 
 const Registered<Screen> kJobScreen({"/jobs/{jid}", served<one_job>});
@@ -165,60 +243,8 @@ const Registered<Screen> kJobScreen({"/jobs/{jid}", served<one_job>});
 }  // namespace
 
 Page job_page(const Source& source, const StatusQuery& query) {
-  const Status job = std::move(status(source.cache, query).front());
-  if (!job.known) {
-    throw Error(job.partial ? Error::kUnavailable : Error::kUnknownJob, notes_of(job).front());
-  }
-  const std::string subject = brief(job.job.jid) + (query.run ? " --run" : "");
-  Results results(source, job, subject);
-  const auto add = [&results](const ResultGroup& each) { results.add(each); };
-  const bool partial = query.run ? summary_of_run(source.cache, query.jids.front(), add).partial
-                                 : summary(source.cache, query.jids.front(), add);
-
-  constexpr std::string_view kKinds[] = {"Job ", "Orchestration ", "Batch "};
-  Page page{.subject = concat(kKinds[static_cast<int>(job.run)], brief(job.job.jid)),
-            .tone = tone_of(job.verdict),
-            .about = about_job(source, job, query.run),
-            .exit = partial ? Exit::kUnreachable : static_cast<Exit>(job.verdict),
-            .proves_success = !job.damaged && !results.met_damage() && !is_dry(job),
-            .notes = notes_of(job)};
-  if (results.met_damage()) {
-    page.exit = std::max(page.exit, Exit::kIncomplete);
-    page.tone = "missing";
-    page.notes.emplace_back(
-        "a return is damaged, so the outcome is not known; see `jobcache verify`");
-  }
-  page.headline = concat(is_dry(job) ? "Dry run. " : "", job_headline(job, page.exit));
-  if (is_dry(job) && page.exit == Exit::kFine) page.tone = "pending";
-  if (!job.dry.empty()) {
-    page.notes.push_back(concat("states ran with `test=True`, which applies nothing",
-                                is_dry(job) ? "" : ", on " + counted(job.dry.size(), "minion")));
-  }
-
-  Html groups;
-  const auto add_group = [&](std::string_view tone, std::string_view label,
-                             const std::vector<std::string>& minions, bool always) {
-    if (always || !minions.empty())
-      page.tiles += tile(source, tone, minions.size(), label, concat("#", label));
-    if (label != "missing") groups += group(source, tone, label, minions);
-  };
-  add_group("failed", "failed", job.failed, true);
-  add_group("missing", "missing", job.missing, true);
-  add_group("ok", "succeeded", job.succeeded, true);
-  add_group("changed", "changed", job.changed, false);
-  add_group("pending", "pending", job.pending, false);
-  add_group("idle", "ignored", job.ignored, false);
-
-  const size_t minions = minions_in(job);
-  page.sections =
-      html("{}{}{}{}{}{}{}{}", results.causes(minions),
-           section("out", "Still out", "They should have answered, and have not.",
-                   group(source, "missing", "missing", job.missing)),
-           retry_section(source, query, job, subject), steps_section(source, job, subject),
-           results.values(minions), results.changes(minions), timeline(source, job),
-           section("minions", "Minions", "The changed and the pending are also among the others.",
-                   groups));
-  return page;
+  JobSheet sheet(source.cache, query);
+  return page_of(source, sheet);
 }
 
 }  // namespace jobcache::cli::console

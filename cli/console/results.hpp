@@ -2,37 +2,52 @@
 #pragma once
 
 #include <jobcache/questions.hpp>
+#include <memory>
 #include <unordered_map>
 
 #include "console/finding.hpp"
 
 namespace jobcache::cli::console {
 
-class Results {
+// Findings by key, and those on most minions first.
+class Findings {
  public:
-  // `status` is the job's, and `subject` names it to a command. The first two must outlive this.
-  Results(const Source& source, const Status& status, std::string subject);
-
-  void add(const ResultGroup& group);
-  bool met_damage() const { return met_damage_; }
-
-  Html causes(size_t minions) const;
-  Html changes(size_t minions) const;
-  Html values(size_t minions) const;
+  // Gives `text` to the finding with the key of `like`, which it becomes if there is none.
+  void add(const Source& source, const Finding& like, const Html& text,
+           std::span<const std::string> minions);
+  Html list(const Source& source, std::string_view noun, std::string_view subject,
+            size_t minions) const;
+  size_t bytes() const { return bytes_; }
 
  private:
-  using Findings = std::unordered_map<uint64_t, Finding>;
+  struct Order {
+    bool operator()(const Finding* one, const Finding* other) const;
+  };
 
-  void add_states(const ResultGroup& group, std::span<const std::string> minions);
-  Html changes_of(const NotableState& state, const ResultGroup& group) const;
-  Html list(const Findings& findings, std::string_view noun, size_t minions) const;
+  std::unordered_map<uint64_t, std::unique_ptr<Finding>> by_key_;
+  std::set<const Finding*, Order> sorted_;
+  size_t bytes_ = 0;
+};
 
-  const Source& source_;
-  const Status& status_;
-  std::string subject_;
-  Findings causes_;
-  Findings changes_;
-  Findings values_;
+class Results {
+ public:
+  Results() = default;
+  Results(const Source& source, const Status& status);
+
+  void add(const Source& source, const ResultGroup& group);
+  bool met_damage() const { return met_damage_; }
+  size_t bytes() const { return causes.bytes() + changes.bytes() + values.bytes(); }
+
+  Findings causes;
+  Findings changes;
+  Findings values;
+
+ private:
+  void add_states(const Source& source, const ResultGroup& group,
+                  std::span<const std::string> minions);
+
+  std::vector<std::string> ignored_;
+  bool has_steps_ = false;
   bool met_damage_ = false;
 };
 

@@ -110,7 +110,10 @@ class Answer {
     return {
         .row =
             [this](std::string_view row) {
-              send_frame("row", row, is_progress_row(order_.question.name, Value::trusted(row)));
+              if (!is_progress_row(order_.question.name, Value::trusted(row)))
+                return send_frame("row", row);
+              // The pace of the polls depends on all minions, so only a change is told.
+              std::exchange(progress_, row) == row ? check() : send_frame("row", row, true);
             },
         .progress =
             [this](std::string_view label, int64_t done, int64_t total) {
@@ -146,6 +149,7 @@ class Answer {
   Order order_;
   const Time began_ = steady_time();
   std::vector<std::string> notes_;
+  std::string progress_;  // The last such row.
 
   std::mutex mutex_;
   std::condition_variable changed_;

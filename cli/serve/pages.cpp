@@ -12,7 +12,7 @@ namespace {
 
 constexpr Duration kShortestLife = 900 * kMillisecond;  // Just under the time between two polls.
 constexpr Duration kLongestLife = kMinute;              // A minion falls silent with no write.
-constexpr size_t kMostBytesKept = 32 << 20;
+constexpr size_t kMostBytesKept = 64 << 20;
 
 // Answers 304 if the client has this version.
 HttpResponse with_tag(const HttpRequest& request, const std::string& digest,
@@ -74,7 +74,8 @@ HttpResponse problem_page(int status, std::string_view message, const Reader& re
   return page_response(problem_drawing(status, message), reader, "");
 }
 
-Pages::Drawn Pages::draw(const HttpRequest& request, Cache& cache, const Grant& grant) const {
+Pages::Drawn Pages::draw(const HttpRequest& request, Cache& cache, const Grant& grant,
+                         std::unique_ptr<Memory>& memory) const {
   Drawn drawn{.drawing = problem_drawing(404, "There is no such page."),
               .generation = views_.generation(),
               .began = steady_time()};
@@ -87,7 +88,8 @@ Pages::Drawn Pages::draw(const HttpRequest& request, Cache& cache, const Grant& 
     const auto names = names_matched(screen.pattern, request.path);
     if (!names) continue;
     try {
-      drawn.drawing = screen.draw({cache, grant, request.path, *names, fields_in(request.query)});
+      drawn.drawing =
+          screen.draw({cache, grant, request.path, *names, fields_in(request.query), memory});
     } catch (const std::exception& error) {
       drawn.drawing = problem_drawing(http_status_for(error), error.what());
     }
@@ -98,9 +100,11 @@ Pages::Drawn Pages::draw(const HttpRequest& request, Cache& cache, const Grant& 
   return drawn;
 }
 
-// A page that is dear to draw takes half of a processor at most.
-bool Pages::is_good_for_poll(const Drawn& drawn, Time now) const {
-  const bool is_current = drawn.generation == views_.generation() && drawn.drawing.status < 500;
+// A page that is dear to draw takes half of a processor at most. Time alone changes some pages, so
+// when a limited reader sees that must not depend on whether other minions answer.
+bool Pages::is_good_for_poll(const Drawn& drawn, const Grant& grant, Time now) const {
+  const bool is_current = grant.has_all_minions() && drawn.generation == views_.generation() &&
+                          drawn.drawing.status < 500;
   return now - drawn.began < std::max(is_current ? kLongestLife : kShortestLife, 2 * drawn.took);
 }
 
@@ -108,6 +112,7 @@ void Pages::make_room(Time now) {
   size_t bytes = 0;
   for (const auto& [key, slot] : slots_) {
     bytes += key.second.size() + 1024 + (slot.drawn ? slot.drawn->drawing.body.size() : 0);
+    bytes += slot.memory ? slot.memory->bytes() : 0;
   }
   // The pages that are open are asked for every second, so they go last.
   const Duration kept_for = bytes > 2 * kMostBytesKept ? 0
@@ -131,16 +136,17 @@ std::shared_ptr<const Pages::Drawn> Pages::shared_drawing(const HttpRequest& req
     slot.used = asked;
     if (slot.drawn &&
         (slot.drawn->began >= asked ||
-         (is_poll && (slot.is_being_drawn || is_good_for_poll(*slot.drawn, asked))))) {
+         (is_poll && (slot.is_being_drawn || is_good_for_poll(*slot.drawn, grant, asked))))) {
       return slot.drawn;
     }
     if (!std::exchange(slot.is_being_drawn, true)) break;
   }
+  std::unique_ptr<Memory> memory = std::move(slots_[key].memory);
   make_room(asked);
   lock.unlock();
-  auto drawn = std::make_shared<const Drawn>(draw(request, cache, grant));
+  auto drawn = std::make_shared<const Drawn>(draw(request, cache, grant, memory));
   lock.lock();
-  slots_[key] = {drawn, false, steady_time()};
+  slots_[key] = {drawn, false, steady_time(), std::move(memory)};
   finished_.notify_all();
   return drawn;
 }

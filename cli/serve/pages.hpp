@@ -35,11 +35,13 @@ class Pages {
     std::shared_ptr<const Drawn> drawn;
     bool is_being_drawn = false;
     Time used = 0;
+    std::unique_ptr<Memory> memory;
   };
 
   std::shared_ptr<const Drawn> shared_drawing(const HttpRequest& request, const Grant& grant);
-  Drawn draw(const HttpRequest& request, Cache& cache, const Grant& grant) const;
-  bool is_good_for_poll(const Drawn& drawn, Time now) const;
+  Drawn draw(const HttpRequest& request, Cache& cache, const Grant& grant,
+             std::unique_ptr<Memory>& memory) const;
+  bool is_good_for_poll(const Drawn& drawn, const Grant& grant, Time now) const;
   void make_room(Time now);
 
   Views& views_;

@@ -3,7 +3,8 @@
 //   const Registered<Screen> kJob({"/jobs/{jid}", draw_job});
 //
 // Readers who have the same grant share one drawing of each URL. It is drawn again when the store
-// has changed, at most once a second, and at least once a minute.
+// has changed, at most once a second, and at least once a minute. For a limited grant it is drawn
+// each second, whether or not the store has changed.
 //
 // A page follows the store by fetching its own URL each second, with If-None-Match:
 //
@@ -22,6 +23,7 @@
 
 #include <jobcache/ask.hpp>
 #include <jobcache/grant.hpp>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -44,12 +46,20 @@ std::string url_encoded(std::string_view text);
 // are not among `parameters` are kept, so that Request refuses them.
 std::string arguments_from(const Fields& query, const std::vector<Parameter>& parameters);
 
+// What one drawing of a URL leaves for the next, which never run at once. The server may drop it.
+class Memory {
+ public:
+  virtual ~Memory() = default;
+  virtual size_t bytes() const = 0;  // Roughly.
+};
+
 struct Visit {
   Cache& cache;  // Read-only, and already limited to `grant`.
   const Grant& grant;
   std::string path;  // As requested, still encoded.
   Fields names;      // What the pattern's {names} matched, decoded.
   Fields query;
+  std::unique_ptr<Memory>& memory;
 };
 
 struct Drawing {

@@ -76,7 +76,8 @@ AccessEntry entry_from(Value given, const std::vector<AccessEntry>& earlier) {
                         {"minions", "results", "name", "token_sha256", "users"});
   AccessEntry entry;
   bool results = false;
-  section.read("minions", entry.grant.minions);
+  if (given["minions"].size() > 0 || given["minions"].is_text())
+    section.read("minions", entry.grant.minions);
   section.read("results", results);
   section.read("name", entry.name);
   section.read("token_sha256", entry.token_sha256);

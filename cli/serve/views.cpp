@@ -43,6 +43,7 @@ Cache& Views::cache_for(const Grant& grant, bool may_be_new) {
   options.must_exist = !may_be_new;
   if (!grant.has_everything()) options.grant = grant;
   views_.push_back({grant, may_be_new, Cache(std::move(options))});
+  remember_large_jobs(views_.back().cache);
   return views_.back().cache;
 }
 

@@ -11,6 +11,8 @@
 namespace jobcache {
 
 struct ExpiryMemory;
+struct KeptDigests;
+struct LargeJobs;
 struct SharedFleet;
 struct SpareJids;
 
@@ -32,6 +34,8 @@ struct Core {
   std::atomic<std::shared_ptr<SpareJids>> spare_jids;
   std::atomic<std::shared_ptr<ExpiryMemory>> expiry_memory;
   std::atomic<std::shared_ptr<SharedFleet>> fleet;
+  std::atomic<std::shared_ptr<KeptDigests>> digests;
+  std::shared_ptr<LargeJobs> large_jobs;  // Only a server has them.
 };
 
 }  // namespace jobcache

@@ -80,6 +80,17 @@ def test_with_grants_there_is_no_token_of_the_run(master, serve):
         assert server.get("/?token=admin").status == 401
 
 
+def test_a_grant_that_would_stop_the_server_fails_the_check_of_the_configuration(master, tmp_path):
+    entry = jobcache("new-token", "ci").stdout
+    for minions, status in [("[]", 2), ("['web*']", 0)]:
+        settings = f"master_job_cache: jobcache\njobcache.url: {master.url}\n"
+        (tmp_path / "master").write_text(settings + entry.replace("[]", minions))
+        checked = jobcache("-c", tmp_path, "salt-config", "--check")
+        complaint = "grant 1 of jobcache.access: minions must be given, such as ['web*']"
+        assert (complaint in checked.stderr) == (status == 2), checked.stderr
+        assert status == 0 or checked.returncode == status
+
+
 def test_a_new_token_works_with_the_entry_that_is_printed(master, serve):
     printed = jobcache("new-token", "ci: web").stdout
     (token,) = re.findall(r"JOBCACHE_TOKEN=(\S+)", printed)

@@ -8,11 +8,12 @@ import re
 import time
 import urllib.parse
 
+import msgpack
 import pytest
 
 from support.redis import Redis
 from support.serving import token_grant
-from support.stories import Master, a_return, state
+from support.stories import Master, a_return, iso, state
 
 INSIDE, OUTSIDE = ["web1", "web2", "web3"], ["db1", "db2"]
 WEB = [token_grant("full", ["web*"], results=True), token_grant("outcomes", ["web*"])]
@@ -51,11 +52,16 @@ def tell_story(url, began, seed, others, word):
 
     for number in range(14):
         at = master.now = began + 900 * number
-        jids.append(jid := time.strftime("%Y%m%d%H%M%S000000", time.gmtime(at)))
+        timed, ahead = (time.strftime("%Y%m%d%H%M%S000000", time.gmtime(at + s)) for s in (0, 3600))
+        # The last two kinds start with their first fact, whoever's that is.
+        jids.append(jid := [timed, f"deploy-{number}-0", ahead[:-3] + "100"][number % 3])
         fun = own.choice(FUNCTIONS)
         arguments = [] if fun == "state.apply" else [word]
         sent_to = own.choice([INSIDE, INSIDE + OUTSIDE, INSIDE + OUTSIDE, OUTSIDE, ["web1", "db1"]])
-        if number % 5 != 4:  # Or another master published it.
+        if number % 3 and other.random() < 0.7:  # Before the job's own facts, and other jobs'.
+            answer(other, jid, "db2", fun, at - other.choice([100, 1000, 2000]), fun_args=[])
+            master.now = at
+        if number not in (4, 8, 9, 13):  # Or another master published it.
             target = own.choice([{"tgt": sent_to, "tgt_type": "list"}, {"tgt": "|".join(sent_to)}])
             master.publish(jid, sent_to, fun, arg=arguments, metadata={"why": word}, **target)
         for minion in sent_to:
@@ -69,6 +75,9 @@ def tell_story(url, began, seed, others, word):
             chance = own if minion in INSIDE else other
             if chance.random() < 0.3:
                 fields = {"tgt": minion, "tgt_type": "glob", "schedule": "hourly", "fun_args": []}
+                if minion in INSIDE and other.random() < 0.3:  # Two schedules draw one jid.
+                    theirs = fields | {"tgt": "db1"}
+                    answer(other, f"{jid[:-1]}{digit}", "db1", "state.apply", at - 60, **theirs)
                 answer(chance, f"{jid[:-1]}{digit}", minion, "state.apply", at, **fields)
         if other.random() < 0.3:
             killed = f"Signal 9 sent to job {jid} at pid 7"
@@ -81,7 +90,7 @@ def tell_story(url, began, seed, others, word):
     return jids
 
 
-def requests_to(server, token, jids):
+def requests_to(server, token, jids, began):
     """Each question with each of its flags, and each screen, for every job and minion."""
     names = {"jid": jids, "jids": jids, "minion": INSIDE + OUTSIDE}
     more = {"timeout": "0", "grace": "0", "limit": "0", "count": "99", "fun": "state.apply"}
@@ -96,6 +105,9 @@ def requests_to(server, token, jids):
                 options.append({each["name"]: "true"})
             elif each["name"] in ("grep", "minion", "target") and not each["required"]:
                 options += [{each["name"]: text} for text in ("db1", "*db*", "0.", "s3cret")]
+            elif each["name"] in ("since", "until"):
+                times = [iso(began + 900 * number - 30) for number in (4, 8, 13)]
+                options += [{each["name"]: moment, "limit": 2} for moment in times]
         needed = [name for name in needed if name not in given]
         for values in itertools.product(*(names.get(name, ["0"]) for name in needed)):
             chosen = dict(zip(needed, values))
@@ -104,14 +116,14 @@ def requests_to(server, token, jids):
                 yield f"{path.format(**chosen)}?{query}"
 
 
-def compare(one, other, token, jids):
+def compare(one, other, token, jids, began):
     """Asserts that two servers answer alike, and gives all that they said. It follows links."""
 
     def reply(server, path):
         got = server.get(path, token)
         return got.status, [it for it in got.headers.items() if it[0] not in FRAMING], got.text
 
-    paths, said = list(requests_to(one, token, jids)), {}
+    paths, said = list(requests_to(one, token, jids, began)), {}
     for path in paths:
         if path in said:
             continue
@@ -135,7 +147,7 @@ def test_no_byte_of_a_reply_depends_on_what_minions_outside_returned(seed, kind,
         servers.append(serve(url, access=[*WEB, ADMIN]))
     assert servers[0].ask("jobs", "admin").rows != servers[1].ask("jobs", "admin").rows
 
-    said = compare(*servers, "full" if seed == 1 else "outcomes", jids)
+    said = compare(*servers, "full" if seed == 1 else "outcomes", jids, began)
     assert any("web1" in text for path, text in said.items() if "/minions?" in path)
     has_results = [path for path, text in said.items() if "s3cret" in text and "s3cret" not in path]
     assert bool(has_results) == (seed == 1), has_results
@@ -155,7 +167,7 @@ def test_without_results_no_byte_depends_on_arguments_output_or_diffs(fresh_url,
         assert not re.search("s3cret|hidd3n", whole("/api/v1/stats", "watcher").text)
         return server
 
-    said = compare(*map(without_stats, servers), "watcher", jids)
+    said = compare(*map(without_stats, servers), "watcher", jids, began)
     assert any("nginx" in text for path, text in said.items() if "/states?" in path)
 
 
@@ -187,6 +199,46 @@ def test_a_page_of_jobs_is_full_however_many_lie_between(master, serve):
         seen.append([row["jid"] for row in rows])
         cursor = {"cursor": rows[-1]["cursor"]}
     assert seen == [["j100", "j50"], ["j0", "own"], ["both"]]
+
+
+def test_a_job_is_listed_where_it_began_for_the_reader_also_while_the_server_runs(url, serve):
+    master = Master(url)
+    master.run("first", {"web1": True})
+    server = serve(url, access=WEB)
+
+    def listed():
+        seen, cursor = [], {}
+        while rows := server.ask("jobs", "full", limit=1, **cursor).rows:
+            seen.append((rows[0]["jid"], rows[0]["started"]))
+            cursor = {"cursor": rows[0]["cursor"]}
+        return seen
+
+    began = master.now
+    assert listed() == [("first", iso(began))]
+    for seconds, minion in [(-500, "db1"), (100, "web1")]:
+        master.now = began + seconds
+        master.answer("elsewhere", minion)
+    assert listed() == [("elsewhere", iso(began + 100)), ("first", iso(began))]
+    master.now = began - 100
+    master.answer("elsewhere", "web2")
+    assert listed() == [("first", iso(began)), ("elsewhere", iso(began - 100))]
+
+
+def test_a_minions_unanswered_job_is_found_behind_many_others(master, serve):
+    master.publish("missed", ["web1", "db1"])
+    for number in range(500):
+        master.publish(f"j{number}", ["web2", "db1"])
+    rows = serve(master.url, access=WEB).ask("jobs", "full", minion="web1").rows
+    assert [row["jid"] for row in rows] == ["missed", "own", "both"]
+
+
+def test_a_wait_tells_of_progress_only_when_the_readers_own_minions_make_some(master, serve):
+    master.publish("slow", ["web1", "db1"])
+    server = serve(master.url, access=WEB)
+    call = msgpack.packb({"jids": ["slow"], "timeout": 0.5})
+    kind = "application/vnd.jobcache.call+msgpack"
+    reply = server.request("POST", "/api/v1/wait", "full", call, Content_Type=kind)
+    assert [row["row"]["type"] for row in reply.rows if "row" in row] == ["progress", "status"]
 
 
 def test_a_forged_return_does_not_open_another_teams_job(master, serve):

@@ -1,5 +1,7 @@
 """How an open page follows the store, and what that costs and tells."""
 
+import time
+
 from support.daemon import wait_until
 from support.redis import Redis
 from support.serving import token_grant
@@ -23,6 +25,22 @@ def test_a_page_changes_only_with_what_its_reader_may_see(master, serve):
     assert server.get("/jobs/live", "web").headers["ETag"] == tags["web"]
     master.answer("live", "web1", "web1 is done")
     wait_until(lambda: "web1 is done" in poll("web").text, "web1's answer")
+
+
+def test_a_limited_reader_sees_time_pass_whether_or_not_others_answer(fresh_url, serve):
+    master = Master(fresh_url("file"))
+    master.run("old", {"web1": True})
+    server = serve(master.url, access=ACCESS)
+    master.now = time.time()
+    master.run("job", {"web1": True})
+    time.sleep(1)  # The server has seen the last write.
+    page = server.get("/jobs?since=4s", "web")
+    assert "No job matches" not in page.text
+
+    def poll():
+        return server.get("/jobs?since=4s", "web", If_None_Match=page.headers["ETag"]).text
+
+    wait_until(lambda: "No job matches" in poll(), "the job to grow too old", 20)
 
 
 def test_polls_of_an_unchanged_store_share_one_drawing(serve):

@@ -92,6 +92,7 @@ struct Cause {
   uint64_t key = 0;                 // For links: it stays while the cause does.
   const Trouble* oldest = nullptr;  // The case that began first.
   std::vector<Case> cases;          // By minion.
+  const Minion* oldest_on = nullptr;
 };
 
 // The fleet at one moment, without retired minions. It never changes, so any thread may read it,
@@ -127,7 +128,7 @@ class Fleet {
   // answer may have changed. Throws kUnavailable if nothing at all is known.
   bool refresh();
 
-  // As of the last refresh. It is built once for each change, in time linear in the fleet.
+  // As of the last refresh. It costs what has changed, and a copy if the last one is still held.
   std::shared_ptr<const FleetView> view();
 
  private:
@@ -136,7 +137,7 @@ class Fleet {
 };
 
 // The view of one Fleet that the cache keeps for all threads. It is refreshed if it is older than
-// `max_age`, unless another thread is at that. The pointer stays the same until something changes.
+// `max_age`.
 std::shared_ptr<const FleetView> fleet_view(Cache& cache, Duration max_age = 0);
 
 // Of these minions, which are sorted by name.

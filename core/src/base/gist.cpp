@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cctype>
-#include <string>
 
 #include "base/hash.hpp"
 
@@ -13,19 +12,35 @@ constexpr int kDigitsOfLongNumber = 4;  // A pid or a unit's id, but no exit or 
 
 bool is_word_character(char each) { return std::isalnum(static_cast<unsigned char>(each)) != 0; }
 
+// Takes the first word off `text`, or else its first character.
+std::string_view take_word(std::string_view& text) {
+  const size_t size = std::ranges::find_if_not(text, is_word_character) - text.begin();
+  const std::string_view word = text.substr(0, std::max<size_t>(size, 1));
+  text.remove_prefix(word.size());
+  return word;
+}
+
 }  // namespace
 
-uint64_t gist_of(std::string_view text, std::string_view minion, uint64_t seed) {
-  std::string gist;
+std::string anonymous(std::string_view text, std::string_view minion) {
+  if (minion.empty() || text.find(minion) == std::string_view::npos) return std::string(text);
+  std::string out;
   while (!text.empty()) {
-    const bool named = !minion.empty() && text.starts_with(minion) &&
+    const bool named = text.starts_with(minion) &&
                        (text.size() == minion.size() || !is_word_character(text[minion.size()]));
-    const size_t word = std::ranges::find_if_not(text, is_word_character) - text.begin();
-    const std::string_view taken =
-        text.substr(0, std::max<size_t>(named ? minion.size() : word, 1));
-    const auto digits = std::ranges::count_if(taken, [](char c) { return c >= '0' && c <= '9'; });
-    gist += named || digits >= kDigitsOfLongNumber ? "#" : taken;
-    text.remove_prefix(taken.size());
+    if (named) text.remove_prefix(minion.size());
+    out += named ? "<minion>" : take_word(text);
+  }
+  return out;
+}
+
+uint64_t gist_of(std::string_view text, std::string_view minion, uint64_t seed) {
+  const std::string unnamed = anonymous(text, minion);
+  std::string gist;
+  for (std::string_view rest = unnamed; !rest.empty();) {
+    const std::string_view word = take_word(rest);
+    const auto digits = std::ranges::count_if(word, [](char c) { return c >= '0' && c <= '9'; });
+    gist += digits >= kDigitsOfLongNumber ? "#" : word;
   }
   return hash(gist, seed);
 }

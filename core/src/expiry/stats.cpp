@@ -7,7 +7,7 @@
 #include "base/text.hpp"
 #include "expiry/master_notes.hpp"
 #include "mirrors/shipping.hpp"
-#include "slices/tree.hpp"
+#include "slices/large_jobs.hpp"
 
 namespace jobcache {
 namespace {
@@ -31,6 +31,7 @@ Stats store_stats(Core& core) {
   Stats stats;
   std::map<std::string, FunctionStats> functions;
   SliceTree tree(core.storage, SliceSource::kStore);
+  tree.known = digests_of_large_jobs(core);
   tree.refresh(tree.top());
   const Digest& digest = tree.top().digest;
   stats.events = digest.sums[Digest::kEvents];

@@ -60,7 +60,7 @@ struct JobRecord {
   std::string belongs_to;
   std::vector<std::string> perhaps_queued;  // Minions with a stray run that fits several jobs.
 
-  std::optional<Tally> stored_tally;  // Then it stands for the returns, which were not read.
+  std::optional<Tally> stored_tally;  // Then it stands for the returns and the rosters.
 
   int64_t facts = 0;
   int64_t size = 0;         // Of the payloads before compression.
@@ -69,7 +69,8 @@ struct JobRecord {
   std::vector<std::string> missing() const;  // Expected, not killed, and with no return.
   const Return* return_from(const std::string& minion) const;
   Tally tally() const;
-  bool complete() const { return !expected.empty() && tally().missing == 0; }
+  bool expects_any() const { return stored_tally ? stored_tally->expected > 0 : !expected.empty(); }
+  bool complete() const { return expects_any() && tally().missing == 0; }
   bool any_failed() const;
 };
 

@@ -19,6 +19,24 @@ enum RosterField {
   kSyndicsField
 };
 
+// `minions` is that list as msgpack.
+void seal_roster(Fact& fact, const Roster& roster, std::string_view minions) {
+  MapPacker summary;
+  summary.numbered(kMinionsField).raw(minions);
+  if (!roster.dropped.empty()) summary.numbered(kDroppedField).texts(roster.dropped);
+  if (!roster.syndic.empty()) summary.numbered(kSyndicField).text(roster.syndic);
+  if (!roster.batch_target.empty()) {
+    summary.numbered(kBatchTargetField).texts(roster.batch_target);
+    summary.numbered(kBatchTargetTypeField).text(roster.batch_target_type);
+  }
+  if (roster.uncached) summary.numbered(kUncachedField).integer(1);
+  if (!roster.excused.empty()) summary.numbered(kExcusedField).texts(roster.excused);
+  if (roster.syndics != Roster::Syndics::kNone) {
+    summary.numbered(kSyndicsField).integer(static_cast<int>(roster.syndics));
+  }
+  seal(fact, std::move(summary));
+}
+
 }  // namespace
 
 Fact roster_fact(std::string_view jid, Roster roster, Stamp stamp) {
@@ -34,20 +52,14 @@ Fact roster_fact(std::string_view jid, Roster roster, Stamp stamp) {
   fact.digest = digest;
   if (roster.syndics == Roster::Syndics::kHeard) fact.rank = 0;
 
-  MapPacker summary;
-  summary.numbered(kMinionsField).raw(minions);
-  if (!roster.dropped.empty()) summary.numbered(kDroppedField).raw(dropped);
-  if (!roster.syndic.empty()) summary.numbered(kSyndicField).text(roster.syndic);
-  if (!roster.batch_target.empty()) {
-    summary.numbered(kBatchTargetField).texts(roster.batch_target);
-    summary.numbered(kBatchTargetTypeField).text(roster.batch_target_type);
-  }
-  if (roster.uncached) summary.numbered(kUncachedField).integer(1);
-  if (!roster.excused.empty()) summary.numbered(kExcusedField).texts(roster.excused);
-  if (roster.syndics != Roster::Syndics::kNone) {
-    summary.numbered(kSyndicsField).integer(static_cast<int>(roster.syndics));
-  }
-  seal(fact, std::move(summary));
+  seal_roster(fact, roster, minions);
+  return fact;
+}
+
+Fact roster_under(const Fact& identity, const Roster& roster) {
+  Fact fact = without_payload(identity);
+  fact.summary.clear();
+  seal_roster(fact, roster, Packer().texts(roster.minions).bytes());
   return fact;
 }
 

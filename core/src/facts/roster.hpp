@@ -32,6 +32,7 @@ struct Roster {
 // One that has heard the syndics takes the place of the same master's that awaited them.
 Fact roster_fact(std::string_view jid, Roster roster, Stamp stamp);
 Roster roster_of(const Fact& roster);
+Fact roster_under(const Fact& identity, const Roster& roster);  // For a reader; never stored.
 
 // As a map with the names above, less what is empty: for export and for jobcache_save_roster.
 void pack_roster(MapPacker& map, const Roster& roster);

@@ -44,7 +44,7 @@ void for_each_minion(const JobRecord& record, const VerdictTerms& terms,
 Verdict verdict_of(const JobRecord& record, const VerdictTerms& terms) {
   if (record.partial) return Verdict::kUnreachable;
   if (!record.known) return Verdict::kUnknown;
-  bool missing = record.expected.empty() && terms.also_expected.empty() && !terms.has_jobs;
+  bool missing = !record.expects_any() && terms.also_expected.empty() && !terms.has_jobs;
   bool failed = record.reused || std::ranges::any_of(record.conflicting, [&](const auto& minion) {
                   return !is_ignored(terms, minion);
                 });

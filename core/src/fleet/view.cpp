@@ -1,6 +1,8 @@
 // Lists the minions by condition, and groups their troubles by cause.
+#include "fleet/view.hpp"
+
 #include <algorithm>
-#include <jobcache/fleet.hpp>
+#include <array>
 #include <unordered_map>
 
 #include "base/gist.hpp"
@@ -31,27 +33,104 @@ std::vector<Cause>& causes_for(FleetView& view, Trouble::Kind kind) {
   return kind == Trouble::Kind::kFlapping ? view.flapping_states : view.failing_states;
 }
 
-void add_cases(FleetView& view, const Minion& minion,
-               std::unordered_map<uint64_t, size_t>& places) {
-  const std::vector<uint64_t> failing = failing_states_of(minion);
-  for (const Trouble& trouble : minion.troubles) {
-    if (trouble.kind == Trouble::Kind::kWouldFail &&
-        std::ranges::binary_search(failing, trouble.state)) {
-      continue;
-    }
-    std::vector<Cause>& causes = causes_for(view, trouble.kind);
-    const uint64_t key =
-        (cause_key(minion, trouble) & ~uint64_t{3}) | static_cast<int>(trouble.kind);
-    const auto [place, is_new] = places.try_emplace(key, causes.size());
-    if (is_new) causes.push_back({key, &trouble});
-    Cause& cause = causes[place->second];
-    cause.cases.push_back({&minion, &trouble});
-    const Since& oldest = cause.oldest->since;
-    if (std::tie(trouble.since.time, trouble.since.jid) < std::tie(oldest.time, oldest.jid)) {
-      cause.oldest = &trouble;
-    }
+const std::string& name_in(const Cause::Case& each) { return each.minion->name; }
+const std::string& name_in(const auto& minion) { return minion->name; }
+
+// Where a minion is or belongs, in a list by name. A view is first filled in that order.
+template <class Item>
+auto place_in(std::vector<Item>& list, const std::string& name) {
+  if (list.empty() || name_in(list.back()) < name) return list.end();
+  return std::ranges::lower_bound(
+      list, name, {}, [](const Item& each) -> auto& { return name_in(each); });
+}
+
+// Leaves `item` as the list's one entry of that name, or none.
+template <class Item>
+void set_in(std::vector<Item>& list, const Item& item, bool belongs) {
+  const auto place = place_in(list, name_in(item));
+  if (place == list.end() || name_in(*place) != name_in(item)) {
+    if (belongs) list.insert(place, item);
+  } else if (belongs) {
+    *place = item;
+  } else {
+    list.erase(place);
   }
 }
+
+auto age_of(const Cause::Case& each) {
+  return std::tie(each.trouble->since.time, each.trouble->since.jid, each.minion->name);
+}
+
+void set_oldest(Cause& cause, const Cause::Case& oldest) {
+  cause.oldest = oldest.trouble;
+  cause.oldest_on = oldest.minion;
+}
+
+// Between its calls, a cause whose oldest case has gone has none.
+class CauseEditor {
+ public:
+  explicit CauseEditor(FleetView& view) : view_(view) {
+    for (const std::vector<Cause>* causes : lists()) {
+      for (size_t i = 0; i < causes->size(); ++i) places_[(*causes)[i].key] = i;
+    }
+  }
+
+  void add(const Minion& minion) {
+    for_each_case(minion, [](Cause& cause, const Cause::Case& own) {
+      if (cause.cases.empty() ||
+          (cause.oldest != nullptr && age_of(own) <= age_of({cause.oldest_on, cause.oldest})))
+        set_oldest(cause, own);
+      set_in(cause.cases, own, true);
+    });
+  }
+
+  // Removes those of its cases that add() has not replaced.
+  void remove(const Minion& minion) {
+    for_each_case(minion, [](Cause& cause, const Cause::Case& own) {
+      if (cause.oldest == own.trouble) cause.oldest = nullptr;
+      const auto place = place_in(cause.cases, own.minion->name);
+      if (place != cause.cases.end() && place->minion == own.minion) cause.cases.erase(place);
+    });
+  }
+
+  void finish() {
+    for (std::vector<Cause>* causes : lists()) {
+      std::erase_if(*causes, [](const Cause& cause) { return cause.cases.empty(); });
+      for (Cause& cause : *causes) {
+        if (cause.oldest == nullptr) set_oldest(cause, std::ranges::min(cause.cases, {}, age_of));
+      }
+      std::ranges::sort(*causes, {}, [](const Cause& cause) {
+        const Trouble& first = *cause.oldest;
+        return std::tuple(first.kind, first.by_requisite, -std::ssize(cause.cases),
+                          first.since.time, std::string_view(first.id), cause.key);
+      });
+    }
+  }
+
+ private:
+  std::array<std::vector<Cause>*, 3> lists() const {
+    return {&view_.failing_states, &view_.pending_states, &view_.flapping_states};
+  }
+
+  void for_each_case(const Minion& minion, void (*each)(Cause&, const Cause::Case&)) {
+    const std::vector<uint64_t> failing = failing_states_of(minion);
+    for (const Trouble& trouble : minion.troubles) {
+      if (trouble.kind == Trouble::Kind::kWouldFail &&
+          std::ranges::binary_search(failing, trouble.state)) {
+        continue;
+      }
+      std::vector<Cause>& causes = causes_for(view_, trouble.kind);
+      const uint64_t key =
+          (cause_key(minion, trouble) & ~uint64_t{3}) | static_cast<int>(trouble.kind);
+      const auto [place, is_new] = places_.try_emplace(key, causes.size());
+      if (is_new) causes.push_back({key});
+      each(causes[place->second], {&minion, &trouble});
+    }
+  }
+
+  FleetView& view_;
+  std::unordered_map<uint64_t, size_t> places_;  // By key: the index in its list.
+};
 
 // The view with other minions in it.
 FleetView remade(const FleetView& view, const std::vector<std::shared_ptr<const Minion>>& minions) {
@@ -63,26 +142,28 @@ FleetView remade(const FleetView& view, const std::vector<std::shared_ptr<const 
 
 }  // namespace
 
+void update_view(FleetView& view, std::span<const std::shared_ptr<const Minion>> minions) {
+  CauseEditor causes(view);
+  for (const auto& minion : minions) {
+    const auto place = place_in(view.minions, minion->name);
+    const auto old =
+        place != view.minions.end() && (*place)->name == minion->name ? *place : nullptr;
+    const bool shown = !minion->retired;
+    set_in(view.minions, minion, shown);
+    set_in(view.failing, minion.get(), shown && minion->failing);
+    set_in(view.silent, minion.get(), shown && minion->silent);
+    set_in(view.drifted, minion.get(), shown && minion->drifted);
+    set_in(view.good, minion.get(), shown && minion->is_good());
+    view.damaged = view.damaged || (shown && minion->in_doubt);
+    if (shown) causes.add(*minion);
+    if (old) causes.remove(*old);
+  }
+  causes.finish();
+}
+
 FleetView view_of(const std::vector<std::shared_ptr<const Minion>>& minions) {
   FleetView view;
-  std::unordered_map<uint64_t, size_t> places;
-  for (const auto& minion : minions) {
-    if (minion->retired) continue;
-    view.minions.push_back(minion);
-    if (minion->failing) view.failing.push_back(minion.get());
-    if (minion->silent) view.silent.push_back(minion.get());
-    if (minion->drifted) view.drifted.push_back(minion.get());
-    if (minion->is_good()) view.good.push_back(minion.get());
-    view.damaged = view.damaged || minion->in_doubt;
-    add_cases(view, *minion, places);
-  }
-  for (auto* causes : {&view.failing_states, &view.pending_states, &view.flapping_states}) {
-    std::ranges::sort(*causes, {}, [](const Cause& cause) {
-      const Trouble& first = *cause.oldest;
-      return std::tuple(first.kind, first.by_requisite, -std::ssize(cause.cases), first.since.time,
-                        std::string_view(first.id), cause.key);
-    });
-  }
+  update_view(view, minions);
   return view;
 }
 

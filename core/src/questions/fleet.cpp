@@ -5,6 +5,7 @@
 
 #include "fleet/condition.hpp"
 #include "fleet/current.hpp"
+#include "fleet/view.hpp"
 #include "questions/damage.hpp"
 
 namespace jobcache {
@@ -19,11 +20,14 @@ struct Fleet::Parts {
       : core(given), records(given, std::move(globs)) {}
 
   void work_out(const std::string& name, Entry& entry, Time now) {
+    // A view cannot take back a doubt, and many changes cost less all at once.
+    if ((entry.minion && entry.minion->in_doubt) || unshown.size() > 64 + entries.size() / 16)
+      view.reset();
     const MinionRecord record = *records.record(name);
     entry = {std::make_shared<const Minion>(minion_of(name, record, core.options, now)),
              next_change(record, core.options, now)};
     first_change = std::min(first_change, entry.next_change);
-    view.reset();
+    if (view) unshown.push_back(entry.minion);
   }
 
   bool is_damaged() {
@@ -44,7 +48,8 @@ struct Fleet::Parts {
   std::map<std::string, Entry> entries;
   Time first_change = INT64_MAX;
   Gaps gaps;
-  std::shared_ptr<const FleetView> view;
+  std::shared_ptr<FleetView> view;
+  std::vector<std::shared_ptr<const Minion>> unshown;  // Changed since the view was given.
 };
 
 Fleet::Fleet(Cache& cache, std::vector<std::string> globs)
@@ -58,6 +63,7 @@ bool Fleet::refresh() {
   bool changed = update.reloaded || !update.minions.empty();
   if (update.reloaded) {
     parts.entries.clear();
+    parts.view.reset();
     update.minions = parts.records.minions();
   }
   for (const std::string& name : update.minions) {
@@ -73,21 +79,30 @@ bool Fleet::refresh() {
     }
   }
   const Gaps gaps{parts.records.partial(), parts.is_damaged()};
-  changed = changed || gaps.partial != parts.gaps.partial || gaps.damaged != parts.gaps.damaged;
+  if (gaps.partial != parts.gaps.partial || gaps.damaged != parts.gaps.damaged) {
+    changed = true;
+    parts.view.reset();
+  }
   parts.gaps = gaps;
-  if (changed) parts.view.reset();
   return changed;
 }
 
 std::shared_ptr<const FleetView> Fleet::view() {
-  if (parts_->view) return parts_->view;
+  const auto unshown = std::exchange(parts_->unshown, {});
+  if (std::shared_ptr<FleetView>& last = parts_->view; last) {
+    if (unshown.empty()) return last;
+    if (last.use_count() > 1) last = std::make_shared<FleetView>(*last);
+    std::atomic_thread_fence(std::memory_order_acquire);  // Its last reader is done.
+    update_view(*last, unshown);
+    return last;
+  }
   std::vector<std::shared_ptr<const Minion>> minions;
   minions.reserve(parts_->entries.size());
   for (const auto& entry : parts_->entries) minions.push_back(entry.second.minion);
   FleetView view = view_of(minions);
   view.partial = parts_->gaps.partial;
   view.damaged = view.damaged || parts_->gaps.damaged;
-  return parts_->view = std::make_shared<const FleetView>(std::move(view));
+  return parts_->view = std::make_shared<FleetView>(std::move(view));
 }
 
 struct SharedFleet {
@@ -95,8 +110,7 @@ struct SharedFleet {
 
   std::mutex refreshing;
   Fleet fleet;
-  Time refreshed = 0;
-  std::atomic<std::shared_ptr<const FleetView>> view;
+  std::optional<Time> refreshed;
 };
 
 std::shared_ptr<const FleetView> fleet_view(Cache& cache, Duration max_age) {
@@ -105,15 +119,12 @@ std::shared_ptr<const FleetView> fleet_view(Cache& cache, Duration max_age) {
     auto fresh = std::make_shared<SharedFleet>(cache);
     if (cache.core().fleet.compare_exchange_strong(shared, fresh)) shared = fresh;
   }
-  std::unique_lock turn(shared->refreshing, std::try_to_lock);
-  if (auto last = shared->view.load(); last && !turn && max_age > 0) return last;
-  if (!turn) turn.lock();
-  if (!shared->view.load() || steady_time() - shared->refreshed >= max_age) {
+  const std::lock_guard turn(shared->refreshing);
+  if (!shared->refreshed || steady_time() - *shared->refreshed >= max_age) {
     shared->fleet.refresh();
-    shared->view.store(shared->fleet.view());
     shared->refreshed = steady_time();
   }
-  return shared->view.load();
+  return shared->fleet.view();
 }
 
 }  // namespace jobcache

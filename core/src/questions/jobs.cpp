@@ -73,7 +73,7 @@ bool jobs_passing(Cache& cache, const JobsQuery& query, const JobTest& test,
                       static_cast<size_t>(query.limit),
                       {},
                       test,
-                      !test};
+                      test ? nullptr : &cache.core()};
   return for_each_job(cache.core().storage, query.filter, window,
                       [&](JobRecord& record) { each(listed(record)); });
 }

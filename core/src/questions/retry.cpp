@@ -4,12 +4,14 @@
 #include <algorithm>
 #include <cctype>
 #include <iterator>
+#include <jobcache/changes.hpp>
 
 #include "base/json.hpp"
 #include "base/shell.hpp"
 #include "base/sorting.hpp"
 #include "base/text.hpp"
 #include "core.hpp"
+#include "facts/seal.hpp"
 #include "privacy/mask.hpp"
 #include "questions/status.hpp"
 #include "salt/outcome.hpp"
@@ -115,13 +117,11 @@ Words call_of(const Job& job, Value load) {
   return words;
 }
 
-Words command_of(const Job& job, const Load& load, const Words& minions, bool is_batch) {
+Words command_of(const Job& job, Value fields, const Words& minions, bool by_ssh, bool is_batch) {
   for (const std::string& minion : minions) {
     if (minion.find_first_of(", ") == std::string::npos && printable(minion) == minion) continue;
     throw cannot_retry(job, concat("`salt -L` cannot name the minion ", in_quotes(minion)));
   }
-  const Value fields = Value::trusted(load.payload);
-  const bool by_ssh = job.origin == Origin::kPublished && load.minions.empty() && !fields["cmd"];
   Words words = {by_ssh ? "salt-ssh" : "salt", "-L"};
   words.push_back(join(minions, ","));
   std::ranges::move(call_of(job, fields), std::back_inserter(words));
@@ -135,9 +135,9 @@ Words command_of(const Job& job, const Load& load, const Words& minions, bool is
   return words;
 }
 
-void add_commands(Cache& cache, const Status& found, Retry& retry) {
+void add_commands(Cache& cache, const StatusQuery& query, const Status& found, Retry& retry) {
   if (found.job.origin == Origin::kRunner) {
-    for (const Status& step : found.jobs) add_commands(cache, step, retry);
+    for (const Status& step : found.jobs) add_commands(cache, query, step, retry);
     return;
   }
   Words minions = found.failed;
@@ -147,40 +147,56 @@ void add_commands(Cache& cache, const Status& found, Retry& retry) {
   if (minions.empty()) return;
 
   // An inferred batch bears the jid of its ping.
-  const auto load = cache.load(found.jobs.empty() ? found.job.jid : found.jobs[0].job.jid);
-  if (!load) throw cannot_retry(found.job, "its load is lost; run `jobcache verify`");
-  Words quoted = command_of(found.job, *load, minions, found.run == Status::Run::kBatch);
+  const Status& first = found.jobs.empty() ? found : found.jobs[0];
+  const Kinds wanted = kinds(Kind::kLoad);
+  const Facts read = cache.core().storage.read({Space::kJobs, {&first.job.jid, 1}, wanted, wanted});
+  if (read.facts.empty() && read.partial) throw only_the_store_knows(first.job.jid);
+  if (read.facts.empty()) throw cannot_retry(found.job, "its load is lost; run `jobcache verify`");
+  const std::string load = payload_of(read.facts[0]);
+  const Value fields = Value::trusted(load);
+  // Only salt-ssh publishes without a list of minions. Reading that list is dear, and mostly
+  // needless.
+  const bool may_lack_list = !first.expected_known || !query.expect.empty();
+  const bool by_ssh = found.job.origin == Origin::kPublished && !fields["cmd"] && may_lack_list &&
+                      cache.load(first.job.jid).value_or(Load()).minions.empty();
+  Words quoted = command_of(found.job, fields, minions, by_ssh, found.run == Status::Run::kBatch);
   for (std::string& word : quoted) word = for_shell(word);
   retry.commands.push_back({found.job.jid, std::move(minions), join(quoted, " ")});
 }
 
 }  // namespace
 
-Retry retry(Cache& cache, const StatusQuery& query) {
-  Retry retry{Verdict::kSucceeded};
-  for (const Status& found : status(cache, query)) {
-    if (found.partial) {
-      throw Error(Error::kUnavailable,
-                  "the store is unreachable, so it is not known who has answered; try again later");
-    }
-    if (!found.known) throw unknown_job(found.job.jid);
-    const size_t before = retry.commands.size();
-    add_commands(cache, found, retry);
-    const bool none = retry.commands.size() == before;
-    if (none && found.job.origin == Origin::kRunner &&
-        (found.jobs.empty() || found.verdict != Verdict::kSucceeded)) {
-      throw cannot_retry(found.job, "it ran on the master");
-    }
-    retry.verdict = std::max(retry.verdict, found.verdict);
-    std::ranges::move(notes_of(found), std::back_inserter(retry.notes));
-    if (none) {
-      retry.notes.push_back(concat("no minion of job ", in_quotes(found.job.jid),
-                                   " is known to have failed or to be missing"));
-    } else if (found.run == Status::Run::kOrchestration) {
-      retry.notes.emplace_back("steps that the orchestration never reached have no command here");
-    }
+Retry retry(Cache& cache, const StatusQuery& query, const Status& status) {
+  if (status.partial) {
+    throw Error(Error::kUnavailable,
+                "the store is unreachable, so it is not known who has answered; try again later");
   }
-  return retry;
+  if (!status.known) throw unknown_job(status.job.jid);
+  Retry again{.verdict = status.verdict, .notes = notes_of(status)};
+  add_commands(cache, query, status, again);
+  const bool none = again.commands.empty();
+  if (none && status.job.origin == Origin::kRunner &&
+      (status.jobs.empty() || status.verdict != Verdict::kSucceeded)) {
+    throw cannot_retry(status.job, "it ran on the master");
+  }
+  if (none) {
+    again.notes.push_back(concat("no minion of job ", in_quotes(status.job.jid),
+                                 " is known to have failed or to be missing"));
+  } else if (status.run == Status::Run::kOrchestration) {
+    again.notes.emplace_back("steps that the orchestration never reached have no command here");
+  }
+  return again;
+}
+
+Retry retry(Cache& cache, const StatusQuery& query) {
+  Retry all{Verdict::kSucceeded};
+  for (const Status& found : status(cache, query)) {
+    Retry one = retry(cache, query, found);
+    all.verdict = std::max(all.verdict, one.verdict);
+    std::ranges::move(one.commands, std::back_inserter(all.commands));
+    std::ranges::move(one.notes, std::back_inserter(all.notes));
+  }
+  return all;
 }
 
 std::string arguments_of(Cache& cache, std::string_view jid) {

@@ -25,13 +25,6 @@ bool orchestrates(const Job& job) {
   return job.origin == Origin::kRunner && std::ranges::any_of(job.functions, is_orchestration);
 }
 
-Rollout lone(JobRecord record) {
-  const Run kind = orchestrates(record.job) ? Run::kOrchestration
-                   : record.batch           ? Run::kBatch
-                                            : Run::kJob;
-  return {std::move(record), kind};
-}
-
 JobRecord record_for_verdict(Storage& storage, const std::string& jid) {
   return std::move(read_for_verdict(storage, {&jid, 1}).front());
 }
@@ -156,6 +149,13 @@ bool ping_may_have_expired(const Core& core, const Job& slice) {
 }
 
 }  // namespace
+
+Rollout lone(JobRecord record) {
+  const Run kind = orchestrates(record.job) ? Run::kOrchestration
+                   : record.batch           ? Run::kBatch
+                                            : Run::kJob;
+  return {std::move(record), kind};
+}
 
 Rollout tree_of(Storage& storage, const InferredBatch& batch) {
   Rollout rollout{.record = {.known = true}, .kind = Run::kBatch, .inferred = true};

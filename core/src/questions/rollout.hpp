@@ -37,6 +37,7 @@ class RolloutReader {
   std::map<std::string, std::vector<Launch>> earlier_;  // By jid: what started before that job.
 };
 
+Rollout lone(JobRecord record);  // Without the jobs that may belong to it.
 Rollout tree_of(Storage& storage, const InferredBatch& batch);
 
 // `rollout` first, then its jobs and theirs.

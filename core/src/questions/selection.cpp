@@ -8,6 +8,7 @@
 #include "base/sorting.hpp"
 #include "facts/kinds.hpp"
 #include "questions/filter.hpp"
+#include "slices/large_jobs.hpp"
 #include "slices/slices.hpp"
 #include "storage/job_walker.hpp"
 #include "storage/records.hpp"
@@ -62,7 +63,7 @@ class JobMatcher {
       const size_t step = std::min(most_pass ? wanted_ : std::max(wanted_, kFewJobs), kFirstPage);
       const auto some = rest.first(std::min(rest.size(), step));
       rest = rest.subspan(some.size());
-      pass_on(some, window_.tally_will_do ? tallied(some, sent_out) : Records());
+      pass_on(some, window_.tallies_from != nullptr ? tallied(some, sent_out) : Records());
     }
     return wanted_ > 0;
   }
@@ -72,20 +73,28 @@ class JobMatcher {
 
   // Those of the jobs whose counts in a digest tell all that the filter asks.
   Records tallied(std::span<const Place> places, const std::set<std::string>& sent_out) {
-    std::map<std::string, Tally> tallies;
     std::vector<Position> jobs;
     for (const Place& place : places) {
       if (sent_out.contains(place.position.job)) jobs.push_back(place.position);
     }
     if (jobs.empty()) return {};
-    const std::vector<int64_t> returns = storage_.count_returns(jobs_of(jobs));
-    for (size_t i = 0; i < jobs.size(); ++i) {
-      if (returns[i] < kReturnsOfLargeJob) continue;
-      if (const auto tally = digests().tally_of(jobs[i])) tallies[jobs[i].job] = *tally;
-    }
+    // Counting spares a command the digests. A server's jobs of the whole fleet make it the dearer.
+    Core& core = *window_.tallies_from;
+    const std::vector<int64_t> returns =
+        core.large_jobs ? std::vector<int64_t>() : storage_.count_returns(jobs_of(jobs));
+    std::map<std::string, Tally> tallies;
     std::vector<std::string> large;
-    for (const auto& entry : tallies) large.push_back(entry.first);
-    const Facts read = storage_.read({.jobs = large, .kinds = kAllKinds & ~kinds(Kind::kReturn)});
+    std::vector<std::string> others;
+    for (size_t i = 0; i < jobs.size(); ++i) {
+      if (!returns.empty() && returns[i] < kReturnsOfLargeJob) continue;
+      const auto tally = digests().tally_of(jobs[i]);
+      if (tally) tallies[jobs[i].job] = *tally;
+      (tally ? large : others).push_back(jobs[i].job);
+    }
+    sort_distinct(large);
+    const Kinds unread =
+        kinds(Kind::kReturn) | (filter_.minions.empty() ? kinds(Kind::kRoster) : 0);
+    const Facts read = storage_.read({.jobs = large, .kinds = kAllKinds & ~unread});
     Records records;
     if (read.partial || !read.damaged.empty()) return records;
     for (JobRecord& record : assemble(read.facts, walker_.partial())) {
@@ -94,6 +103,9 @@ class JobMatcher {
       // A minion may have answered that was not expected.
       if (!record.damaged && minions_pass(filter_, record)) records[jid] = std::move(record);
     }
+    if (!filter_.minions.empty()) return records;
+    for (auto& [jid, job] : large_jobs_among(core, std::move(others)))
+      records[jid] = std::move(job.outline);
     return records;
   }
 
@@ -114,7 +126,7 @@ class JobMatcher {
 
   void pass_on(const Place& place, JobRecord& record) {
     record.job.started = place.position.started;  // Cursors must follow the order of the scan.
-    complete(storage_, record);
+    if (!record.stored_tally) complete(storage_, record);
     if (!record_passes(filter_, record) || (window_.test && !window_.test(record))) return;
     --wanted_;
     each_(record);

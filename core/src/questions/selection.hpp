@@ -15,7 +15,7 @@ struct Window {
   size_t limit = 0;              // 0: no limit.
   std::function<bool()> enough;  // Asked after each job, if it is set.
   JobTest test;                  // A last condition, if it is set.
-  bool tally_will_do = false;    // A record may then have that in place of its returns.
+  Core* tallies_from = nullptr;  // If it is set, a record may have a tally in place of its returns.
 };
 
 // Gives each matching job's record, without payloads, newest first, holding only a few at a time.

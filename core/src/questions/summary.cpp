@@ -1,15 +1,18 @@
 #include <algorithm>
-#include <cctype>
-#include <jobcache/questions.hpp>
+#include <jobcache/changes.hpp>
 #include <map>
+#include <unordered_map>
+#include <unordered_set>
 
 #include "base/gist.hpp"
 #include "base/hash.hpp"
 #include "base/packer.hpp"
 #include "base/text.hpp"
 #include "core.hpp"
+#include "facts/intake.hpp"
 #include "questions/status.hpp"
 #include "salt/state_report.hpp"
+#include "slices/followed_job.hpp"
 
 namespace jobcache {
 namespace {
@@ -36,24 +39,6 @@ uint64_t fingerprint(Value value, uint64_t seed) {
     return hash("end", seed);
   }
   return hash(value.bytes(), seed);
-}
-
-// With a placeholder wherever `minion` stands as a word of its own.
-std::string anonymous(std::string_view text, std::string_view minion) {
-  const auto is_in_word = [text](size_t at) {
-    return at < text.size() && std::isalnum(static_cast<unsigned char>(text[at])) != 0;
-  };
-  std::string out;
-  size_t done = 0;
-  for (size_t at = 0; !minion.empty() && (at = text.find(minion, at)) != std::string_view::npos;) {
-    if ((at > 0 && is_in_word(at - 1)) || is_in_word(at + minion.size())) {
-      ++at;
-      continue;
-    }
-    out.append(text.substr(done, at - done)).append("<minion>");
-    done = at += minion.size();
-  }
-  return out.append(text.substr(done));
 }
 
 // Each is equal for the returns of one group.
@@ -99,10 +84,17 @@ struct Members {
   const Return& first() const { return *returns.front(); }
 };
 
+// The results that have been grouped, also those of a job's earlier returns.
+struct ResultsMet {
+  std::unordered_map<uint64_t, size_t> sharing;  // By exact key.
+  std::unordered_set<uint64_t> alone;            // The other keys of those that none shared.
+};
+
 // The largest first. Ids are overlooked only for results that no other minion has exactly: an id
 // may be a word, such as "mail", that all the results hold.
-std::vector<Members> grouped(std::span<const Return> returns, std::span<const ResultKey> keys) {
-  std::map<uint64_t, size_t> sharing;
+std::vector<Members> grouped(std::span<const Return> returns, std::span<const ResultKey> keys,
+                             ResultsMet& met) {
+  auto& sharing = met.sharing;
   for (const ResultKey& each : keys) ++sharing[each.exact];
   std::vector<Members> groups;
   std::map<std::pair<bool, uint64_t>, size_t> places;
@@ -112,7 +104,7 @@ std::vector<Members> grouped(std::span<const Return> returns, std::span<const Re
         places.try_emplace({alone, alone ? keys[i].but_for_id : keys[i].exact}, groups.size());
     if (is_new) groups.emplace_back();
     groups[place->second].returns.push_back(&returns[i]);
-    groups[place->second].but_for_id = alone && !is_new;
+    groups[place->second].but_for_id = alone && !met.alone.insert(keys[i].but_for_id).second;
   }
   std::sort(groups.begin(), groups.end(), [](const Members& a, const Members& b) {
     if (a.returns.size() != b.returns.size()) return a.returns.size() > b.returns.size();
@@ -179,7 +171,8 @@ using EachGroup = std::function<void(const ResultGroup&)>;
 
 // Memory stays bounded even when all results differ: the first pass keeps only who belongs
 // together, and the second reads one sample a group again.
-bool summarise(Storage& storage, Rollout& rollout, const EachGroup& each) {
+bool summarise(Storage& storage, const Rollout& rollout, const EachGroup& each,
+               ResultsMet* earlier = nullptr) {
   const auto tell = [&](ResultGroup group) {
     group.jid = rollout.record.job.jid;
     group.step = rollout.step;
@@ -189,7 +182,7 @@ bool summarise(Storage& storage, Rollout& rollout, const EachGroup& each) {
   ResultGroup killed{ResultGroup::Outcome::kKilled};
   ResultGroup missing{ResultGroup::Outcome::kMissing};
   bool partial = false;
-  const auto take = [&](JobRecord& record) {
+  const auto take = [&](const JobRecord& record) {
     partial |= record.partial;
     for_each_minion(record, {}, [&](const std::string& minion, Standing is, const Return* answer) {
       if (is == Standing::kKilled)
@@ -202,7 +195,7 @@ bool summarise(Storage& storage, Rollout& rollout, const EachGroup& each) {
   };
   take(rollout.record);
   const bool has_slices = rollout.kind == Status::Run::kBatch;
-  for (Rollout& slice : rollout.jobs) {
+  for (const Rollout& slice : rollout.jobs) {
     if (has_slices) take(slice.record);
   }
 
@@ -210,7 +203,8 @@ bool summarise(Storage& storage, Rollout& rollout, const EachGroup& each) {
   partial |= with_all(storage, returns, [&](size_t /*index*/, const Return& answer) {
     keys.push_back(result_key(storage, answer));
   });
-  const std::vector<Members> groups = grouped(returns, keys);
+  ResultsMet met;
+  const std::vector<Members> groups = grouped(returns, keys, earlier != nullptr ? *earlier : met);
   std::vector<Return> samples;
   samples.reserve(groups.size());
   for (const Members& members : groups) samples.push_back(members.first());
@@ -221,17 +215,22 @@ bool summarise(Storage& storage, Rollout& rollout, const EachGroup& each) {
     std::ranges::sort(absent->minions);
     tell(std::move(*absent));
   }
-  for (Rollout& step : rollout.jobs) {
+  for (const Rollout& step : rollout.jobs) {
     if (!has_slices) partial |= summarise(storage, step, each);
   }
   return partial;
 }
 
-std::vector<Rollout> read_known(Core& core, const StatusQuery& query) {
-  std::vector<Rollout> rollouts = RolloutReader(core).read(query.jids, query.run);
-  const JobRecord& record = rollouts.front().record;
-  if (record.known) return rollouts;
+void require_known(const JobRecord& record) {
+  if (record.known) return;
   throw record.partial ? only_the_store_knows(record.job.jid) : unknown_job(record.job.jid);
+}
+
+std::vector<Rollout> read_known(Core& core, const StatusQuery& query) {
+  RolloutReader reader(core);
+  std::vector<Rollout> rollouts = read_rollouts(reader, core, query);
+  require_known(rollouts.front().record);
+  return rollouts;
 }
 
 }  // namespace
@@ -250,6 +249,49 @@ Status summary_of_run(Cache& cache, std::string_view jid, const EachGroup& each)
     status.verdict = Verdict::kUnreachable;
   }
   return status;
+}
+
+struct JobWatch::Parts {
+  Core& core;
+  StatusQuery query;
+  FollowedJob job;
+  ResultsMet met;
+};
+
+JobWatch::JobWatch(Cache& cache, StatusQuery query) {
+  Core& core = cache.core();
+  check_id(query.jids.at(0), "jid", core.options.limits);
+  query.jids.resize(1);
+  parts_ = std::make_unique<Parts>(Parts{core, query, FollowedJob(core, query.jids[0])});
+}
+
+JobWatch::~JobWatch() = default;
+
+bool JobWatch::catch_up(const Reader& reader) {
+  auto& [core, query, job, met] = *parts_;
+  std::vector<Rollout> rollouts;
+  bool is_whole = true;
+  if (query.run || !query.expect.empty() || !query.ignore.empty() || query.fail_on_changes) {
+    rollouts = read_known(core, query);  // Counts cannot tell these verdicts.
+  } else if (std::optional<FollowedJob::News> news = job.catch_up()) {
+    is_whole = news->is_whole;
+    rollouts.push_back(lone(std::move(news->record)));
+  } else {
+    return false;
+  }
+  try {
+    require_known(rollouts.front().record);
+    Status status = std::move(statuses_of(rollouts, query).front());
+    if (is_whole) met = {};
+    if (!is_whole) status.verdict = verdict_of(job.outline());
+    (is_whole ? reader.whole : reader.more)(std::move(status));
+    const bool partial = summarise(core.storage, rollouts.front(), reader.group, &met);
+    if (partial) job.start_anew();
+    return partial;
+  } catch (...) {
+    job.start_anew();  // The reader has only some of this news.
+    throw;
+  }
 }
 
 }  // namespace jobcache

@@ -45,8 +45,9 @@ void count_outcomes(const JobRecord& record, std::vector<int64_t>& sums) {
 bool counts_will_do(const JobRecord& record, std::span<const Fact> facts) {
   if (is_judged_by_more(record) || !record.has_load || record.damaged) return false;
   std::vector<Fact> others;
-  std::ranges::copy_if(facts, std::back_inserter(others),
-                       [](const Fact& fact) { return fact.kind != Kind::kReturn; });
+  std::ranges::copy_if(facts, std::back_inserter(others), [](const Fact& fact) {
+    return fact.kind != Kind::kReturn && fact.kind != Kind::kRoster;
+  });
   JobRecord counted = std::move(assemble(others, false).front());
   counted.stored_tally = record.tally();
   return verdict_of(counted) == verdict_of(record);

@@ -134,14 +134,31 @@ void SliceTree::digest_minutes(Slice& hour, Time from, Time until) {
   std::erase_if(hour.parts, is_within);
   const int64_t gaps = source_.gaps();
   const JobRange range{source_.spaces(), true, {until, {}}, Position{from, {}}};
-  source_.walker().for_each_job(range, [&](const Place& place, std::span<const Fact> facts) {
-    if (facts.empty()) return true;
-    StoredJob stored = stored_job_of(place, facts);
-    if (!stored.record.soft_kills.empty()) complete(source_.storage(), stored.record);
+  const auto digest_at = [&](const Place& place) -> Digest& {
     Slice& minute = part_at(hour, place.position.started);
-    minute.digest.add(stored, facts);
     minute.stale = false;
-    return true;
+    return minute.digest;
+  };
+  JobWalker walker = source_.walker();
+  walker.for_each_page(range, [&](std::vector<Place>& page) {
+    std::vector<std::string> jids;
+    for (const Place& place : page) {
+      if (known && place.space == Space::kJobs) jids.push_back(place.position.job);
+    }
+    for (const auto& entry : jids.empty() ? std::map<std::string, Digest>() : known(jids)) {
+      std::erase_if(page, [&](const Place& place) {
+        if (place.space != Space::kJobs || place.position.job != entry.first) return false;
+        digest_at(place).add(entry.second);
+        return true;
+      });
+    }
+    return walker.for_each_job(page, [&](const Place& place, std::span<const Fact> facts) {
+      if (facts.empty()) return true;
+      StoredJob stored = stored_job_of(place, facts);
+      if (!stored.record.soft_kills.empty()) complete(source_.storage(), stored.record);
+      digest_at(place).add(stored, facts);
+      return true;
+    });
   });
   hour.has_gap |= source_.gaps() != gaps;
 }

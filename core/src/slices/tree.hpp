@@ -6,6 +6,8 @@
 // gone, or is not the one that its parent names, only means that its slice is read again.
 #pragma once
 
+#include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -41,7 +43,15 @@ class SliceTree {
   // than `most_pages` of news it gives up, and all is stale.
   SliceTree(Storage& storage, SliceSource::View view, int64_t most_pages = INT64_MAX);
 
+  // Marks the slices with news since then, for a tree that is kept.
+  void catch_up(int64_t most_pages = INT64_MAX);
+
+  // If it is set, it gives the digests of some of the jobs, which are then not read.
+  using Digests = std::function<std::map<std::string, Digest>(std::vector<std::string> jids)>;
+  Digests known;
+
   Slice& top() { return top_; }
+  bool has_met_gaps() const { return source_.gaps() > 0; }
   bool has_feed() const { return !cursor_.empty(); }
 
   // Reads the slice's note, if it has a sound one. Returns `has_parts`.
@@ -59,7 +69,6 @@ class SliceTree {
   void save(Stamp stamp);
 
  private:
-  void catch_up(int64_t most_pages);
   bool mark(const FeedPage& page);
   void mark(const Position& job);
   void digest_minutes(Slice& hour, Time from, Time until);

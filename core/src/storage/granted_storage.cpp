@@ -6,6 +6,7 @@
 #include "base/registered.hpp"
 #include "base/sorting.hpp"
 #include "base/text.hpp"
+#include "base/units.hpp"
 #include "facts/kill.hpp"
 #include "facts/kinds.hpp"
 #include "facts/loss.hpp"
@@ -22,6 +23,21 @@ Options without_grant(Options options) {
   options.grant.reset();
   options.read_only = true;
   return options;
+}
+
+Time start_by(const Fact& fact) {
+  return std::min(time_of_jid(fact.job).value_or(fact.time), fact.time);
+}
+
+// A job that starts at the time in its jid does so whoever answers.
+bool may_move(const std::string& jid, Time started) { return time_of_jid(jid) != started; }
+
+bool comes_before(const ScanQuery& query, const Position& one, const Position& other) {
+  return query.newest_first ? other < one : one < other;
+}
+
+bool is_unasked(const Job& job) {
+  return job.origin == Origin::kScheduled || job.origin == Origin::kSaltCall;
 }
 
 }  // namespace
@@ -44,7 +60,9 @@ struct GrantedStorage::JobView {
   bool is_addressed = false;  // To a granted minion.
   bool shows_load = false;
   LoadView load;
-  std::optional<Fact> first_return;  // Of a granted minion, if the load is not shown.
+  std::optional<Fact> first_return;  // Of a granted minion.
+  std::optional<Fact> own_load;      // Derived from that, where an outsider's took its place.
+  Time started = INT64_MAX;
 
   bool is_visible() const { return is_addressed || shows_load || first_return; }
 };
@@ -68,8 +86,7 @@ GrantedStorage::JobView GrantedStorage::view_from(std::span<const Fact> heads) c
     syndics.insert(roster.syndic);
   }
   // A minion can send a return under any jid, which must not give its team the job's arguments.
-  const bool is_own =
-      job && (job->origin == Origin::kScheduled || job->origin == Origin::kSaltCall);
+  const bool is_own = job && is_unasked(*job);
   if (is_own && sent_to.empty()) sent_to = job->targets;
 
   JobView view;
@@ -91,7 +108,28 @@ GrantedStorage::JobView GrantedStorage::view_from(std::span<const Fact> heads) c
     sort_distinct(granted);
     view.load.targets = std::move(granted);
   }
+  for (const Fact& fact : heads) {
+    if (fact.kind == Kind::kRoster || view.shows_load)
+      view.started = std::min(view.started, start_by(fact));
+  }
   return view;
+}
+
+// A minion's own job stays its own, even if an outsider was first to use that jid.
+void GrantedStorage::look_past_load(JobView& view, std::span<const Fact> heads) {
+  if (heads.empty() || !is_derived_load(heads[0])) return;
+  const Fact& first = *view.first_return;
+  const Kinds wanted = kinds(Kind::kReturn);
+  const ReadQuery query{Space::kJobs, {&first.job, 1}, wanted, wanted, {&first.key, 1}};
+  for (const Fact& answer : whole_.read(query).facts) {
+    std::vector<Fact> own(heads.begin(), heads.end());
+    own[0] = load_fact(answer.job, Value::trusted(payload_of(answer)), LoadSource::kDerived,
+                       {answer.time, answer.master});
+    JobView better = view_from(own);
+    if (!better.shows_load) return;
+    better.own_load = std::move(own[0]);
+    view = std::move(better);
+  }
 }
 
 GrantedStorage::JobViews GrantedStorage::views_of(std::span<const std::string> jobs,
@@ -102,14 +140,23 @@ GrantedStorage::JobViews GrantedStorage::views_of(std::span<const std::string> j
     const Facts heads = whole_.read({.jobs = some, .kinds = kinds(Kind::kLoad, Kind::kRoster)});
     std::vector<std::string> undecided;
     for (const std::string& jid : some) {
-      const JobView& view = views[jid] = view_from(facts_of(heads.facts, {Space::kJobs, {0, jid}}));
-      if (!view.shows_load) undecided.push_back(jid);
+      const auto own = facts_of(heads.facts, {Space::kJobs, {0, jid}});
+      const JobView& view = views[jid] = view_from(own);
+      if (!view.shows_load || (!own.empty() && own[0].started != view.started))
+        undecided.push_back(jid);
     }
     Facts answers = whole_.read({.jobs = undecided, .kinds = kinds(Kind::kReturn)});
     for (Fact& answer : answers.facts) {
       if (!shows_return(answer)) continue;
-      std::optional<Fact>& first = views[answer.job].first_return;
-      if (!first || answer.time < first->time) first = std::move(answer);
+      JobView& view = views[answer.job];
+      view.started = std::min(view.started, start_by(answer));
+      if (!view.first_return || answer.time < view.first_return->time)
+        view.first_return = std::move(answer);
+    }
+    for (const std::string& jid : undecided) {
+      JobView& view = views[jid];
+      if (view.first_return && !view.shows_load)
+        look_past_load(view, facts_of(heads.facts, {Space::kJobs, {0, jid}}));
     }
     partial = partial || heads.partial || answers.partial;
   }
@@ -155,6 +202,7 @@ std::optional<Fact> GrantedStorage::as_seen(Fact fact, const JobView& job) const
   }
   switch (fact.kind) {
     case Kind::kLoad:
+      if (job.own_load) return load_as_seen(*job.own_load, job.load);
       if (job.shows_load) return load_as_seen(fact, job.load);
       if (!job.first_return) return std::nullopt;
       return load_told_by(*job.first_return, !fact.payload.empty());
@@ -167,9 +215,8 @@ std::optional<Fact> GrantedStorage::as_seen(Fact fact, const JobView& job) const
       if (!roster.batch_target.empty() && (job.load.is_part || !job.shows_load)) {
         roster.batch_target = {std::string(kNotShown)};
       }
-      Fact seen = roster_fact(fact.job, std::move(roster), {fact.time, fact.master});
-      seen.started = fact.started;
-      return seen;
+      // It keeps its key, by which the store can be asked for it.
+      return roster_under(fact, roster);
     }
     case Kind::kConflict:
     case Kind::kNocache:
@@ -186,7 +233,11 @@ void GrantedStorage::filter(Facts& read, const JobViews& jobs) const {
   for (Fact& fact : read.facts) {
     const auto job = jobs.find(fact.job);
     auto seen = as_seen(std::move(fact), job != jobs.end() ? job->second : hidden);
-    if (seen) kept.push_back(std::move(*seen));
+    if (!seen) continue;
+    if (seen->space == Space::kJobs && !grant_.has_all_minions()) {
+      seen->started = job != jobs.end() ? job->second.started : start_by(*seen);
+    }
+    kept.push_back(std::move(*seen));
   }
   read.facts = std::move(kept);
   std::erase_if(read.losses, [&](const Loss& loss) {
@@ -223,22 +274,95 @@ Facts GrantedStorage::history(const HistoryQuery& query) {
   return read;
 }
 
+// Of these jobs, any that starts elsewhere than the store says.
+void GrantedStorage::note_moved(std::vector<std::string> jobs) {
+  sort_distinct(jobs);
+  // Any fact tells the store's start, and these kinds are the small ones.
+  const Kinds small = kAllKinds & ~kinds(Kind::kReturn, Kind::kRoster);
+  std::map<std::string, Time> starts;
+  for (const Fact& fact : whole_.read({.jobs = jobs, .kinds = small}).facts) {
+    if (may_move(fact.job, fact.started)) starts[fact.job] = fact.started;
+  }
+  std::erase_if(jobs, [&](const std::string& jid) { return !starts.contains(jid); });
+  bool partial = false;
+  for (const auto& [jid, view] : views_of(jobs, partial)) {
+    if (view.is_visible() && view.started != starts[jid]) moved_[jid].insert(view.started);
+  }
+}
+
+// The first call searches the store, and later ones read its feed.
+void GrantedStorage::find_moved() {
+  std::vector<std::string> jobs;
+  for (FactId& id : whole_.unshipped(Space::kJobs)) jobs.push_back(std::move(id.job));
+  note_moved(std::move(jobs));
+  for (bool more = true; more;) {
+    FeedPage page = whole_.feed(cursor_);
+    jobs = jobs_of(page.vacated);
+    for (FactId& id : page.changes) {
+      if (id.space == Space::kJobs) jobs.push_back(std::move(id.job));
+    }
+    note_moved(std::move(jobs));
+    if (page.too_old) searched_to_ = Position::oldest();
+    cursor_ = std::move(page.cursor);
+    more = page.more;
+  }
+  while (searched_to_) {
+    const ScanQuery query{.after = *searched_to_};
+    Page page = whole_.scan(query);
+    if (page.partial) return;
+    const auto next =
+        page.jobs.size() < query.limit ? std::nullopt : std::optional(page.jobs.back());
+    std::erase_if(page.jobs, [](const Position& at) { return !may_move(at.job, at.started); });
+    note_moved(jobs_of(page.jobs));
+    searched_to_ = next;
+  }
+}
+
+// Where the moved jobs that the query may reach are, or once were.
+std::vector<Position> GrantedStorage::moved_after(const ScanQuery& query) {
+  const std::lock_guard lock(mutex_);
+  try {
+    find_moved();
+  } catch (const Error& error) {
+    if (error.code() != Error::kUnavailable) throw;  // The scan will say that it is partial.
+  }
+  std::vector<Position> places;
+  for (const auto& [jid, starts] : moved_) {
+    for (const Time started : starts) {
+      if (comes_before(query, query.after, {started, jid})) places.push_back({started, jid});
+    }
+  }
+  return places;
+}
+
 Page GrantedStorage::scan(const ScanQuery& query) {
   if (query.space == Space::kEvents) throw beyond_grant();
   if (query.space != Space::kJobs || grant_.has_all_minions()) return whole_.scan(query);
   Page found;
+  const auto take = [&](std::span<const Position> places) {
+    std::vector<std::string> jobs = jobs_of(places);
+    sort_distinct(jobs);
+    const JobViews views = views_of(jobs, found.partial);
+    std::ranges::copy_if(places, std::back_inserter(found.jobs), [&](const Position& at) {
+      return views.at(at.job).is_visible() && views.at(at.job).started == at.started;
+    });
+  };
+  std::vector<Position> moved = moved_after(query);
   for (ScanQuery next = query; found.jobs.size() < query.limit;) {
     next.limit = std::max(query.limit - found.jobs.size(), kJobsJudgedAtOnce);
     const Page page = whole_.scan(next);
-    std::vector<std::string> jobs = jobs_of(page.jobs);
-    sort_distinct(jobs);
     found.partial |= page.partial;
-    const JobViews views = views_of(jobs, found.partial);
-    std::ranges::copy_if(page.jobs, std::back_inserter(found.jobs),
-                         [&](const Position& job) { return views.at(job.job).is_visible(); });
+    take(page.jobs);
     if (page.jobs.size() < next.limit) break;
     next.after = page.jobs.back();
   }
+  std::erase_if(moved, [&](const Position& at) {
+    return !found.jobs.empty() && found.jobs.size() >= query.limit &&
+           comes_before(query, found.jobs.back(), at);
+  });
+  take(moved);
+  sort_distinct(found.jobs);
+  if (query.newest_first) std::ranges::reverse(found.jobs);
   found.jobs.resize(std::min(found.jobs.size(), query.limit));
   return found;
 }
@@ -246,8 +370,17 @@ Page GrantedStorage::scan(const ScanQuery& query) {
 // What is left may name jobs that are hidden. Reading those gives nothing.
 FeedPage GrantedStorage::feed(std::string_view cursor, size_t limit) {
   FeedPage page = whole_.feed(cursor, limit);
+  std::vector<std::string> jobs = jobs_of(page.vacated);
+  for (const FactId& id : page.changes) jobs.push_back(id.job);
+  sort_distinct(jobs);
   std::erase_if(page.changes,
                 [&](const FactId& id) { return !shows_id(id.space, id.kind, id.key); });
+  // The store cannot tell when a job leaves a place that it has only here.
+  const std::lock_guard lock(mutex_);
+  for (const std::string& jid : jobs) {
+    if (!moved_.contains(jid)) continue;
+    for (const Time started : moved_[jid]) page.vacated.push_back({started, jid});
+  }
   return page;
 }
 

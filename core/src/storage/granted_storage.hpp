@@ -1,10 +1,16 @@
 // Cuts what a Storage reads down to a grant. Every question reads through it, so none needs to know
 // of grants. A kind of fact that has no rule here is dropped.
+//
+// A store starts a job no later than its first fact, which may be an outsider's. Here it starts no
+// later than the first that the reader may see, so a few jobs move, and scans are put in that
+// order.
 #pragma once
 
 #include <functional>
 #include <jobcache/grant.hpp>
 #include <map>
+#include <mutex>
+#include <set>
 
 #include "storage/storage.hpp"
 
@@ -45,6 +51,10 @@ class GrantedStorage : public Storage {
 
   JobView view_from(std::span<const Fact> heads) const;
   JobViews views_of(std::span<const std::string> jobs, bool& partial);
+  void look_past_load(JobView& view, std::span<const Fact> heads);
+  void note_moved(std::vector<std::string> jobs);
+  void find_moved();
+  std::vector<Position> moved_after(const ScanQuery& query);
   bool shows_return(const Fact& answer) const;
   bool shows_id(Space space, Kind kind, std::string_view key) const;
   std::optional<Fact> as_seen(Fact fact, const JobView& job) const;
@@ -54,6 +64,11 @@ class GrantedStorage : public Storage {
   const Grant& grant_;
   Options unlimited_;
   Storage whole_;
+
+  std::mutex mutex_;
+  std::map<std::string, std::set<Time>> moved_;  // By jid: each start that it has had here.
+  std::string cursor_;                           // Of the feed: `moved_` is whole up to it,
+  std::optional<Position> searched_to_;          // once this search of the store has ended.
 };
 
 }  // namespace jobcache

@@ -156,19 +156,35 @@ void complete(Storage& storage, JobRecord& record) {
   }
 }
 
+JobRecord record_for_verdict(Storage& storage, const Facts& read, const std::string& jid) {
+  JobRecord record = record_in(read, jid);
+  if (!record.known) return record;
+  complete(storage, record);
+  record.partial |= judge_again(storage, record.returns,
+                                [](const Return& answer) { return answer.states.changed > 0; });
+  return record;
+}
+
+JobRecord outline_of(const JobRecord& record) {
+  return {.job = record.job,
+          .has_load = record.has_load,
+          .known = record.known,
+          .nocache = record.nocache,
+          .reused = record.reused,
+          .partial = record.partial,
+          .damaged = record.damaged,
+          .conflicting = record.conflicting,
+          .doubts = record.doubts,
+          .belongs_to = record.belongs_to,
+          .stored_tally = record.tally()};
+}
+
 std::vector<JobRecord> read_for_verdict(Storage& storage, std::span<const std::string> jids) {
   Facts read = storage.read({.jobs = jids});
   sort_distinct(read.damaged);
   std::vector<JobRecord> records;
   records.reserve(jids.size());
-  for (const std::string& jid : jids) {
-    JobRecord& record = records.emplace_back(record_in(read, jid));
-    if (!record.known) continue;
-
-    complete(storage, record);
-    record.partial |= judge_again(storage, record.returns,
-                                  [](const Return& answer) { return answer.states.changed > 0; });
-  }
+  for (const std::string& jid : jids) records.push_back(record_for_verdict(storage, read, jid));
   return records;
 }
 

@@ -27,6 +27,12 @@ bool judge_again(Storage& storage, std::span<Return> returns,
 // arguments, and what format 1 did not note. Every reader calls it. Costs no read for most jobs.
 void complete(Storage& storage, JobRecord& record);
 
+// From a read of all the job's facts. That of an absent job is not `known`. It is complete.
+JobRecord record_for_verdict(Storage& storage, const Facts& read, const std::string& jid);
+
+// With its counts in place of its returns and of who should answer.
+JobRecord outline_of(const JobRecord& record);
+
 // One for each jid, in that order; that of an absent job is not `known`. They are complete.
 std::vector<JobRecord> read_for_verdict(Storage& storage, std::span<const std::string> jids);
 
