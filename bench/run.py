@@ -79,7 +79,10 @@ def main() -> int:
             if name in (arguments.sections or SECTIONS):
                 began = time.monotonic()
                 say(f"== {name}")
-                section(session)
+                try:
+                    section(session)
+                except Exception:
+                    session.report_failure(name)
                 say(f"== {name} took {time.monotonic() - began:.0f} s")
     return 1 if session.failed else 0
 

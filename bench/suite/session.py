@@ -27,6 +27,11 @@ class Session(Stores):
     def scaled(self, count: int, least: int = 10) -> int:
         return max(round(count * self.scale), least)
 
+    def report_failure(self, name: str) -> None:
+        """Of the exception that is being handled."""
+        say(f"{name} failed: {traceback.format_exc()}")
+        self.failed = True
+
     def each(
         self, measure: Callable[[str], T], names: Iterable[str] = (), at_once: bool = False
     ) -> dict[str, T]:
@@ -37,8 +42,7 @@ class Session(Stores):
             try:
                 return measure(name)
             except Exception:
-                say(traceback.format_exc())
-                self.failed = True
+                self.report_failure(name)
                 return None
 
         names = list(names or self.backends)

@@ -12,7 +12,8 @@ from .session import Session
 from .stores import support
 from .tables import Figure, megabytes, milliseconds, print_table, times
 from .through_master import Rates, rate_and_share
-from .through_salt import NULL, has_salt, salt_workers, store_for, write_samples
+from .through_salt import NULL, TURN_SECONDS, TURNS, has_salt, salt_workers, store_for
+from .through_salt import write_samples
 
 SPOOLED = 640_000
 
@@ -27,7 +28,8 @@ def _always_behind(session: Session, caches: list[str], pings: Path) -> None:
                 stack.enter_context(started(COMMAND, "-c", store.folder, "drain", "--follow"))
             always = {"jobcache.write_behind": "always"}
             call = stack.enter_context(salt_workers(cache, store, **always))
-            rates[cache, "ping"] = call("fan_out", str(pings), session.scaled(5000), 5)["rates"]
+            call("take", str(pings), session.scaled(5000))
+            rates[cache, "ping"] = [call("job", TURN_SECONDS)[1] for _ in range(TURNS)]
     columns = {cache: rate_and_share(rates, cache, "ping", 0.45) for cache in caches}
     print_table("Through `store_job`, with `write_behind: always` and a shipper", columns)
 

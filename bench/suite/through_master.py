@@ -19,8 +19,8 @@ from .programs import output_of
 from .session import Session
 from .stores import BACKENDS, Store, support
 from .tables import Figure, median_and_range, per_second, percent, print_table, seconds
-from .through_salt import LOCAL_CACHE, NULL, RETURNS, RIVALS, has_salt, salt_workers, settings_of
-from .through_salt import store_for, write_samples
+from .through_salt import LOCAL_CACHE, NULL, RETURNS, RIVALS, SALT_CACHE, has_salt, ratio_by_turns
+from .through_salt import salt_workers, settings_of, store_for, those_in_salt, write_samples
 
 DELAY = 0.04
 MINIONS, WORKERS, ROUNDS = 4, 3, 3
@@ -34,7 +34,7 @@ Rates = dict[tuple[str, str], list[float]]  # By cache and workload.
 
 def rate_and_share(rates: Rates, cache: str, workload: str, goal: float | None) -> list[Figure]:
     rate = median_and_range(workload, rates[cache, workload], per_second)
-    share = rate.value / statistics.median(rates[NULL, workload])
+    share = ratio_by_turns(rates[cache, workload], rates[NULL, workload])
     of_null = Figure(f"{workload}, share of {NULL}", share, percent, goal)
     return [rate] if cache == NULL else [rate, of_null]
 
@@ -67,7 +67,7 @@ def _master_of(
         url = relay.relayed(url)
     if cache in BACKENDS:
         return _start_master(stack, support("salt_site").salt_config(url, "--jobs-runner")), store
-    if cache != LOCAL_CACHE:
+    if cache not in (LOCAL_CACHE, SALT_CACHE):
         return _start_master(stack, json.dumps(settings)), store
     # Its upkeep would remove the senders' jobs within a minute, since nobody published them.
     master = _start_master(stack, json.dumps(settings), keep_jobs_seconds=0)
@@ -77,7 +77,8 @@ def _master_of(
 def _listings(cache: str, master: Any, store: Store, samples: Path, count: int) -> list[Figure]:
     """Adds scheduled jobs to the store, then times `salt-run` with a listing and without."""
     with salt_workers(cache, store, cachedir=str(master.root / CACHEDIR)) as call:
-        call("schedule", str(samples), count)
+        call("schedule", str(samples), count, 0)
+        call("listings", count)
 
     def once(words: str) -> float:
         began = time.monotonic()
@@ -99,7 +100,7 @@ def _measure(session: Session, caches: list[str], delay: float) -> dict[str, lis
         master, store = masters[cache]
         count = RETURNS_A_MINION[workload] if turn else 0
         slow = delay and cache not in (*BACKENDS, NULL)
-        count = max(count // DISTANT_STOCK_FRACTION, 2) if slow else session.scaled(count)
+        count = max(count // DISTANT_STOCK_FRACTION, 2) if slow else session.scaled(count, 2)
         prefix = f"{workload}-{turn}"
         words = master.senders(samples, prefix, MINIONS, 1, count)
         began, ended = map(float, output_of(*words).split())
@@ -139,15 +140,15 @@ def _measure(session: Session, caches: list[str], delay: float) -> dict[str, lis
         for cache, figures in columns.items():
             if cache in BACKENDS:
                 figures.append(Figure("until a peer sees all", lags[cache], seconds, None, 2))
-            if not delay and cache != NULL:
+            if not delay and cache not in (NULL, SALT_CACHE):
                 figures += _listings(cache, *masters[cache], scheduled, jobs)
     return columns
 
 
 def near_stores(session: Session) -> None:
-    """With SALT_PYTHON: real masters on each backend and on local_cache."""
+    """With SALT_PYTHON: real masters on each backend, on local_cache and on salt_cache."""
     if has_salt():
-        caches = [*session.backends, LOCAL_CACHE, NULL]
+        caches = [*session.backends, *those_in_salt(LOCAL_CACHE, SALT_CACHE), NULL]
         print_table("Through a real master", _measure(session, caches, 0))
 
 
@@ -155,7 +156,7 @@ def distant_stores(session: Session) -> None:
     """With SALT_PYTHON: real masters whose store is 40 ms away, and Salt's own caches there."""
     if has_salt():
         ours = [name for name in session.backends if name in ("postgres", "redis")]
-        caches = [*ours, *(RIVALS[name][0] for name in ours), NULL]
+        caches = [*ours, *those_in_salt(*(RIVALS[name][0] for name in ours)), NULL]
         title = f"Through a real master, with the store {1000 * DELAY:.0f} ms away"
         print_table(title, _measure(session, caches, DELAY))
 

@@ -6,25 +6,18 @@ import contextlib
 import gzip
 import json
 import os
+import statistics
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from .programs import COMMAND, FOR_EVER_MS, measure, output_of, started
 from .session import Session, say
 from .stores import BACKENDS, Store, support
-from .tables import (
-    Figure,
-    Unit,
-    median_and_range,
-    milliseconds,
-    per_second,
-    percent,
-    print_table,
-    times,
-)
+from .tables import Figure, median_and_range, milliseconds, per_second, percent, print_table, times
 
 NULL, LOCAL_CACHE, STOCK_REDIS, PGJSONB = "`null`", "`local_cache`", "Salt's `redis`", "`pgjsonb`"
 SALT_CACHE = "`salt_cache`"
@@ -47,8 +40,9 @@ READ_GOALS = {
 }
 
 RETURNS = {"ping": 5000, "highstate": 1000, "scheduled": 20_000}
-JOBS = {"ping": 5, "highstate": 3}
-PGJSONB_FRACTION = 25  # It would take many minutes over whole jobs.
+PUBLISHED = ("ping", "highstate")
+TURNS = 5
+TURN_SECONDS = 2  # A slow cache would take minutes over a whole job.
 
 NULL_RETURNER = '''
 def prep_jid(nocache=False, passed_jid=None):
@@ -117,51 +111,79 @@ def salt_workers(cache: str, store: Store, **more: object) -> Iterator[Callable[
             yield call
 
 
-def _measure(session: Session, cache: str, samples: Path) -> list[Figure]:
-    figures = []
-    with store_for(session, cache) as store, salt_workers(cache, store) as call:
-        for workload, jobs in JOBS.items():
-            fraction = PGJSONB_FRACTION if cache == PGJSONB else 1
-            count = session.scaled(RETURNS[workload] // fraction)
-            store.settle()
-            before = store.footprint()
-            found = call("fan_out", f"{samples}/{workload}/floor", count, jobs)
-            size, inodes = (now - then for now, then in zip(store.footprint(), before))
-            figures.append(median_and_range(workload, found["rates"], per_second))
-            if cache != NULL:
-                figures.append(Figure(f"{workload}: bytes a return", size // (count * jobs)))
-            if cache != NULL and not store.server:
-                figures.append(Figure(f"{workload}: inodes for {count * jobs:,} returns", inodes))
-            if cache not in (NULL, PGJSONB):
-                figures.append(Figure(f"`get_jid` of a {workload}", found["get_jid"], milliseconds))
-        if cache in (*BACKENDS, LOCAL_CACHE, SALT_CACHE):
-            count = session.scaled(RETURNS["scheduled"], 100)
-            found = call("schedule", f"{samples}/scheduled/floor", count)
-            figures += [
-                Figure("scheduled jobs", found["rate"], per_second),
+@dataclass
+class Trial:
+    """One cache, and what has been measured of it."""
+
+    cache: str
+    store: Store
+    call: Callable[..., Any]
+    figures: list[Figure] = field(default_factory=list)
+    rates: dict[str, list[float]] = field(default_factory=dict)  # By workload, for each turn.
+    returns: int = 0  # Of the present workload,
+    footprint: tuple[int, int] = (0, 0)  # and before it.
+
+    def begin(self, workload: str, samples: Path, count: int) -> None:
+        self.call("take", str(samples), count)
+        self.store.settle()
+        self.rates[workload], self.returns, self.footprint = [], 0, self.store.footprint()
+
+    def turn(self, workload: str, seconds: float) -> None:
+        count, rate = self.call("job", seconds)
+        self.returns += count
+        self.rates[workload].append(rate)
+        self.store.settle()
+
+    def end(self, workload: str) -> None:
+        self.figures.append(median_and_range(workload, self.rates[workload], per_second))
+        if self.cache == NULL:
+            return
+        if self.cache != PGJSONB:  # It would take too long to complete a job.
+            added, spent = self.call("read_back")
+            self.returns += added
+            self.figures.append(Figure(f"`get_jid` of a {workload}", spent, milliseconds))
+        size, inodes = (now - then for now, then in zip(self.store.footprint(), self.footprint))
+        self.figures.append(Figure(f"{workload}: bytes a return", size // self.returns))
+        if not self.store.server:
+            label = f"{workload}: inodes for 1,000 returns"
+            self.figures.append(Figure(label, 1000 * inodes // self.returns))
+
+    def schedule(self, samples: Path, count: int, seconds: float) -> None:
+        if self.cache in (*BACKENDS, LOCAL_CACHE, SALT_CACHE):
+            rate = self.call("schedule", str(samples), count, seconds)
+            self.figures.append(Figure("scheduled jobs", rate, per_second))
+        if self.cache in (*BACKENDS, LOCAL_CACHE):  # salt_cache would take minutes to fill.
+            found = self.call("listings", count)
+            self.figures += [
                 Figure("`get_jids`", found["get_jids"], milliseconds),
                 Figure("the last 50 jobs", found["last_50"], milliseconds),
                 Figure("`clean_old_jobs`, nothing due", found["clean_old_jobs"], milliseconds),
             ]
-    return figures
 
 
-def ratios(backend: str, found: dict[str, list[Figure]]) -> list[Figure]:
-    values = {(cache, each.label): each.value for cache in found for each in found[cache]}
-    rival, *goals = RIVALS[backend]
+def ratio_by_turns(ours: list[float], theirs: list[float]) -> float:
+    """Each turn is set against its neighbour, which met the machine in the same state."""
+    return statistics.median(one / other for one, other in zip(ours, theirs))
+
+
+def _ratios(ours: Trial, trials: dict[str, Trial]) -> list[Figure]:
+    rival, *goals = RIVALS[ours.cache]
     figures = []
-
-    def compare(row: str, more: str, less: str, text: str, unit: Unit, goal: float | None) -> None:
-        if (more, row) in values and (less, row) in values:
-            ratio = values[more, row] / values[less, row]
-            figures.append(Figure(f"{row}, {text}", ratio, unit, goal))
-
-    for workload, goal in zip(JOBS, goals):
-        compare(workload, backend, rival, "against its stock cache", times, goal)
-        compare(workload, backend, SALT_CACHE, f"against {SALT_CACHE}", times, None)
-    compare("ping", backend, NULL, f"share of {NULL}", percent, 0.7 if backend == "file" else None)
-    for label, least in READ_GOALS.items():
-        compare(label, LOCAL_CACHE, backend, f"against {LOCAL_CACHE}", times, least)
+    for workload, goal in zip(PUBLISHED, goals):
+        share = 0.7 if (ours.cache, workload) == ("file", "ping") else None
+        for other, text, unit, least in [
+            (rival, "against its stock cache", times, goal),
+            (SALT_CACHE, f"against {SALT_CACHE}", times, None),
+            (NULL, f"share of {NULL}", percent, share),
+        ]:
+            if other in trials:
+                ratio = ratio_by_turns(ours.rates[workload], trials[other].rates[workload])
+                figures.append(Figure(f"{workload}, {text}", ratio, unit, least))
+    if LOCAL_CACHE in trials:
+        own, stock = ({f.label: f.value for f in t.figures} for t in (ours, trials[LOCAL_CACHE]))
+        for label, least in READ_GOALS.items():
+            ratio = stock[label] / own[label]
+            figures.append(Figure(f"{label}, against {LOCAL_CACHE}", ratio, times, least))
     return figures
 
 
@@ -179,12 +201,17 @@ def has_salt() -> bool:
     return found
 
 
-def salt_has(cache: str) -> bool:
-    """3008 adds salt_cache, and has moved most returners out into extensions."""
-    module = {STOCK_REDIS: "redis_return"}.get(cache, cache.strip("`"))
-    script = f"import importlib.util as u; print(bool(u.find_spec('salt.returners.{module}')))"
-    if not (found := output_of(os.environ["SALT_PYTHON"], "-I", "-c", script) == "True\n"):
-        say(f"left out: this Salt has no {cache}")
+def those_in_salt(*caches: str) -> list[str]:
+    """Each once. 3008 adds salt_cache, and has moved the redis returner out into an extension."""
+    script = "import importlib.util as u; print(u.find_spec('salt').origin)"
+    salt = Path(output_of(os.environ["SALT_PYTHON"], "-I", "-c", script).strip()).parent
+    found = []
+    for cache in dict.fromkeys(caches):
+        module = {STOCK_REDIS: "redis_return"}.get(cache, cache.strip("`"))
+        if (salt / f"returners/{module}.py").exists():
+            found.append(cache)
+        else:
+            say(f"left out: this Salt has no {module} returner")
     return found
 
 
@@ -213,13 +240,37 @@ def beside_stock_caches(session: Session) -> None:
     """With SALT_PYTHON: jobcache and Salt's stock caches, through Salt's store_job."""
     if not has_salt():
         return
-    rivals = [LOCAL_CACHE, SALT_CACHE, *(RIVALS[backend][0] for backend in session.backends)]
-    caches = [*session.backends, NULL, *filter(salt_has, dict.fromkeys(rivals))]
-    with tempfile.TemporaryDirectory(prefix="jobcache-bench-") as samples:
-        for workload, count in RETURNS.items():
-            write_samples(Path(samples), workload, session.scaled(count, 100))
-        found = session.each(lambda cache: _measure(session, cache, Path(samples)), caches)
-    ours = [backend for backend in session.backends if backend in found]
-    print_table("Through Salt", {backend: found[backend] for backend in ours})
-    print_table("Salt's stock caches", {name: found[name] for name in found if name not in ours})
-    print_table("How many times as fast", {backend: ratios(backend, found) for backend in ours})
+    rivals = (RIVALS[backend][0] for backend in session.backends)
+    caches = [*session.backends, *those_in_salt(LOCAL_CACHE, SALT_CACHE, *rivals), NULL]
+    with contextlib.ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="jobcache-bench-")))
+
+        def start(cache: str) -> Trial:
+            store = stack.enter_context(store_for(session, cache))
+            return Trial(cache, store, stack.enter_context(salt_workers(cache, store)))
+
+        def for_all(step: Callable[..., None], *arguments: object) -> None:
+            """A cache that fails takes no further part."""
+            for cache, trial in list(trials.items()):
+                try:
+                    step(trial, *arguments)
+                except Exception:
+                    session.report_failure(cache)
+                    del trials[cache]
+
+        trials, seconds = session.each(start, caches), TURN_SECONDS * session.scale
+        for workload, usual in RETURNS.items():
+            say(workload)
+            count = session.scaled(usual, 100)
+            samples = write_samples(folder, workload, count)
+            if workload not in PUBLISHED:
+                for_all(Trial.schedule, samples, count, seconds)
+                continue
+            for_all(Trial.begin, workload, samples, count)
+            for _ in range(TURNS):
+                for_all(Trial.turn, workload, seconds)
+            for_all(Trial.end, workload)
+    ours = [backend for backend in session.backends if backend in trials]
+    print_table("Through Salt", {name: trials[name].figures for name in ours})
+    print_table("Salt's stock caches", {n: t.figures for n, t in trials.items() if n not in ours})
+    print_table("How many times as fast", {name: _ratios(trials[name], trials) for name in ours})
