@@ -130,6 +130,30 @@ def test_no_job_expires_before_it_is_told(master, ship, hook, by):
     assert told(hook) == []
 
 
+def test_max_size_erases_no_job_before_it_is_told(master, ship, hook):
+    one = master(failures(hook), keep_jobs_seconds=HOUR, max_size="1KB")
+    for number in range(20):
+        one.answer(f"job{number}", "a", "x" * 300, retcode=number % 2, tgt="a")
+        one.now += 1
+    one.cache.expire()
+    ship(one)
+    assert [each[0] for each in told(hook)] == [f"job{n}" for n in range(1, 20, 2)]
+    one.cache.expire()
+    assert len(one.cache.jobs()) < 5
+
+
+def test_drain_does_not_wait_for_more_failures_and_the_text_has_the_jobs_state(master, hook):
+    one = master(failures(hook, options={"format": "text"}))
+    one.publish("job", ["a", "dead"], "cmd.run")
+    one.answer("job", "a", "no such command", retcode=1)
+    assert one.cache.stats()["spools"][1]["facts"] == 1
+    assert one.cache.drain()["finished"]
+    assert texts(hook) == [
+        "cmd.run on *: incomplete, 1 failed (job job, by root)\n"
+        "  no answer: dead\n  a: no such command"
+    ]
+
+
 def test_a_late_return_to_a_job_that_has_expired_is_news_only_if_it_failed(master, ship, hook):
     one = master(failures(hook))
     one.answer("fine", "a")

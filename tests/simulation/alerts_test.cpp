@@ -3,20 +3,20 @@
 
 #include <algorithm>
 #include <fstream>
+#include <jobcache/fleet.hpp>
 #include <jobcache/upkeep.hpp>
 #include <map>
-#include <set>
 
 #include "base/json.hpp"
 #include "base/text.hpp"
+#include "base/units.hpp"
 #include "conformance/scratch.hpp"
-#include "core.hpp"
 #include "world.hpp"
 
 namespace jobcache::simulation {
 namespace {
 
-// Each has a master of its own. The last one dies at some point.
+// Each answers to any master. The last one dies at some point.
 const std::vector<std::string> kPagedMinions = {"a", "b", "c"};
 
 class Pager {
@@ -39,12 +39,20 @@ class Pager {
   void run() {
     for (int i = 0; i < kMasters; ++i) highstate(i, false);
     settle();
+    for (int i = 0; i < kMasters; ++i) {
+      call(i, kMaintenance, [](Cache& cache) { note_accepted_keys(cache, kPagedMinions); });
+    }
     for (int i = 0; i < 50; ++i) step();
     world_.links = {};
     world_.writes_to_live = 0;
     c_is_dead_ = true;
     deploy(0);
-    for (int round = 0; round < 3; ++round, world_.now += kHour) settle();
+    settle();
+    if (world_.chance(50)) world_.links.back() = Link::kRefusing;  // For good.
+    for (int round = 0; round < 3; ++round) {
+      world_.now += kHour;
+      settle();
+    }
 
     std::ifstream file(path_);
     for (std::string line; std::getline(file, line);) lines_.push_back(from_json(line));
@@ -56,7 +64,7 @@ class Pager {
   enum Process { kWorker, kEngine, kMaintenance, kProcesses };
 
   struct Highstate {
-    std::string jid;
+    Time time = 0;
     bool failed = false;
   };
   struct Deploy {
@@ -86,49 +94,56 @@ class Pager {
   void answer(int minion, const std::string& jid, std::string_view rest) {
     const std::string payload = from_json(
         concat(R"({"id": ")", kPagedMinions.at(minion), R"(", "jid": ")", jid, "\", ", rest, "}"));
-    write(minion, [&](Cache& cache) { cache.save_return(payload); });
+    write(world_.pick(kMasters), [&](Cache& cache) { cache.save_return(payload); });
   }
 
   void highstate(int minion, bool failed) {
     const std::string& name = kPagedMinions.at(minion);
-    std::vector<Highstate>& runs = highstates_[name];
-    runs.push_back({jid_of(world_.now += kSecond), failed});
+    highstates_[name].push_back({world_.now += kSecond, failed});
     answer(
-        minion, runs.back().jid,
+        minion, jid_of(world_.now),
         concat(R"("fun": "state.highstate", "tgt": ")", name, R"(", "retcode": )", failed ? 2 : 0,
                R"(, "return": {"pkg_|-web_|-web_|-installed": {"__id__": "web", "changes": {},
                   "comment": "", "result": )",
                failed ? "false" : "true", "}}"));
-    // A run that goes straight to the store may undo one that is still in the spool.
-    std::vector<std::string> jids;
-    for (const Highstate& each : runs) jids.push_back(each.jid);
-    call(minion, kWorker, [&](Cache& cache) {
-      const auto spooled = cache.core().storage.spooled(Space::kJobs, jids);
-      const auto stored = [&](const std::string& jid) {
-        return std::ranges::count(spooled, jid) == 0;
-      };
-      if (!spooled.empty() && stored(jids.back())) overtaken_.insert(name);
-    });
   }
 
   void deploy(int master) {
     const std::string jid = jid_of(world_.now += kSecond);
-    const std::string load = from_json(R"({"fun": "cmd.run", "tgt": "*"})");
+    const bool is_ping = world_.chance(50);  // Which has only a minute to be answered.
+    const std::string function = is_ping ? R"("fun": "test.ping")" : R"("fun": "cmd.run")";
+    const std::string load = from_json(concat("{", function, R"(, "tgt": "*"})"));
     write(master, [&](Cache& cache) { cache.save_load(jid, load, kPagedMinions); });
     Deploy& truth = deploys_[jid] = {.lacks_c = c_is_dead_};
     for (int minion = 0; minion < (c_is_dead_ ? 2 : 3); ++minion) {
       const bool failed = world_.chance(25);
       if (failed) truth.failed.push_back(kPagedMinions.at(minion));
-      answer(minion, jid, concat(R"("fun": "cmd.run", "return": "", "retcode": )", failed ? 1 : 0));
-      if (world_.chance(30)) pass_time(world_.pick(60) * kSecond);
+      answer(minion, jid, concat(function, R"(, "return": "", "retcode": )", failed ? 1 : 0));
+      if (!is_ping && world_.chance(30)) pass_time(world_.pick(60) * kSecond);
     }
+  }
+
+  void ship(int master, size_t destination, Duration budget) {
+    call(master, kEngine, [&](Cache& cache) {
+      if (cache.ship(destination, budget).finished && destination == 0) {
+        deliveries_.at(master).push_back(world_.now);
+      }
+    });
+  }
+
+  // Whether some master had then delivered nothing, and did not for longer than one is waited for.
+  bool master_seemed_dead(Time time) const {
+    return std::ranges::any_of(deliveries_, [&](const std::vector<Time>& times) {
+      const auto next = std::ranges::upper_bound(times, time);
+      return next == times.end() || *next - next[-1] > Options().abandon_after;
+    });
   }
 
   void pass_time(Duration duration) {
     world_.now += duration;
     for (int i = 0; i < kMasters; ++i) {
       for (size_t destination = 0; destination < 2 && world_.chance(70); ++destination) {
-        call(i, kEngine, [&](Cache& cache) { cache.ship(destination, kSecond); });
+        ship(i, destination, kSecond);
       }
       if (duration >= kMinute && world_.chance(50))
         call(i, kMaintenance, [](Cache& cache) { upkeep(cache); });
@@ -138,7 +153,7 @@ class Pager {
   void settle() {
     for (int turn = 0; turn < 3 * kMasters; ++turn, world_.now += 10 * kSecond) {
       for (size_t destination = 0; destination < 2; ++destination) {
-        call(turn % kMasters, kEngine, [&](Cache& cache) { cache.ship(destination, kMinute); });
+        ship(turn % kMasters, destination, kMinute);
       }
       if (turn < kMasters) call(turn, kMaintenance, [](Cache& cache) { upkeep(cache); });
     }
@@ -163,28 +178,42 @@ class Pager {
     }
   }
 
-  // By `key`, without repeats.
+  // By `key`, in the order of their arrival, and without repeats.
   std::map<std::string, std::vector<Value>> messages(std::string_view kind,
                                                      std::string_view key) const {
     std::map<std::string, std::vector<Value>> found;
-    std::set<std::string_view> ids;
+    std::map<std::string_view, std::string> gists;
     for (const std::string& line : lines_) {
       const Value message = Value::trusted(line);
-      if (message["kind"].text() != kind || !ids.insert(message["id"].text()).second) continue;
-      found[std::string(message[key].text())].push_back(message);
-    }
-    for (auto& entry : found) {  // Each master has a queue of its own.
-      std::ranges::stable_sort(entry.second, {}, [](Value each) { return each["time"].text(); });
+      if (message["kind"].text() != kind) continue;
+      std::string gist = concat(message[key].text(), message["jid"].text());
+      for (const char* field : {"change", "state", "failed"})
+        gist += message["data"][field].bytes();
+      const auto [first, is_new] = gists.emplace(message["id"].text(), gist);
+      EXPECT_EQ(first->second, gist) << "two messages have one id";
+      if (is_new) found[std::string(message[key].text())].push_back(message);
     }
     return found;
+  }
+
+  static std::string listing(const std::vector<Value>& messages) {
+    std::string all;
+    for (const Value message : messages) {
+      for (const char* key : {"time", "master", "jid"}) all += concat(message[key].text(), " ");
+      for (const char* key : {"change", "state", "failed", "missing", "correction"}) {
+        if (message["data"][key]) all += to_json(message["data"][key]) + " ";
+      }
+      all += "\n";
+    }
+    return all;
   }
 
   void check_jobs() const {
     auto told = messages("job", "jid");
     for (const auto& [jid, truth] : deploys_) {
-      std::string all;
-      for (const Value message : told[jid]) all += to_json(message) + "\n";
-      SCOPED_TRACE(concat(jid, "\n", all));
+      // A job's messages may be in the queues of two masters.
+      std::ranges::stable_sort(told[jid], {}, [](Value each) { return each["time"].text(); });
+      SCOPED_TRACE(concat(jid, "\n", listing(told[jid])));
       ASSERT_FALSE(told[jid].empty()) << "it was never told";
       std::string verdict;
       for (const Value message : told[jid]) {
@@ -201,33 +230,48 @@ class Pager {
     }
   }
 
+  // A pager that takes the messages as they come must open and close once for each spell.
+  static void check_failures(const std::vector<Highstate>& runs, const std::vector<Value>& told) {
+    int changes = 0;
+    std::string truth;
+    for (size_t i = 1; i < runs.size(); ++i) {
+      changes += runs[i].failed != runs[i - 1].failed;
+      truth += concat(iso_time(runs[i].time), runs[i].failed ? " fails\n" : " passes\n");
+    }
+    SCOPED_TRACE(truth);
+    bool is_open = false;
+    for (const Value message : told) {
+      const std::string_view change = message["data"]["change"].text();
+      if (change == "silent" || change == "back") continue;
+      const Time time = *parse_time(message["time"].text());
+      const bool failed = std::ranges::upper_bound(runs, time, {}, &Highstate::time)[-1].failed;
+      EXPECT_EQ(change, failed ? "failing" : "recovered") << "invented";
+      const bool differs = std::exchange(is_open, failed) != failed;
+      EXPECT_TRUE(differs || message["data"]["correction"].boolean() == true) << "told twice";
+      changes -= differs;
+    }
+    EXPECT_EQ(changes, 0) << "so many changes were not told";
+  }
+
+  void check_silences(const std::string& name, const std::vector<Value>& told) const {
+    bool is_silent = false;
+    for (const Value message : told) {
+      const std::string_view change = message["data"]["change"].text();
+      if (change != "silent" && change != "back") continue;
+      EXPECT_NE(std::exchange(is_silent, change == "silent"), change == "silent") << "told twice";
+      if (!is_silent) continue;
+      const bool is_true = name == "c" && deploys_.at(std::string(message["jid"].text())).lacks_c;
+      EXPECT_TRUE(is_true || master_seemed_dead(*parse_time(message["time"].text()))) << "invented";
+    }
+    EXPECT_EQ(is_silent, name == "c");
+  }
+
   void check_minions() const {
     auto told = messages("minion", "minion");
     for (const auto& [name, runs] : highstates_) {
-      SCOPED_TRACE(name);
-      std::vector<std::string> possible;
-      std::vector<std::string> expected;
-      for (size_t i = 1; i < runs.size(); ++i) {
-        possible.push_back(concat(runs[i].jid, runs[i].failed ? " failing" : " recovered"));
-        if (runs[i].failed != runs[i - 1].failed) expected.push_back(possible.back());
-      }
-      std::vector<std::string> changes;
-      int silences = 0;
-      for (const Value message : told[name]) {
-        const std::string_view change = message["data"]["change"].text();
-        if (change == "silent" || change == "back") {
-          silences += change == "silent" ? 1 : -1;
-        } else {
-          changes.push_back(concat(message["jid"].text(), " ", change));
-        }
-      }
-      EXPECT_EQ(silences, name == "c" ? 1 : 0);
-      std::ranges::sort(changes);
-      EXPECT_TRUE(std::ranges::includes(possible, changes)) << "invented";
-      EXPECT_EQ(!changes.empty() && changes.back().ends_with("failing"), runs.back().failed);
-      if (!overtaken_.contains(name)) {
-        EXPECT_EQ(changes, expected);
-      }
+      SCOPED_TRACE(concat(name, "\n", listing(told[name])));
+      check_failures(runs, told[name]);
+      check_silences(name, told[name]);
     }
   }
 
@@ -239,8 +283,8 @@ class Pager {
   bool c_is_dead_ = false;
   std::map<std::string, std::vector<Highstate>> highstates_;
   std::map<std::string, Deploy> deploys_;
-  std::set<std::string> overtaken_;
-  std::vector<std::string> lines_;  // msgpack
+  std::array<std::vector<Time>, kMasters> deliveries_;  // When each had shipped its whole spool.
+  std::vector<std::string> lines_;                      // msgpack
 };
 
 TEST(Simulation, EveryChangeIsToldNoneIsInventedAndARepeatHasTheSameId) {

@@ -9,6 +9,7 @@
 #include "facts/intake.hpp"
 #include "fleet/follower.hpp"
 #include "mirrors/erasing.hpp"
+#include "mirrors/minion_messages.hpp"
 #include "slices/slices.hpp"
 
 namespace jobcache {
@@ -85,6 +86,7 @@ ErasureReport erase_jobs(Cache& cache, const std::vector<std::string>& jids, boo
         [&](Store& store) { report.events = erase_in(store, traces, dry_run); });
     if (!dry_run) {
       erase_words(core, std::vector(traces.jobs().begin(), traces.jobs().end()));
+      erase_from_changes(core, traces.jobs());
       keep_slices(core, INT64_MAX);
       if (!scrub_bases(core)) {
         report.partial = true;

@@ -80,8 +80,7 @@ std::vector<bool> Round::erase(Space space) {
   for (size_t i = 0; i < batch_.size(); ++i) {
     const std::string& job = batch_[i].place.position.job;
     if (batch_[i].place.space != space || std::ranges::count(spooled, job) > 0) continue;
-    const bool for_room = batch_[i].job && batch_[i].job->keep == 0;
-    if (!for_room && std::ranges::binary_search(untold, job)) continue;
+    if (std::ranges::binary_search(untold, job)) continue;
     erasures.push_back({space, job, batch_[i].newest});
     indexes.push_back(i);
   }

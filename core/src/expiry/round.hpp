@@ -34,7 +34,8 @@ class Round {
   // From now on the job ages, although its date lies far ahead.
   void notice_future_date(const StoredJob& stored);
 
-  // Returns what was spared since the last call, for a newer write or for facts in the spool.
+  // Returns what was spared since the last call, for a newer write, for facts in the spool or for
+  // a mirror that has yet to be told.
   std::vector<Place> flush();
 
   // Brings the digests up to date and gives room back: a step of each, and more while there is

@@ -9,6 +9,7 @@
 #include "expiry/policy.hpp"
 #include "expiry/size_cap.hpp"
 #include "fleet/follower.hpp"
+#include "mirrors/shipping.hpp"
 
 namespace jobcache {
 
@@ -226,7 +227,7 @@ bool upkeep(Cache& cache, Duration budget) {
   if (!memory) memory = std::make_shared<ExpiryMemory>();
 
   bool done = attempt(core, *memory, "draining the spool",
-                      [&] { return cache.drain(budget / 2).finished; });
+                      [&] { return drain_in_upkeep(cache, budget / 2).finished; });
   done &= attempt(core, *memory, "following the feed", [&] { return follow(core, budget / 4); });
   done &= attempt(core, *memory, "expiry", [&] { return expire_and_note(core, *memory, end); });
   core.expiry_memory.store(std::move(memory));

@@ -97,6 +97,12 @@ inline bool is_reservation(const Fact& fact) {
   return fact.kind == Kind::kClaim && fact.key.empty();
 }
 
+// The key of a kTold that an import leaves: the job's facts up to minus its rank are history.
+inline constexpr std::string_view kImportKey = "import";
+inline bool is_import_mark(const Fact& fact) {
+  return fact.kind == Kind::kTold && fact.key == kImportKey;
+}
+
 // No longer written. It held a large job's counts.
 inline bool is_tally(const Fact& fact) { return fact.kind == Kind::kClaim && fact.key == "tally"; }
 

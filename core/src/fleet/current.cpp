@@ -78,6 +78,7 @@ void CurrentRecords::catch_up(Update& update) {
     more = step.more;
     overtaken = overtaken || step.overtaken;
   }
+  if (!partial_) note_->masters = stored.masters;
   // A job that expired meanwhile was first folded into the stored records.
   if (overtaken &&
       (!update.reloaded || read_follower_note(core_.storage).version != stored.version)) {
@@ -111,6 +112,12 @@ std::vector<std::string> CurrentRecords::minions() const {
   names.reserve(records_.size());
   for (const auto& entry : records_) names.push_back(entry.first);
   return names;
+}
+
+Time CurrentRecords::heard_until(const MinionRecord& record, Time now) const {
+  if (!note_) return now;
+  return std::max(hearing_of(record, note_->masters, core_.options, now).until,
+                  std::min(record.noted, now));
 }
 
 std::optional<MinionRecord> CurrentRecords::record(const std::string& minion) const {

@@ -28,6 +28,7 @@ class CurrentRecords {
 
   std::vector<std::string> minions() const;  // Sorted.
   std::optional<MinionRecord> record(const std::string& minion) const;
+  Time heard_until(const MinionRecord& record, Time now) const;  // See hearing.hpp.
 
   bool partial() const { return partial_; }
   bool lost_records() const { return lost_records_; }

@@ -6,20 +6,26 @@
 
 #include "base/sorting.hpp"
 #include "base/text.hpp"
+#include "facts/seal.hpp"
+#include "fleet/changes.hpp"
 #include "fleet/follower.hpp"
 #include "fleet/notes.hpp"
 #include "privacy/rules.hpp"
+#include "storage/job_walker.hpp"
 
 namespace jobcache {
 namespace {
 
 // The feed does not show these, so those who keep the fleet in memory are told to read it again.
 void edit_and_announce(Core& core, const std::vector<std::string>& minions,
-                       const std::function<void(const std::string&, MinionRecord&)>& change) {
+                       const std::function<void(const std::string&, MinionRecord&)>& change,
+                       Occasion::Kind kind = Occasion::Kind::kNoAnswer) {
   if (minions.empty()) return;
-  const bool lost = edit_records(
-      core, minions,
-      {[&](const std::string& minion, MinionRecord& record, bool) { change(minion, record); }});
+  const bool lost =
+      edit_and_tell(core, minions, [&](auto& minion, auto& record, bool, auto& watch) {
+        change(minion, record);
+        watch.look({kind, core.now()});
+      });
   edit_follower_note(core, [&](FollowerNote& note) {
     ++note.edits;
     note.next_check = 0;
@@ -77,7 +83,7 @@ void import_records(Core& core, const std::multimap<std::string, const Fact*>& g
       !options.redact.empty() || !options.redact_text.empty() || has_store_rule(options.rules);
   std::vector<std::string> minions;
   for (const auto& entry : given) minions.push_back(entry.first);
-  edit_and_announce(core, minions, [&](const std::string& minion, MinionRecord& record) {
+  const auto merge_given = [&](const std::string& minion, MinionRecord& record) {
     // A silence that comes with the import is history too.
     if (record.answers.empty()) record.noted = core.now();
     for (auto [each, end] = given.equal_range(minion); each != end; ++each) {
@@ -88,7 +94,36 @@ void import_records(Core& core, const std::multimap<std::string, const Fact*>& g
       }
       merge(record, std::move(other), core.now());
     }
-  });
+  };
+  edit_and_announce(core, minions, merge_given, Occasion::Kind::kHistory);
+}
+
+// Time alone cannot tell an imported job from one that waits to be told, so each that is newer than
+// the store's history gets a mark. A job that the store got otherwise gets none.
+std::vector<Fact> import_marks(Core& core, std::span<const Fact> facts, Time history_until) {
+  std::map<std::string, const Fact*> newest;
+  for (const Fact& fact : facts) {
+    if (fact.space != Space::kJobs || !makes_a_job(fact.kind) || fact.time <= history_until)
+      continue;
+    const Fact*& own = newest[fact.job];
+    if (own == nullptr || fact.time > own->time) own = &fact;
+  }
+  std::vector<std::string> jids;
+  for (const auto& entry : newest) jids.push_back(entry.first);
+  const Facts stored = core.storage.read({.jobs = jids, .kinds = kinds(Kind::kLoad, Kind::kTold)});
+  std::vector<Fact> marks;
+  for (const auto& [jid, fact] : newest) {
+    const auto own = facts_of(stored.facts, {Space::kJobs, {0, jid}});
+    const auto is_live = [&](const Fact& each) {
+      return each.kind == Kind::kLoad && each.time > history_until;
+    };
+    if (std::ranges::any_of(own, is_live) && std::ranges::none_of(own, is_import_mark)) continue;
+    Fact& mark =
+        marks.emplace_back(new_fact(Space::kJobs, Kind::kTold, jid, kImportKey, {fact->time}));
+    mark.rank = -fact->time;
+    seal(mark);
+  }
+  return marks;
 }
 
 }  // namespace
@@ -138,22 +173,22 @@ void note_accepted_keys(Cache& cache, std::vector<std::string> minions) {
 std::vector<jobcache_receipt> write_history(Core& core, std::span<const Fact> facts) {
   std::vector<Fact> others;
   std::multimap<std::string, const Fact*> records;
-  Time newest = 0;
   for (const Fact& fact : facts) {
     if (fact.kind == Kind::kMinion) {
       records.emplace(fact.key, &fact);
-      continue;
+    } else {
+      others.push_back(fact);
     }
-    if (fact.space == Space::kJobs) newest = std::max(newest, fact.time);
-    others.push_back(fact);
   }
   core.write({});  // It refuses if the settings forbid storing.
-  const auto note_history = [&](FollowerNote& note) {
-    note.history_noted = core.now();
-    note.history_until = std::max(note.history_until, std::min(newest, note.history_noted));
-  };
+  const auto note_history = [&](FollowerNote& note) { note.history_noted = core.now(); };
   // The note goes first, for a follower that is at work, unless there is no store yet.
-  const bool noted = newest == 0 || edit_follower_note(core, note_history).version > 0;
+  bool noted = true;
+  if (std::ranges::count(others, Space::kJobs, &Fact::space) > 0) {
+    const FollowerNote note = edit_follower_note(core, note_history);
+    noted = note.version > 0;
+    std::ranges::move(import_marks(core, others, note.history_until), std::back_inserter(others));
+  }
   const std::vector<jobcache_receipt> written = core.write(others);
   if (!noted) edit_follower_note(core, note_history);
   import_records(core, records);

@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <map>
 
-#include "base/registered.hpp"
+#include "fleet/changes.hpp"
 #include "fleet/news.hpp"
 #include "fleet/notes.hpp"
 
@@ -38,12 +38,13 @@ class Follower {
   bool take_step() {
     // A minion is not silent while its answer may wait in this master's spool.
     const Time as_of = core_.storage.shipped_until(core_.now());
+    note_masters(as_of);
     if (!note_.parked.empty()) take_in_parked();
     const Bookmark from = note_.bookmark;
     const int64_t edits = note_.edits;
     Bookmark to = from;
     const Step step = next_step(core_.storage, to);
-    // An import says what is history before it writes, and so perhaps since the note was read.
+    // An import says when it came before it writes, and so perhaps since the note was read.
     if (!step.empty()) note_ = read_follower_note(core_.storage);
     fold(step, step.more ? 0 : as_of);
     const bool checks =
@@ -72,10 +73,23 @@ class Follower {
   void fold(const Step& step, Time as_of) {
     News news(core_, step);
     if (news.partial()) throw store_is_down();
-    change_records(news.minions(), as_of, [&](auto& minion, auto& record, auto& folded) {
-      news.fold(minion, record, folded);
-      if (news.partial()) throw store_is_down();
-    });
+    std::map<std::string_view, Time> imported;
+    for (const Fact& fact : step.facts) {
+      if (is_import_mark(fact)) imported[fact.job] = -fact.rank;
+    }
+    change_records(
+        news.minions(), as_of, [&](auto& minion, auto& record, bool is_new, auto& watch) {
+          news.fold(minion, record, [&](Time time, const std::string& jid, const Return* answer) {
+            const auto mark = imported.find(jid);
+            const bool is_history =
+                time <= note_.history_until || (mark != imported.end() && time <= mark->second);
+            const Occasion occasion{kind_of_news(record, is_new, time, is_history), time, jid};
+            if (answer == nullptr || !really_ran(*answer)) return watch.look(occasion);
+            watch.look_after_run(occasion, *answer,
+                                 [&](MinionRecord& other) { news.fold_again(*answer, other); });
+          });
+          if (news.partial()) throw store_is_down();
+        });
     damaged_.insert(news.damaged().begin(), news.damaged().end());
   }
 
@@ -84,6 +98,12 @@ class Follower {
     note_ = edit_follower_note(core_, [&](FollowerNote& note) {
       change(note);
       note.next_check = std::min(note.next_check, next_check_);
+      for (const auto& [name, time] : awaited_) {
+        const auto master = note.masters.find(name);
+        if (master == note.masters.end()) continue;
+        Time& awaited = master->second.awaited;
+        if (awaited == 0 || time < awaited) awaited = time;
+      }
       for (const std::string& jid : mended_) note.damaged.erase(jid);
       for (const auto& entry : damaged_) {
         if (note.damaged.size() < kMostDamagedJobs) note.damaged.insert(entry);
@@ -94,21 +114,45 @@ class Follower {
       }
     });
     next_check_ = INT64_MAX;
+    awaited_.clear();
     damaged_.clear();
     mended_.clear();
     lost_record_ = false;
   }
 
  private:
-  using Fold = std::function<void(const std::string& minion, MinionRecord&, const News::Folded&)>;
+  void note_masters(Time shipped_until) {
+    const auto note_in = [&](Masters& masters) {
+      return note_progress(masters, core_.options, shipped_until, core_.now());
+    };
+    masters_ = note_.masters;
+    note_in(masters_);
+    if (masters_ == note_.masters) return;
+    // Not through store(): this follower's place in the feed may be ahead of the stored one.
+    const FollowerNote stored = edit_follower_note(core_, [&](FollowerNote& note) {
+      if (note_in(note.masters)) note.next_check = 0;
+    });
+    masters_ = note_.masters = stored.masters;
+    note_.next_check = stored.next_check;
+  }
+
+  // History also brings a silence that began before it came, and that is not told either.
+  Occasion::Kind kind_of_news(MinionRecord& record, bool is_new, Time time, bool is_history) const {
+    if (is_new && time < note_.records_lost) record.lost = note_.records_lost;
+    if (is_history && time >= record.last_seen()) {
+      record.noted = std::max(record.noted, note_.history_noted);
+    }
+    return is_history || record.lost > time ? Occasion::Kind::kHistory : Occasion::Kind::kAnswer;
+  }
 
   void take_in_parked() {
     const std::map<std::string, MinionRecord> parked = parked_records(note_, core_.now());
     std::vector<std::string> minions;
     for (const auto& entry : parked) minions.push_back(entry.first);
-    change_records(minions, 0, [&](auto& minion, auto& record, auto& folded) {
+    change_records(minions, 0, [&](auto& minion, auto& record, bool is_new, auto& watch) {
       merge(record, parked.at(minion), core_.now());
-      folded(record.last_seen(), {});
+      const Time time = record.last_seen();
+      watch.look({kind_of_news(record, is_new, time, time <= note_.history_until), time});
     });
     const Time newest = std::ranges::max_element(note_.parked, {}, &Fact::time)->time;
     Erasure group{Space::kNotes, note_.parked.front().job, newest};
@@ -121,9 +165,7 @@ class Follower {
     std::vector<std::string> due;
     for (const Fact& fact : read_records(core_.storage).facts) {
       const MinionRecord record = record_of(fact);
-      const Time change = next_change(record, core_.options, record.noted);
-      if (change <= as_of) due.push_back(fact.key);
-      if (change > as_of) expect_change(change, as_of);
+      if (is_due(record, as_of) || has_waiting_changes(record)) due.push_back(fact.key);
     }
     change_records(due, as_of, [](auto&&...) {});
     expect_change(as_of + kMostBetweenChecks, as_of);
@@ -139,46 +181,43 @@ class Follower {
     next_check_ = std::min(next_check_, std::max(time, as_of + pause));
   }
 
-  void change_records(const std::vector<std::string>& minions, Time as_of, const Fold& fold_in) {
-    std::vector<MinionChange> changes;
-    const auto change = [&](const std::string& name, MinionRecord& record, bool is_new) {
-      const auto minion = [&] { return minion_of(name, record, core_.options, record.noted); };
-      std::optional<Condition> before;
-      if (!is_new) before.emplace(minion());
-      const auto compare = [&](Time time, const std::string& jid, bool is_history) {
-        Minion after = minion();
-        const Condition condition(after);
-        if (condition != before && !is_history) {
-          changes.push_back({before, std::move(after), time, jid});
-        }
-        before = condition;
-      };
-      fold_in(name, record, [&](Time time, const std::string& jid) {
-        const bool is_history = time <= note_.history_until;
-        if (is_new && time < note_.records_lost) record.lost = note_.records_lost;
-        if (is_history) record.noted = std::max(record.noted, note_.history_noted);
-        compare(time, jid, is_history || record.lost > time);
-      });
-      if (const Time due = next_change(record, core_.options, record.noted); due <= as_of) {
-        record.noted = as_of;
-        const std::optional<Since> silent = minion().silent;
-        compare(due, silent ? silent->jid : "", false);
+  // Whether the minion's condition has changed by itself. If not, notes when to look again.
+  bool is_due(const MinionRecord& record, Time as_of) {
+    const Time due = next_change(record, core_.options, record.noted);
+    if (due > as_of) {
+      expect_change(due, as_of);
+      return false;
+    }
+    const Hearing hearing = hearing_of(record, masters_, core_.options, as_of);
+    if (due <= hearing.until) return true;
+    Time& awaited = awaited_.try_emplace(hearing.slowest, due).first->second;
+    awaited = std::min(awaited, due);
+    expect_change(hearing.given_up, as_of);
+    return false;
+  }
+
+  void change_records(const std::vector<std::string>& minions, Time as_of,
+                      const WatchedEdit& edit) {
+    const auto change = [&](const std::string& name, MinionRecord& record, bool is_new,
+                            ChangeWatch& watch) {
+      edit(name, record, is_new, watch);
+      while (is_due(record, as_of)) {
+        const Hearing hearing = hearing_of(record, masters_, core_.options, as_of);
+        const Time due = next_change(record, core_.options, record.noted);
+        record.noted = hearing.until;
+        const auto silent = minion_of(name, record, core_.options, record.noted).silent;
+        watch.look({Occasion::Kind::kNoAnswer, due, silent ? silent->jid : "", hearing.unheard});
       }
-      expect_change(next_change(record, core_.options, record.noted), as_of);
     };
-    const auto tell = [&] {
-      for (const FollowerTask& task : Registered<FollowerTask>::all()) {
-        if (!changes.empty()) task.on_changes(core_, changes);
-      }
-      changes.clear();
-    };
-    lost_record_ |= edit_records(core_, minions, {change, tell});
+    lost_record_ |= edit_and_tell(core_, minions, change);
   }
 
   Core& core_;
   FollowerNote note_;
+  Masters masters_;  // As they were before the step was read.
   // Learnt since the note was last stored.
   Time next_check_ = INT64_MAX;
+  std::map<std::string, Time> awaited_;  // By master; see MasterProgress.
   std::map<std::string, Time> damaged_;
   std::vector<std::string> mended_;
   bool lost_record_ = false;
@@ -203,10 +242,10 @@ std::vector<Fact> records_to_park(Core& core, std::span<const std::string> jids)
 
 }  // namespace
 
-bool follow(Core& core, Duration budget) {
+bool follow(Core& core, Duration budget, bool may_rest) {
   const Time began = steady_time();
   Follower follower(core);
-  if (!follower.has_store() || follower.rests()) return true;
+  if (!follower.has_store() || (may_rest && follower.rests())) return true;
   while (!follower.take_step()) {
     if (steady_time() - began >= budget) return false;
   }

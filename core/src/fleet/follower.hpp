@@ -3,7 +3,6 @@
 #pragma once
 
 #include <functional>
-#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -14,26 +13,10 @@
 
 namespace jobcache {
 
-// A minion's condition changed, and not by imported or migrated history.
-struct MinionChange {
-  std::optional<Condition> before;  // Nothing for a minion that was not known.
-  Minion after;
-  Time time = 0;    // When the answer was received, or the silence began.
-  std::string jid;  // Of that answer, or of the job that it missed; may be empty.
-};
-
-// Work for the layers above:  const Registered<FollowerTask> kAlerts({.on_changes = ...});
-// After a kill, or beside another follower, it may be called again with the same changes. If it
-// throws, the follower stays where it was.
-struct FollowerTask {
-  // Before the records are stored. Each minion's changes are in order.
-  std::function<void(Core&, std::span<const MinionChange>)> on_changes;
-};
-
 // Takes at least one step, and more until it has caught up or `budget` is spent. False if work is
 // left. Throws kUnavailable while the store is down. A store without a feed is scanned once a
-// minute at most.
-bool follow(Core& core, Duration budget);
+// minute at most, if the follower `may_rest`.
+bool follow(Core& core, Duration budget, bool may_rest = true);
 void follow_to_the_end(Core& core);  // However long it takes, and with a scan if one is needed.
 
 // Expiry calls this between reading jobs and erasing them. If the store is too full for the

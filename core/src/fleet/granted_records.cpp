@@ -25,6 +25,7 @@ MinionRecord without_results(MinionRecord record) {
     troubles.emplace(key, std::move(trouble));
   }
   record.troubles = std::move(troubles);
+  record.told.clear();
   return record;
 }
 

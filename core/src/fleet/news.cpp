@@ -166,7 +166,7 @@ void News::fold(const std::string& minion, MinionRecord& record, const Folded& f
   record.is_syndic = record.is_syndic || own.is_syndic;
   for (const Answer& answer : own.answers) {
     fold_answer(answer, record);
-    if (folded) folded(answer.outcome.time, answer.outcome.jid);
+    if (folded) folded(answer.outcome.time, answer.outcome.jid, &answer.outcome);
   }
   // After the answers, so that a job which comes with its answer is never seen as missed.
   MinionRecord told;
@@ -178,7 +178,15 @@ void News::fold(const std::string& minion, MinionRecord& record, const Folded& f
   }
   if (own.calls.empty()) return;
   merge(record, std::move(told), now_);
-  if (folded) folded(own.calls.back()->occurrence.time, own.calls.back()->occurrence.jid);
+  const Occurrence& last = own.calls.back()->occurrence;
+  if (folded) folded(last.time, last.jid, nullptr);
+}
+
+void News::fold_again(const Return& answer, MinionRecord& record) {
+  const auto order = [](const Return& each) { return std::tie(each.time, each.jid); };
+  fold_answer(*std::ranges::lower_bound(minions_.at(answer.minion).answers, order(answer), {},
+                                        [&](const Answer& each) { return order(each.outcome); }),
+              record);
 }
 
 }  // namespace jobcache

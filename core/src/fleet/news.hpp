@@ -18,14 +18,15 @@ namespace jobcache {
 class News {
  public:
   using Wanted = std::function<bool(const std::string& minion)>;
-  // Called after each answer or job that was folded in.
-  using Folded = std::function<void(Time time, const std::string& jid)>;
+  // Called after each answer that was folded in, and without one after the jobs that were sent.
+  using Folded = std::function<void(Time time, const std::string& jid, const Return* answer)>;
 
   // Reads the payloads that will be needed. `core` must outlive it.
   News(Core& core, const Step& step, const Wanted& wanted = {});
 
   std::vector<std::string> minions() const;  // Sorted.
   void fold(const std::string& minion, MinionRecord& record, const Folded& folded = {});
+  void fold_again(const Return& answer, MinionRecord& record);  // One that Folded was given.
 
   bool partial() const { return partial_; }
   // The jobs that could not be read whole, each with the time of its newest fact.

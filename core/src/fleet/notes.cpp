@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/hash.hpp"
+#include "base/items.hpp"
 #include "base/sorting.hpp"
 #include "base/text.hpp"
 #include "facts/seal.hpp"
@@ -30,7 +31,8 @@ enum FollowerField {
   kHistoryNotedField,
   kDamagedJobsField,
   kEditsField,
-  kRecordsLostField
+  kRecordsLostField,
+  kMastersField
 };
 
 std::string numbered_group(uint64_t number) { return concat("jobcache: minions ", number); }
@@ -108,12 +110,11 @@ bool edit_records(Core& core, std::span<const std::string> minions, const Record
                              std::ranges::count(read.damaged, record_group_of(minion)) > 0);
       if (is_lost) record.lost = now;
       met_damage = met_damage || is_lost;
-      edit.change(minion, record, old == nullptr);
+      edit(minion, record, old == nullptr);
       if (old != nullptr && packed(record) == Summary(*old)[kRecordField].bytes()) continue;
       const int64_t version = old != nullptr ? -old->rank : is_lost ? beaten_by[minion] : 0;
       changed.push_back(record_fact(minion, record, version + 1, now));
     }
-    if (edit.before_put) edit.before_put();
     const std::vector<jobcache_receipt> receipts = put_versions(core, changed);
     for (size_t i = 0; i < changed.size(); ++i) {
       if (receipts[i].verdict != JOBCACHE_KEPT) continue;
@@ -149,6 +150,10 @@ FollowerNote read_follower_note(Storage& storage) {
   for (const auto& [jid, time] : summary[kDamagedJobsField].entries()) {
     note.damaged.emplace(jid.text(), time.integer_or(0));
   }
+  for (const auto& [master, times] : summary[kMastersField].entries()) {
+    Items in(times);
+    note.masters[std::string(master.text())] = {in.integer(), in.integer(), in.integer()};
+  }
   return note;
 }
 
@@ -174,7 +179,7 @@ std::map<std::string, MinionRecord> parked_records(const FollowerNote& note, Tim
 FollowerNote edit_follower_note(Core& core, const std::function<void(FollowerNote&)>& change) {
   bool exists = false;
   core.storage.with_store([&exists](Store& store) { exists = store.exists(); });
-  if (!exists) return {};
+  if (!exists) return {.history_until = core.now() - kRecent};
   for (int64_t beaten_by = 0;;) {
     FollowerNote note = read_follower_note(core.storage);
     if (note.version == 0) note.history_until = note.history_noted = core.now() - kRecent;
@@ -194,6 +199,11 @@ FollowerNote edit_follower_note(Core& core, const std::function<void(FollowerNot
     for (const auto& [jid, time] : note.damaged) damaged.text(jid).integer(time);
     summary.numbered(kRecordsLostField).integer(note.records_lost);
     summary.numbered(kEditsField).integer(note.edits);
+    Packer& masters = summary.numbered(kMastersField).map(note.masters.size());
+    for (const auto& [name, master] : note.masters) {
+      masters.text(name).array(3).integer(master.shipped_until);
+      masters.integer(master.missed).integer(master.awaited);
+    }
     const Fact fact = versioned_fact(Kind::kFollower, kFollowerGroup, {}, note.version, core.now(),
                                      std::move(summary));
     const jobcache_receipt receipt = put_versions(core, {&fact, 1}).front();

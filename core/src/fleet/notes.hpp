@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "core.hpp"
+#include "fleet/hearing.hpp"
 #include "fleet/record.hpp"
 #include "fleet/steps.hpp"
 
@@ -31,26 +32,24 @@ inline bool holds_records(std::string_view group) {
 MinionRecord record_of(const Fact& fact);
 Fact record_fact(const std::string& minion, const MinionRecord& record, int64_t version, Time now);
 
-struct RecordEdit {
-  // Runs again if another writer came first. `is_new` if the minion had no record.
-  std::function<void(const std::string& minion, MinionRecord& record, bool is_new)> change;
-  std::function<void()> before_put;  // May throw, and then those records stay as they were.
-};
+// Runs again if another writer came first. `is_new` if the minion had no record.
+using RecordEdit =
+    std::function<void(const std::string& minion, MinionRecord& record, bool is_new)>;
 // Stores the records that `edit` changed. Returns whether one was found damaged and begun anew.
 bool edit_records(Core& core, std::span<const std::string> minions, const RecordEdit& edit);
 
 struct FollowerNote {
   Bookmark bookmark;
-  Time caught_up = 0;   // When it last found no more to fold.
-  Time next_check = 0;  // No minion falls silent before then.
-  // Facts up to `history_until` came by an import or an upgrade at `history_noted`.
-  Time history_until = 0;
-  Time history_noted = 0;
+  Time caught_up = 0;                   // When it last found no more to fold.
+  Time next_check = 0;                  // No minion falls silent before then.
+  Time history_until = 0;               // Facts up to then are from before the store was followed.
+  Time history_noted = 0;               // When history last came, by an import or an upgrade.
   Time records_lost = 0;                // A repair dropped some then.
   std::map<std::string, Time> damaged;  // Some jobs that were not folded whole; see News.
   int64_t edits = 0;         // Counts the changes to records that did not come from the feed.
   int64_t version = 0;       // 0 if there is no note.
   std::vector<Fact> parked;  // Read with it; see parked_fact().
+  Masters masters;
 };
 FollowerNote read_follower_note(Storage& storage);
 // Applies `change` to the note as it then is, and stores it. Makes no store where none is.

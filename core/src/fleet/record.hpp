@@ -65,8 +65,9 @@ struct MinionRecord {
   Time forgotten = 0;
   Time dismissed = 0;  // Older failed highstates no longer count.
   bool is_syndic = false;
-  Time lost = 0;   // An earlier record was found damaged then.
-  Time noted = 0;  // The follower has told of its condition as of then.
+  Time lost = 0;     // An earlier record was found damaged then.
+  Time noted = 0;    // The follower has told of its condition as of then.
+  std::string told;  // msgpack, or empty; see changes.hpp. A merge leaves it alone.
 
   Time last_seen() const { return answers.empty() ? 0 : answers.front().time; }
 };

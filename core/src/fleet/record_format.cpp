@@ -113,7 +113,7 @@ Proof proof_in(Fields in) {
 
 std::string packed(const MinionRecord& record) {
   Packer out;
-  out.array(14).array(record.answers.size());
+  out.array(15).array(record.answers.size());
   for (const Return& answer : record.answers) pack_answer(out, answer);
   out.array(record.troubles.size());
   for (const auto& [key, trouble] : record.troubles) pack_trouble(out, key, trouble);
@@ -136,7 +136,8 @@ std::string packed(const MinionRecord& record) {
   pack_streak(out, record.missed_jobs);
   pack_streak(out, record.missed_probes);
   out.integer(record.forgotten).integer(record.dismissed).integer(record.is_syndic ? 1 : 0);
-  return out.integer(record.lost).integer(record.noted).take();
+  out.integer(record.lost).integer(record.noted);
+  return out.value(Value::trusted(record.told)).take();
 }
 
 MinionRecord unpacked_record(const std::string& minion, Value packed) {
@@ -170,6 +171,7 @@ MinionRecord unpacked_record(const std::string& minion, Value packed) {
   record.is_syndic = in.integer() != 0;
   record.lost = in.time();
   record.noted = in.time();
+  if (const Value told = in.next(); told.size() > 0) record.told = told.bytes();
   return record;
 }
 

@@ -17,12 +17,17 @@ constexpr Duration kWave = 10 * kMinute;
 // What is held lies in the store for long, so it keeps the states' ids and none of their words.
 MinionNews without_words(MinionNews news) {
   const Value causes = Value::trusted(news.data)["causes"];
-  MapPacker data;
-  data["change"].string(news.change);
-  Packer& ids = data["causes"].array(causes.size());
-  for (const Value cause : causes.items()) ids.map(1).string("id").value(cause["id"]);
-  news.data = data.take();
+  Packer ids;
+  ids.array(causes.size());
+  for (const Value cause : causes.items()) {
+    ids.map(2).string("id").value(cause["id"]).string("new").value(cause["new"]);
+  }
+  news.set("causes", ids.bytes());
   return news;
+}
+
+bool is_of_silence(const MinionNews& news) {
+  return news.change == "silent" || news.change == "back";
 }
 
 }  // namespace
@@ -33,18 +38,15 @@ bool is_chat(const Mirror& mirror) {
 }
 
 Chat::Chat(Value memory) {
-  for (const auto& [subject, each] : memory["swings"].entries()) {
-    Swings& swings = swings_[subject.unsigned_integer().value_or(0)];
-    swings = {each["count"].integer_or(0), each["last"].integer_or(0)};
-    if (each["held"]) swings.held = MinionNews::unpacked(each["held"]);
+  const auto key = [](Value number) { return number.unsigned_integer().value_or(0); };
+  for (const auto& [subject, swings] : memory["swings"].entries()) {
+    swings_[key(subject)] = {swings["count"].integer_or(0), swings["last"].integer_or(0)};
   }
-  for (const auto& [cause, each] : memory["waves"].entries()) {
-    Wave& wave = waves_[cause.unsigned_integer().value_or(0)];
-    wave.posted = each["posted"].integer_or(0);
-    for (const Value held : each["held"].items()) {
-      const MinionNews& news = wave.held.emplace_back(MinionNews::unpacked(held));
-      wave_of_minion_[news.minion] = news.cause;
-    }
+  for (const auto& [cause, time] : memory["waves"].entries())
+    waves_[key(cause)] = time.integer_or(0);
+  for (const Value each : memory["held"].items()) {
+    const Held held{MinionNews::unpacked(each["news"]), each["flaps"].boolean() == true};
+    held_[held.news.minion].push_back(held);
   }
 }
 
@@ -52,21 +54,29 @@ std::string Chat::packed() const {
   MapPacker memory;
   Packer& all_swings = memory["swings"].map(swings_.size());
   for (const auto& [subject, swings] : swings_) {
-    MapPacker each;
-    each["count"].integer(swings.count);
-    each["last"].integer(swings.last);
-    if (swings.held) each["held"].raw(swings.held->packed());
-    all_swings.unsigned_integer(subject).raw(each.take());
+    all_swings.unsigned_integer(subject).map(2).string("count").integer(swings.count);
+    all_swings.string("last").integer(swings.last);
   }
   Packer& waves = memory["waves"].map(waves_.size());
-  for (const auto& [cause, wave] : waves_) {
-    MapPacker each;
-    each["posted"].integer(wave.posted);
-    Packer& held = each["held"].array(wave.held.size());
-    for (const MinionNews& news : wave.held) held.raw(news.packed());
-    waves.unsigned_integer(cause).raw(each.take());
+  for (const auto& [cause, time] : waves_) waves.unsigned_integer(cause).integer(time);
+  Packer items;
+  size_t count = 0;
+  for (const auto& entry : held_) {
+    for (const Held& held : entry.second) {
+      items.map(2).string("news").raw(held.news.packed()).string("flaps").boolean(held.flaps);
+      ++count;
+    }
   }
+  memory["held"].array(count).raw(items.bytes());
   return memory.take();
+}
+
+std::vector<MinionNews*> Chat::held() {
+  std::vector<MinionNews*> all;
+  for (auto& entry : held_) {
+    for (Held& held : entry.second) all.push_back(&held.news);
+  }
+  return all;
 }
 
 // It joins an earlier post of its cause, unless that would turn one minion's changes round.
@@ -75,74 +85,79 @@ void Chat::post(MinionNews news, std::string remark) {
   const auto last = last_post_of_minion_.find(news.minion);
   if (last != last_post_of_minion_.end() && last->second >= place) place = posts_.size();
   last_post_of_minion_[news.minion] = place;
-  std::string minion = news.minion;
-  if (place == posts_.size()) posts_.push_back({std::move(news), {}, std::move(remark)});
-  posts_[place].minions.push_back(std::move(minion));
+  if (place == posts_.size()) {
+    posts_.push_back({news, {}, std::move(remark)});
+  } else {
+    posts_[place].news.id += news.id;
+  }
+  posts_[place].minions.push_back(std::move(news.minion));
 }
 
-void Chat::release(Wave& wave) {
-  for (MinionNews& news : std::exchange(wave.held, {})) {
-    wave_of_minion_.erase(news.minion);
-    post(std::move(news), "for the same cause as before");
+bool Chat::is_due(const Held& held, Time now) const {
+  if (held.flaps) return std::abs(now - held.news.time) >= kSteady;
+  const auto wave = waves_.find(held.news.cause);
+  return wave == waves_.end() || std::abs(now - wave->second) >= kWave;
+}
+
+// Posts the first `count` of one minion's.
+void Chat::release(std::vector<Held>& held, size_t count, Time now) {
+  for (Held& each : std::span(held).first(count)) {
+    const char* remark = !each.flaps         ? "for the same cause as before"
+                         : is_due(each, now) ? "no longer flapping"
+                                             : "still flapping";
+    post(std::move(each.news), remark);
   }
+  held.erase(held.begin(), held.begin() + static_cast<ptrdiff_t>(count));
 }
 
 void Chat::take(MinionNews news, Time now) {
-  if (const auto held = wave_of_minion_.find(news.minion); held != wave_of_minion_.end()) {
-    release(waves_[held->second]);
-  }
+  std::vector<Held>& held = held_[news.minion];
+  std::erase_if(held, [&](const Held& older) {
+    return older.flaps && is_of_silence(older.news) == is_of_silence(news);
+  });
   Swings& swings = swings_[news.subject];
-  if (!swings.held && std::abs(news.time - swings.last) >= kSteady) swings.count = 0;
-  swings.last = news.time;
-  if (++swings.count >= kSwingsOfFlapping) {
-    swings.held = without_words(news);
-    if (swings.count > kSwingsOfFlapping) return;
-    return post(std::move(news),
-                concat("flapping: no more is posted of this until it has been steady for ",
-                       duration_text(kSteady)));
+  swings = {std::abs(news.time - swings.last) < kSteady ? swings.count + 1 : 1, news.time};
+  if (swings.count > kSwingsOfFlapping)
+    return held.push_back({without_words(std::move(news)), true});
+
+  // A failure does not wait behind a post of its minion, which would seem to say that all is well.
+  if (news.change == "failing" && !waves_.try_emplace(news.cause, now).second &&
+      swings.count == 1 && !post_of_cause_.contains({news.cause, ""}) &&
+      !last_post_of_minion_.contains(news.minion)) {
+    return held.push_back({without_words(std::move(news))});
   }
-  if (news.change != "failing") return post(std::move(news), "");
-  const auto [wave, is_first] = waves_.try_emplace(news.cause, Wave{now});
-  if (is_first || post_of_cause_.contains({news.cause, ""}) || swings.count > 1) {
-    return post(std::move(news), "");
-  }
-  wave_of_minion_[news.minion] = news.cause;
-  wave->second.held.push_back(without_words(std::move(news)));
+  release(held, held.size(), now);
+  post(std::move(news),
+       swings.count < kSwingsOfFlapping
+           ? ""
+           : concat("flapping: no more is posted of this until it has been steady for ",
+                    duration_text(kSteady)));
 }
 
-std::vector<MinionNews> Chat::posts(std::vector<MinionNews> news, Time now) {
-  for (auto at = waves_.begin(); at != waves_.end();) {
-    Wave& wave = at->second;
-    const bool is_over = std::abs(now - wave.posted) >= kWave;
-    if (is_over && wave.held.empty()) {
-      at = waves_.erase(at);
-      continue;
+std::vector<MinionNews> Chat::posts(std::vector<MinionNews> news, Time now, bool may_hold) {
+  const auto release_due = [&] {
+    for (auto& [minion, held] : held_) {
+      size_t count = held.size();
+      while (may_hold && count > 0 && !is_due(held[count - 1], now)) --count;
+      release(held, count, now);
     }
-    if (is_over) {
-      release(wave);
-      wave.posted = now;
-    }
-    ++at;
+    std::erase_if(held_, [](const auto& entry) { return entry.second.empty(); });
+  };
+  release_due();
+  std::erase_if(waves_, [now](const auto& wave) { return std::abs(now - wave.second) >= kWave; });
+  for (const Post& each : posts_) {
+    if (each.news.change == "failing") waves_.try_emplace(each.news.cause, now);
   }
   for (MinionNews& each : news) take(std::move(each), now);
-  for (auto at = swings_.begin(); at != swings_.end();) {
-    const bool is_steady = std::abs(now - at->second.last) >= kSteady;
-    if (auto& held = at->second.held; is_steady && held) {
-      held->id = ~held->id;
-      post(std::move(*held), "no longer flapping");
-    }
-    at = is_steady ? swings_.erase(at) : std::next(at);
-  }
+  release_due();
+  std::erase_if(swings_,
+                [now](const auto& entry) { return std::abs(now - entry.second.last) >= kSteady; });
 
   std::vector<MinionNews> all;
   for (Post& each : std::exchange(posts_, {})) {
-    MapPacker data;
-    for (const auto& [key, value] : Value::trusted(each.news.data).entries())
-      data[key.text()].value(value);
     std::ranges::sort(each.minions);
-    data["minions"].texts(each.minions);
-    data["remark"].string(each.remark);
-    each.news.data = data.take();
+    each.news.set("minions", Packer().texts(each.minions).bytes());
+    each.news.set("remark", Packer().string(each.remark).bytes());
     all.push_back(std::move(each.news));
   }
   post_of_cause_.clear();

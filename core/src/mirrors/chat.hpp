@@ -1,5 +1,6 @@
 // People read a chat, so it gets fewer messages about minions than a program does: one for all that
-// changed alike, and none for a minion that keeps changing back and forth.
+// changed alike, and none for a minion that keeps changing back and forth. One minion's changes are
+// never posted out of order.
 #pragma once
 
 #include <map>
@@ -18,20 +19,20 @@ class Chat {
   std::string packed() const;
 
   // What to post now, of `news` and of what was held back before. The `data` of each also has
-  // `minions`, and perhaps a `remark`.
-  std::vector<MinionNews> posts(std::vector<MinionNews> news, Time now);
+  // `minions` and `remark`. Without `may_hold`, nothing stays held.
+  std::vector<MinionNews> posts(std::vector<MinionNews> news, Time now, bool may_hold);
+
+  std::vector<MinionNews*> held();
 
  private:
   // One minion's changes in one subject.
   struct Swings {
     int64_t count = 0;  // Without a steady spell between them.
     Time last = 0;
-    std::optional<MinionNews> held;  // The latest, once they are damped.
   };
-  // A cause that has just been posted.
-  struct Wave {
-    Time posted = 0;
-    std::vector<MinionNews> held;
+  struct Held {
+    MinionNews news;
+    bool flaps = false;  // If not, its cause has just been posted.
   };
   struct Post {
     MinionNews news;
@@ -39,18 +40,19 @@ class Chat {
     std::string remark;
   };
 
+  bool is_due(const Held& held, Time now) const;
   void take(MinionNews news, Time now);
+  void release(std::vector<Held>& held, size_t count, Time now);
   void post(MinionNews news, std::string remark);
-  void release(Wave& wave);
 
-  std::map<uint64_t, Swings> swings_;  // By subject.
-  std::map<uint64_t, Wave> waves_;     // By cause.
+  std::map<uint64_t, Swings> swings_;              // By subject.
+  std::map<uint64_t, Time> waves_;                 // When each recent cause was posted.
+  std::map<std::string, std::vector<Held>> held_;  // By minion, and in order.
 
   // During posts().
   std::vector<Post> posts_;
   std::map<std::pair<uint64_t, std::string>, size_t> post_of_cause_;  // And remark.
   std::map<std::string, size_t> last_post_of_minion_;
-  std::map<std::string, uint64_t> wave_of_minion_;
 };
 
 }  // namespace jobcache

@@ -1,7 +1,10 @@
 #include "mirrors/erasing.hpp"
 
+#include <algorithm>
+
 #include "base/text.hpp"
 #include "mirrors/outlets.hpp"
+#include "mirrors/sink.hpp"
 
 namespace jobcache {
 
@@ -16,11 +19,16 @@ ErasedCopies erase_copies(Core& core, const std::function<bool(const Fact&)>& co
       erased.failed = true;
     }
   };
+  const auto is_picked = [&](const Fact& fact) {
+    return concerns(fact) || std::ranges::any_of(sources_of(fact), [&](const std::string& jid) {
+             return concerns(Fact{.job = jid});
+           });
+  };
   const auto clear = [&](Spool& spool) {
     if (!spool.exists()) return;
     attempt(concat("the spool of ", spool.label().name), [&] {
       if (!dry_run) spool.take_in_old_spool(INT64_MAX);
-      erased.spooled += spool.queue().erase(concerns, dry_run, erased.unreached);
+      erased.spooled += spool.queue().erase(is_picked, dry_run, erased.unreached);
       if (spool.rejected().exists()) erase_in(spool.rejected());
     });
   };

@@ -9,7 +9,6 @@
 #include "base/packer.hpp"
 #include "base/sorting.hpp"
 #include "facts/kinds.hpp"
-#include "fleet/notes.hpp"
 #include "fleet/steps.hpp"
 #include "mirrors/job_news.hpp"
 #include "storage/mirror_queue.hpp"
@@ -63,33 +62,29 @@ JobProgress progress_of(Core& core, const Subscription& subscription) {
   return progress;
 }
 
-// An open job is never history, even if an import has come since.
 Outlook look_at(Core& core, const Subscription& to, const JobProgress& progress,
-                std::span<const std::string> jids) {
+                std::span<const std::string> jids, Pace pace) {
+  const auto since = [&](const std::string& jid) {
+    return progress.open.contains(jid) ? 0 : progress.since;
+  };
   Outlook all;
-  if (jids.empty()) return all;
-  const FollowerNote note = read_follower_note(core.storage);
-  const Time imported = note.history_noted > note.history_until ? note.history_until + 1 : 0;
-  for (const bool open : {true, false}) {
-    std::vector<std::string> some;
-    std::ranges::copy_if(jids, std::back_inserter(some), [&](const std::string& jid) {
-      return progress.open.contains(jid) == open;
-    });
-    for (std::span<const std::string> rest = some; !rest.empty();) {
-      const auto part = rest.first(std::min(rest.size(), kJobsLookedAtOnce));
-      rest = rest.subspan(part.size());
-      Outlook outlook = look_at_jobs(core, to, part, open ? 0 : std::max(progress.since, imported));
-      std::ranges::move(outlook.due, std::back_inserter(all.due));
-      all.later.merge(outlook.later);
-    }
+  while (!jids.empty()) {
+    const auto part = jids.first(std::min(jids.size(), kJobsLookedAtOnce));
+    jids = jids.subspan(part.size());
+    Outlook outlook = look_at_jobs(core, to, part, since, pace);
+    std::ranges::move(outlook.due, std::back_inserter(all.due));
+    all.later.merge(outlook.later);
   }
   std::ranges::stable_sort(all.due, {}, &JobNews::updated);
   return all;
 }
 
 // Moves `progress` past the news that it gives. Sets `more` if another step waits.
-std::vector<JobNews> next_news(Core& core, const Subscription& to, JobProgress& progress,
-                               bool reads_feed, bool& more) {
+std::vector<JobNews> next_news(Core& core, const Subscription& to, JobProgress& progress, Pace pace,
+                               bool& more) {
+  const bool reads_feed = pace != Pace::kShipper || !progress.bookmark.cursor.empty() ||
+                          progress.bookmark.scanned_to ||
+                          std::abs(core.now() - progress.scanned) >= kPauseWithoutFeed;
   const Step step = reads_feed ? next_step(core.storage, progress.bookmark) : Step();
   if (step.partial) throw Error(Error::kUnavailable, "a mirror waits for the store");
   const Time now = core.now();
@@ -102,11 +97,13 @@ std::vector<JobNews> next_news(Core& core, const Subscription& to, JobProgress& 
   for (const auto& [jid, due] : progress.open) {
     // One that lies too far ahead was set by a wrong clock.
     const bool is_due = due <= now || due - now - kHour > core.options.abandon_after;
-    if (is_due && ++overdue <= kMostOverdueInStep) jids.push_back(jid);
+    if (is_due ? ++overdue <= kMostOverdueInStep : pace == Pace::kNow && due <= now + kGathering) {
+      jids.push_back(jid);
+    }
   }
   more = step.more || overdue > kMostOverdueInStep;
   sort_distinct(jids);
-  Outlook outlook = look_at(core, to, progress, jids);
+  Outlook outlook = look_at(core, to, progress, jids, pace);
   for (const std::string& jid : jids) progress.open.erase(jid);
   progress.open.merge(outlook.later);
   return std::move(outlook.due);
@@ -131,18 +128,15 @@ bool add_watched_jobs(const Options& options, std::string_view mirror, JobProgre
 
 }  // namespace
 
-Told tell_of_jobs(Cache& cache, size_t mirror, bool as_shipper) {
+Told tell_of_jobs(Cache& cache, size_t mirror, Pace pace) {
   Core& core = cache.core();
   const Subscription to = read_subscription(core, core.options.mirrors[mirror], Mirror::kJobs);
   if (to.is_taken(core)) return Told::kBusy;
   JobProgress progress = progress_of(core, to);
   const bool had_list = add_watched_jobs(core.options, to.mirror, progress);
-  const bool rests = as_shipper && progress.bookmark.cursor.empty() &&
-                     !progress.bookmark.scanned_to &&
-                     std::abs(core.now() - progress.scanned) < kPauseWithoutFeed;
   bool more = false;
   Telling telling;
-  for (const JobNews& news : next_news(core, to, progress, !rests, more)) {
+  for (const JobNews& news : next_news(core, to, progress, pace, more)) {
     telling.messages.push_back(message_of(cache, news));
     telling.intents.push_back(news.intent);
     telling.marks.push_back(news.mark);
@@ -159,7 +153,7 @@ void count_untold_jobs(Core& core, const Mirror& mirror, Untold& untold) {
   add_watched_jobs(core.options, to.mirror, progress);
   std::set<std::pair<std::string, std::string>> seen;
   for (bool more = true; more;) {
-    for (const JobNews& news : next_news(core, to, progress, true, more)) {
+    for (const JobNews& news : next_news(core, to, progress, Pace::kNow, more)) {
       if (seen.emplace(news.mark.job, news.mark.key).second) untold.add(news.updated);
     }
   }
@@ -181,7 +175,7 @@ std::vector<std::string> untold_jobs(Core& core, std::span<const std::string> ji
         return !changed.contains(jid) && !progress.open.contains(jid);
       });
     }
-    const Outlook outlook = look_at(core, to, progress, suspects);
+    const Outlook outlook = look_at(core, to, progress, suspects, Pace::kUpkeep);
     for (const JobNews& news : outlook.due) untold.push_back(news.mark.job);
     for (const auto& entry : outlook.later) untold.push_back(entry.first);
   }

@@ -16,9 +16,6 @@
 namespace jobcache {
 namespace {
 
-// While minions are still out, failures are gathered for this long.
-constexpr Duration kGathering = 30 * kSecond;
-
 enum MarkField { kToldAtField = kFirstOwnField, kToldStateField, kToldFailuresField };
 
 // A mirror is told again only when this changes. Who is still missing is no part of it.
@@ -66,9 +63,15 @@ Time after(Time time, Duration pause, Time now) {
 
 class Lookout {
  public:
-  Lookout(Core& core, const Subscription& to, std::span<const std::string> jids, Time since)
-      : core_(core), to_(to), now_(core.now()), batch_key_(to.mirror + " batch") {
-    const std::string keys[] = {to.mirror, batch_key_};
+  Lookout(Core& core, const Subscription& to, std::span<const std::string> jids,
+          const NewsSince& since, Pace pace)
+      : core_(core),
+        to_(to),
+        now_(core.now()),
+        gathering_(pace == Pace::kNow ? 0 : kGathering),
+        batch_key_(to.mirror + " batch") {
+    const std::string import_key(kImportKey);
+    const std::string keys[] = {to.mirror, batch_key_, import_key};
     Facts marks = core.storage.read({.jobs = jids, .kinds = kinds(Kind::kTold), .keys = keys});
     if (marks.partial) throw only_the_store_knows(jids.front());
     marks_ = std::move(marks.facts);
@@ -80,7 +83,10 @@ class Lookout {
       if (record.partial) throw only_the_store_knows(record.job.jid);
       if (!record.known || record.nocache || !record.belongs_to.empty()) continue;
       if (!may_be_news(to.when, record.job)) continue;
-      if (record.updated < since && mark_on(record, to.mirror) == nullptr) continue;
+      const Fact* imported = mark_on(record, import_key);
+      const bool is_history = record.updated < since(record.job.jid) ||
+                              (imported != nullptr && record.updated <= -imported->rank);
+      if (is_history && mark_on(record, to.mirror) == nullptr) continue;
       if (may_be_slice(record.job) && record.complete()) look_at_batch(record);
       look_at(record, std::move(statuses[i]));
     }
@@ -111,7 +117,7 @@ class Lookout {
       const auto failure = std::ranges::find(status.arrivals, false, &Arrival::succeeded);
       Time from = failure != status.arrivals.end() ? failure->time : record.updated;
       if (mark != nullptr) from = std::max(from, Summary(*mark).integer(kToldAtField));
-      due = std::min(due, after(from, kGathering, now_));
+      due = std::min(due, gathering_ > 0 ? after(from, gathering_, now_) : now_);
     }
     if (is_unsure(mark) && told == Gist::of(status)) due = now_;
     if (end > now_) outlook.later[record.job.jid] = due > now_ ? due : end;
@@ -181,6 +187,7 @@ class Lookout {
   Core& core_;
   const Subscription& to_;
   Time now_;
+  Duration gathering_;
   std::string batch_key_;
   std::vector<Fact> marks_;
   std::vector<Launch> launches_;  // All that started from `first_` to `last_`.
@@ -195,8 +202,8 @@ bool may_be_news(const Rule& when, const Job& job) {
 }
 
 Outlook look_at_jobs(Core& core, const Subscription& to, std::span<const std::string> jids,
-                     Time since) {
-  return jids.empty() ? Outlook() : std::move(Lookout(core, to, jids, since).outlook);
+                     const NewsSince& since, Pace pace) {
+  return std::move(Lookout(core, to, jids, since, pace).outlook);
 }
 
 Fact message_of(Cache& cache, const JobNews& news) {

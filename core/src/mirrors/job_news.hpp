@@ -14,6 +14,9 @@
 
 namespace jobcache {
 
+// While minions are still out, a job's failures gather for this long.
+inline constexpr Duration kGathering = 30 * kSecond;
+
 struct JobNews {
   Status status;
   Time updated = 0;  // The job's newest write.
@@ -27,10 +30,13 @@ struct Outlook {
   std::map<std::string, Time> later;  // Unfinished jobs, and when to look again if nothing comes.
 };
 
-// `jids` are distinct. A job that was last written before `since` is history and gives no news,
-// unless the mirror has heard of it. Throws kUnavailable in an outage.
+// A job that was imported, or last written before this time, is history. It gives no news, unless
+// the mirror has heard of it.
+using NewsSince = std::function<Time(const std::string& jid)>;
+
+// `jids` are distinct, and not empty. Throws kUnavailable in an outage.
 Outlook look_at_jobs(Core& core, const Subscription& to, std::span<const std::string> jids,
-                     Time since);
+                     const NewsSince& since, Pace pace);
 
 // Whether a job with this load can give news.
 bool may_be_news(const Rule& when, const Job& job);

@@ -14,7 +14,7 @@ namespace jobcache {
 namespace {
 
 // Queues the messages that are due, for one step at least. False if some may be left.
-bool tell_mirror(Cache& cache, size_t index, Time deadline, bool as_shipper, DrainReport& report) {
+bool tell_mirror(Cache& cache, size_t index, Time deadline, Pace pace, DrainReport& report) {
   Core& core = cache.core();
   const Mirror& mirror = core.options.mirrors[index];
   const auto tell_all = [&](Mirror::Send topic, const std::function<Told()>& step) {
@@ -25,23 +25,32 @@ bool tell_mirror(Cache& cache, size_t index, Time deadline, bool as_shipper, Dra
     return told == Told::kAll;
   };
   const bool minions =
-      tell_all(Mirror::kMinions, [&] { return tell_of_minions(core, index, as_shipper); });
-  return tell_all(Mirror::kJobs, [&] { return tell_of_jobs(cache, index, as_shipper); }) && minions;
+      tell_all(Mirror::kMinions, [&] { return tell_of_minions(core, index, pace); });
+  return tell_all(Mirror::kJobs, [&] { return tell_of_jobs(cache, index, pace); }) && minions;
 }
 
 // What is in the queue goes out even if no more can be put there.
-void drain_mirror(Cache& cache, size_t index, Duration budget, bool as_shipper,
-                  DrainReport& report) {
+void drain_mirror(Cache& cache, size_t index, Duration budget, Pace pace, DrainReport& report) {
   Core& core = cache.core();
   const Time start = steady_time();
   std::exception_ptr failure;
-  try {
-    core.storage.with_mirror(index, [](MirrorQueue&) {});  // Throws if it is read-only.
-    report.finished &= tell_mirror(cache, index, start + budget / 2, as_shipper, report);
-  } catch (const Error& error) {
-    report.finished = false;
-    if (error.code() != Error::kUnavailable) failure = std::current_exception();
-  }
+  const auto attempt = [&](const std::function<void()>& step) {
+    try {
+      step();
+    } catch (const Error& error) {
+      report.finished = false;
+      if (error.code() != Error::kUnavailable) failure = std::current_exception();
+    }
+  };
+  const bool as_shipper = pace == Pace::kShipper;
+  attempt([&] {
+    core.storage.with_mirror(index, [&](MirrorQueue& mirror) {  // Throws if it is read-only.
+      const StoreHealth& health = mirror.spool.health();
+      if (pace == Pace::kUpkeep && health.has_shipper(health.state())) pace = Pace::kShipper;
+    });
+    report.finished &= tell_mirror(cache, index, start + budget / 2, pace, report);
+  });
+  const int64_t drained = report.drained;
   report.finished &= drain_in_turns(start + budget, [&](Time end) {
     Shipped state{};
     core.storage.with_mirror(index, [&](MirrorQueue& mirror) {
@@ -50,29 +59,32 @@ void drain_mirror(Cache& cache, size_t index, Duration budget, bool as_shipper,
     });
     return state;
   });
+  if (report.drained > drained &&
+      subscribes(core.options, core.options.mirrors[index], Mirror::kMinions)) {
+    attempt([&] { note_changes_sent(core, index); });
+  }
   if (failure) std::rethrow_exception(failure);
 }
 
-void follow_for(Core& core, Duration budget, DrainReport& report) {
-  if (follow(core, budget)) return;
+void follow_for(Core& core, Duration budget, DrainReport& report, bool may_rest = true) {
+  if (follow(core, budget, may_rest)) return;
   report.finished = false;
   report.out_of_time = true;
 }
 
-}  // namespace
-
-DrainReport Cache::drain(Duration budget) {
-  const Options& options = core_->options;
+DrainReport drain_all(Cache& cache, Duration budget, Pace pace) {
+  Core& core = cache.core();
+  const Options& options = core.options;
   const Time deadline = steady_time() + budget;
   DrainReport report;
   std::exception_ptr store_down;
   try {
-    report = core_->storage.drain(budget, false);
+    report = core.storage.drain(budget, false);
     const auto needs_follower = [&](const Mirror& mirror) {
       return subscribes(options, mirror, Mirror::kMinions);
     };
     if (std::ranges::any_of(options.mirrors, needs_follower)) {
-      follow_for(*core_, (deadline - steady_time()) / 2, report);
+      follow_for(core, (deadline - steady_time()) / 2, report, pace != Pace::kNow);
     }
   } catch (const Error&) {
     store_down = std::current_exception();
@@ -81,7 +93,7 @@ DrainReport Cache::drain(Duration budget) {
   for (size_t index = 0; index < options.mirrors.size(); ++index) {
     const auto left = static_cast<Duration>(options.mirrors.size() - index);
     try {
-      drain_mirror(*this, index, (deadline - steady_time()) / left, false, report);
+      drain_mirror(cache, index, (deadline - steady_time()) / left, pace, report);
     } catch (const Error& error) {
       report.finished = false;
       // The spool has logged an outage, and a mistake in the mirror's settings.
@@ -94,6 +106,14 @@ DrainReport Cache::drain(Duration budget) {
   return report;
 }
 
+}  // namespace
+
+DrainReport Cache::drain(Duration budget) { return drain_all(*this, budget, Pace::kNow); }
+
+DrainReport drain_in_upkeep(Cache& cache, Duration budget) {
+  return drain_all(cache, budget, Pace::kUpkeep);
+}
+
 DrainReport Cache::ship(size_t destination, Duration budget) {
   if (destination >= destinations()) {
     throw Error(Error::kInvalid,
@@ -102,7 +122,7 @@ DrainReport Cache::ship(size_t destination, Duration budget) {
   }
   DrainReport report;
   if (destination > 0) {
-    drain_mirror(*this, destination - 1, budget, true, report);
+    drain_mirror(*this, destination - 1, budget, Pace::kShipper, report);
   } else {
     report = core_->storage.drain(budget, true);
     follow_for(*core_, budget / 4, report);

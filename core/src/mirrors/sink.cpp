@@ -19,6 +19,7 @@ constexpr size_t kLongestMessageColumn = 4096;
 constexpr Duration kFirstBackOff = 250 * kMillisecond;
 constexpr Duration kLongestBackOff = 30 * kSecond;
 constexpr Duration kLongestAskedPause = kHour;
+constexpr int kSourcesOfMessage = kFailedField + 1;
 
 std::string json_line(const Fact& fact, const jobcache_columns& columns, Value data) {
   using plugin::view;
@@ -50,9 +51,7 @@ std::string json_line(const Fact& fact, const jobcache_columns& columns, Value d
   return to_json(Value::trusted(line.take()));
 }
 
-// Two followers may name different jobs for one silence.
 uint64_t id_of_message(const Fact& fact) {
-  if (fact.kind == Kind::kChange) return fact.digest;
   return hash(fact.key, hash(fact.job, fact.digest + static_cast<int>(fact.kind)));
 }
 
@@ -96,13 +95,20 @@ void add_message(PluginFacts& offers, const Message& message) {
 }  // namespace
 
 Fact message_fact(Kind kind, std::string_view jid, std::string_view minion, uint64_t digest,
-                  bool succeeded, std::string_view data, Stamp stamp) {
+                  bool succeeded, std::string_view data, Stamp stamp,
+                  std::span<const std::string> sources) {
   Fact fact = new_fact(Space::kJobs, kind, jid, minion, stamp);
   fact.digest = digest;
   MapPacker summary;
   summary.numbered(kFailedField).integer(succeeded ? 0 : 1);
+  summary.numbered(kSourcesOfMessage).texts(sources);
   seal(fact, std::move(summary), data);
   return fact;
+}
+
+std::vector<std::string> sources_of(const Fact& message) {
+  if (message.kind != Kind::kChange || !intact(message, false)) return {};
+  return Summary(message)[kSourcesOfMessage].texts();
 }
 
 Delivery Sink::send(std::span<const Message> messages) {

@@ -10,7 +10,9 @@ namespace jobcache {
 // A message about a job (Kind::kFinished) or a minion (Kind::kChange), which only a queue holds.
 // `data` is msgpack. `digest` tells it from other messages about the same job or minion.
 Fact message_fact(Kind kind, std::string_view jid, std::string_view minion, uint64_t digest,
-                  bool succeeded, std::string_view data, Stamp stamp);
+                  bool succeeded, std::string_view data, Stamp stamp,
+                  std::span<const std::string> sources = {});
+std::vector<std::string> sources_of(const Fact& message);  // Other jobs whose words it holds.
 
 struct Message {
   const Fact* fact = nullptr;  // One that is_sent().

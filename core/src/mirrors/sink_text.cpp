@@ -110,6 +110,10 @@ std::string text_of_change(const jobcache_columns& columns, Value data) {
     text += concat(" (job ", excerpt(columns.job),
                    count > 1 ? " on " + excerpt(columns.minion) : "", ")");
   }
+  if (const auto master = data["unheard_master"].text(); !master.empty()) {
+    text += concat(", or master ", excerpt(master), " is cut off from the store");
+  }
+  if (data["correction"].boolean() == true) text += ", learnt from a return that came late";
   if (!remark.empty()) text += concat(", ", remark);
   if (count > 1) text += "\n  " + some_of(data["minions"]);
   Reasons reasons;
@@ -131,12 +135,14 @@ std::string message_text(Kind kind, const jobcache_columns& columns, Value data)
   const bool of_job = kind == Kind::kFinished;
   const jobcache_bytes where = kind == Kind::kReturn ? columns.minion : columns.target;
   const bool is_dry = plugin::view(columns.run_kind) == "dry";
-  const bool failed = of_job ? data["failed"].size() > 0 : columns.succeeded == 0;
-  // To whoever is paged, a failure matters more than the minions that are still out.
-  const std::string state = kind == Kind::kLoad ? "started"
-                            : failed            ? (is_dry ? "would fail" : "failed")
-                            : of_job            ? excerpt(data["state"].text())
-                                                : "succeeded";
+  const std::string fails = is_dry ? "would fail" : "failed";
+  std::string state = kind == Kind::kLoad      ? "started"
+                      : columns.succeeded != 0 ? "succeeded"
+                                               : fails;
+  if (of_job && data["state"].text() != "failed") {
+    state = excerpt(data["state"].text());
+    if (data["failed"].size() > 0) state += concat(", ", data["failed"].size(), " ", fails);
+  }
   std::string text = concat(of_job && data["correction"].boolean() == true ? "correction: " : "",
                             is_dry ? "dry run of " : "",
                             of_job && data["run"].text() == "batch" ? "batch of " : "",

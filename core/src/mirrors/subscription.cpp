@@ -63,6 +63,8 @@ std::vector<Subscription> stored_subscriptions(Core& core, Mirror::Send topic,
   return all;
 }
 
+}  // namespace
+
 // The rank is minus the version, and all else that ranks it is constant. So of two masters that
 // store the same next version, the second finds the first's, and fails.
 bool store_next_version(Core& core, Subscription& subscription) {
@@ -92,8 +94,6 @@ bool store_next_version(Core& core, Subscription& subscription) {
   subscription.version = -receipt.rank;  // What is in its way is damaged.
   return store_next_version(core, subscription);
 }
-
-}  // namespace
 
 bool Subscription::is_taken(const Core& core) const {
   return !teller.empty() && teller != this_teller(core) &&

@@ -42,10 +42,17 @@ struct Telling {
   std::string progress;
 };
 
+// False if another process has moved `subscription` since it was read.
+bool store_next_version(Core& core, Subscription& subscription);
+
 // Queues the messages for one of Options::mirrors, and then stores the marks and the progress. So a
 // kill can repeat a message, and never lose one. False, and nothing is queued, if another process
 // has moved `subscription` since it was read.
 bool tell(Core& core, size_t mirror, Subscription subscription, const Telling& telling);
+
+// kNow tells all that is known. kUpkeep lets a job's failures gather and a chat hold posts back.
+// kShipper comes by often, and so also lets a chat's news gather for some seconds.
+enum class Pace { kNow, kUpkeep, kShipper };
 
 // How far a step of telling got. kBusy: another process is at it.
 enum class Told { kAll, kSome, kBusy };

@@ -24,8 +24,10 @@ struct Fleet::Parts {
     if ((entry.minion && entry.minion->in_doubt) || unshown.size() > 64 + entries.size() / 16)
       view.reset();
     const MinionRecord record = *records.record(name);
-    entry = {std::make_shared<const Minion>(minion_of(name, record, core.options, now)),
-             next_change(record, core.options, now)};
+    const Time heard = records.heard_until(record, now);
+    entry = {std::make_shared<const Minion>(minion_of(name, record, core.options, heard)),
+             next_change(record, core.options, heard)};
+    if (entry.next_change <= now) entry.next_change = now + 5 * kSecond;  // It awaits a master.
     first_change = std::min(first_change, entry.next_change);
     if (view) unshown.push_back(entry.minion);
   }

@@ -13,7 +13,7 @@ StoredJob stored_job_of(const Place& place, std::span<const Fact> facts) {
   for (const Fact& fact : facts) {
     stored.newest = std::max(stored.newest, fact.time);
     stored.events += fact.kind == Kind::kEvent;
-    stored.told |= fact.kind == Kind::kTold;
+    stored.told |= fact.kind == Kind::kTold && !is_import_mark(fact);
     stored.is_job |= place.space == Space::kJobs && makes_a_job(fact.kind);
     has_unknown |= !is_known(fact.kind) && fact.kind != Kind::kFutureDate &&
                    fact.kind != Kind::kTold && !is_damaged(fact);
