@@ -18,6 +18,7 @@ import traceback
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 Load = dict[str, Any]
 
@@ -61,6 +62,12 @@ def in_workers(
     if any([os.waitpid(pid, 0)[1] for pid in workers]):
         raise RuntimeError("a worker failed")
     return [load for number, load in enumerate(loads) if not stored[number]]
+
+
+def fill(store: Callable[[Load], object], loads: list[Load]) -> None:
+    """For what is not timed. Salt 3008 would sync each file."""
+    with mock.patch("os.fsync", lambda _: None):
+        in_workers(store, loads)
 
 
 class Master:
@@ -111,7 +118,7 @@ class Master:
 
     def read_back(self) -> tuple[int, float]:
         """Completes the last job and checks it. How many returns that added, and get_jid's time."""
-        in_workers(self._function("returner"), self._unsent)
+        fill(self._function("returner"), self._unsent)
         jid = self._loads[0]["jid"]
         stored = self._function("get_jid")(jid)
         if any(stored[load["id"]]["return"] != load["return"] for load in self._loads):
@@ -132,7 +139,7 @@ class Master:
 
     def listings(self, count: int) -> dict[str, float]:
         """Completes the `count` scheduled jobs, and times the calls that look at all jobs."""
-        in_workers(self._store_scheduled_directly, self._unsent)
+        fill(self._store_scheduled_directly, self._unsent)
         del self._unsent[:]
         # Salt's own jids can collide between two workers.
         if len(self._function("get_jids")()) < 0.99 * count:
@@ -150,10 +157,10 @@ class Master:
             | {"fun": "test.ping" if number % 100 else "state.apply", "return": True, "retcode": 0}
             for number in range(count)
         ]
-        in_workers(self._store, loads[: -count // 100])
+        fill(self._store, loads[: -count // 100])
         recently = time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(time.time() + 1))
         time.sleep(1)
-        in_workers(self._store, loads[-count // 100:])
+        fill(self._store, loads[-count // 100:])
         list_jobs = salt("loader").runner(self._opts)["jobs.list_jobs"]
         filters = {"search_function": "state.*", "search_target": "web7", "start_time": recently}
         found = {}

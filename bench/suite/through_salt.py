@@ -270,7 +270,9 @@ def beside_stock_caches(session: Session) -> None:
             for _ in range(TURNS):
                 for_all(Trial.turn, workload, seconds)
             for_all(Trial.end, workload)
-    ours = [backend for backend in session.backends if backend in trials]
-    print_table("Through Salt", {name: trials[name].figures for name in ours})
-    print_table("Salt's stock caches", {n: t.figures for n, t in trials.items() if n not in ours})
-    print_table("How many times as fast", {name: _ratios(trials[name], trials) for name in ours})
+        # Before the clean-up, since removing local_cache's files can take a minute.
+        ours = {name: trials[name] for name in session.backends if name in trials}
+        stock = {name: trial for name, trial in trials.items() if name not in ours}
+        for title, some in (("Through Salt", ours), ("Salt's stock caches", stock)):
+            print_table(title, {name: trial.figures for name, trial in some.items()})
+        print_table("How many times as fast", {n: _ratios(t, trials) for n, t in ours.items()})
