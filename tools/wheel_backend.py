@@ -68,7 +68,7 @@ SOURCES = """CMakeLists.txt CMakePresets.json README.md pyproject.toml
 
 def _cmake(*arguments: str | Path) -> None:
     if shutil.which("cmake") is None:
-        raise SystemExit("saltext-jobcache is built with CMake; docs/installing.md lists its needs")
+        raise SystemExit("saltext-jobcache is built with CMake; docs/building.md lists its needs")
     subprocess.run(["cmake", *arguments], check=True)
 
 

@@ -226,6 +226,7 @@ void print_state(Output& output, Value state) {
   for (const std::string_view line : split(result == "ok" ? "" : state["comment"].text(), '\n')) {
     output.line(line.empty() ? "" : concat(std::string(kStateIndent, ' '), line));
   }
+  if (state["stderr"]) output.nested(state["stderr"], kStateIndent + 2);  // Only in a summary.
   const Value changes = (state["fields"] ? state["fields"] : state)["changes"];
   if (changes.size() > 0 || !changes.text().empty()) output.nested(changes, kStateIndent + 2);
 }

@@ -1,4 +1,4 @@
-// The names of a store's keys and the form of their values. docs/backend-redis.md describes them,
+// The names of a store's keys and the form of their values. docs/backend-layouts.md describes them,
 // and the scripts in schema/redis share them.
 #pragma once
 

@@ -1,4 +1,4 @@
--- Runs before every script, just after its first line. docs/backend-redis.md has the layout.
+-- Runs before every script, just after its first line. docs/backend-layouts.md has the layout.
 --
 -- Redis does not roll a script back, so each one reads all it needs before its first write, and
 -- says on its first line whether it may start on a full server. KEYS[1] is the shard's marker.

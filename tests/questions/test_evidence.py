@@ -256,6 +256,8 @@ def test_failures_with_different_error_output_are_different_groups(master):
     errors = {"a": "disk full", "b": "disk full", "c": "no route"}
     master.run("job", {minion: failure(text) for minion, text in errors.items()}, "state.apply")
     assert [group["minions"] for group in master.cache.summary("job")] == [["a", "b"], ["c"]]
+    lines = [line.strip() for line in master.command("summary", "job").stdout.splitlines()]
+    assert [line for line in lines if line in errors.values()] == ["disk full", "no route"]
 
 
 def test_a_summary_groups_huge_results_without_reading_them(master):

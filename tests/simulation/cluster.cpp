@@ -16,8 +16,8 @@ namespace {
 constexpr int kSteps = 80;
 constexpr char kPing[] = "test.ping";  // The only function whose jobs may expire during a run.
 
-// As the starter rules of docs/retention.md.
-std::vector<Rule> starter_rules() {
+// Short enough that jobs expire in the middle of a run.
+std::vector<Rule> short_rules() {
   return {{.origins = {Origin::kForeign}, .keep = 5 * kMinute},
           {.functions = {kPing}, .keep = 5 * kMinute},
           {.functions = {"pkg.*"}, .outcome = Rule::Outcome::kFailed, .keep = 30 * kDay}};
@@ -62,7 +62,7 @@ Cluster::Cluster(uint64_t seed, OldFault fault) : world_(seed, scratch_.url("fil
         .spool_max_size = world_.chance(30) ? int64_t{kTooLargeForTheStore} * 6 / 5 : 0,
         .master = concat("master", i),
         .keep = 7 * kDay,
-        .rules = starter_rules(),
+        .rules = short_rules(),
         .clock = [this, &master] { return world_.now + master.clock_error; },
         .write_behind = static_cast<WriteBehind>(world_.pick(3))};
   }

@@ -1,5 +1,5 @@
 // Every question by name, with msgpack in and out. The C API, Python, the Salt runner and the
-// command all go through this table. docs/api.md describes the rows.
+// command all go through this table. docs/json.md describes the rows.
 #pragma once
 
 #include <functional>

@@ -68,7 +68,7 @@ jobcache_status jobcache_save_minions(jobcache_cache* cache, const char* jid, si
                                       const char* minions, size_t minions_size, const char* syndic,
                                       size_t syndic_size);
 /* `roster` is a msgpack map: the `minions` that should answer and, if the job is a batch whose
- * slices share its jid, the whole batch's `batch_target`. docs/api.md has more keys. */
+ * slices share its jid, the whole batch's `batch_target`. docs/reading-salt.md has more keys. */
 jobcache_status jobcache_save_roster(jobcache_cache* cache, const char* jid, size_t jid_size,
                                      const char* roster, size_t roster_size);
 

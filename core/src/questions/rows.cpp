@@ -62,7 +62,7 @@ void pack_outcome(MapPacker& row, const Return& answer) {
   pack_name(row["queued_as"], answer.queued_as);
 }
 
-void pack_states(Packer& packer, const std::vector<NotableState>& states) {
+void pack_states(Packer& packer, const std::vector<NotableState>& states, bool detailed) {
   packer.array(states.size());
   for (const NotableState& state : states) {
     MapPacker entry;
@@ -71,6 +71,8 @@ void pack_states(Packer& packer, const std::vector<NotableState>& states) {
     entry["name"].text(state.name);
     entry["result"].string(state.failed ? "failed" : state.pending ? "pending" : "changed");
     entry["comment"].text(state.comment);
+    if (detailed && state.failed && !state.error_output.empty())
+      entry["stderr"].text(state.error_output);
     packer.raw(entry.take());
   }
 }
@@ -189,7 +191,7 @@ std::string row_of(const ResultGroup& group, bool detailed) {
   // For a table, no result differs from a result of nil.
   if (!detailed || !group.value.empty()) row["return"].value(Value::trusted(group.value));
   if (group.states) {
-    pack_states(row["states"], *group.states);
+    pack_states(row["states"], *group.states, detailed);
   } else {
     row["states"].nil();
   }

@@ -1,4 +1,4 @@
-// The answers as msgpack maps, for jobcache_ask and for --out json. docs/api.md lists the fields;
+// The answers as msgpack maps, for jobcache_ask and for --out json. docs/json.md lists the fields;
 // `detailed` is that of Reply.
 #pragma once
 

@@ -42,7 +42,7 @@ std::vector<std::string> Queue::generations() const {
   for (const auto& entry : std::filesystem::directory_iterator(path_, error)) {
     if (std::string name = entry.path().filename(); is_generation_name(name)) names.push_back(name);
   }
-  // As ever, a reader with no right to the spool is answered by the store alone.
+  // A reader who may not list the spool gets its answers from the store alone.
   if (error && error.value() != ENOENT && error.value() != ENOTDIR && error.value() != EACCES) {
     throw plugin::system_failure("read", path_, error.value());
   }
@@ -74,8 +74,8 @@ int64_t Queue::bytes_before(const std::string& name) const {
   return bytes;
 }
 
-// A share of what the queue and the free room come to, so that several queues leave room for each
-// other and for the master, and the store's gets the most.
+// The default is a share of the free room, counting what this queue has taken of it. So several
+// queues leave room for each other and for the master.
 int64_t Queue::cap() const {
   if (options_.spool_max_size > 0) return options_.spool_max_size;
   std::filesystem::path place = path_;
@@ -86,8 +86,8 @@ int64_t Queue::cap() const {
   }
   if (error || disk.capacity == 0) return INT64_MAX;
   const uint64_t share = (disk.available + bytes_before("~")) / (for_mirror_ ? 4 : 2);
-  return static_cast<int64_t>(share -
-                              share % (std::bit_floor(share) / 16 + 1));  // So that it holds still.
+  // Rounded down, so that it does not change with every write to the disk.
+  return static_cast<int64_t>(share - share % (std::bit_floor(share) / 16 + 1));
 }
 
 // The last fifth of the room is kept for outcomes, which take far less of it than whole returns.
@@ -156,7 +156,7 @@ std::vector<jobcache_receipt> Queue::add(std::span<const Fact> facts, bool taken
     if (auto run = self_contained(facts[i])) packed[i] = std::move(*run);
   }
   for (std::string unusable;; unusable = newest_ ? newest_->name() : "") {
-    // One that is gone says nothing of the numbers in use now.
+    // Begin after the generation that would not do, unless it is gone: numbers then start again.
     if (!newest_ || !unusable.empty())
       open_newest(newest_ && newest_->is_in_place() ? unusable : "");
     const auto lock = newest_ ? newest_->lock_for_writing() : std::nullopt;
@@ -174,7 +174,7 @@ std::vector<jobcache_receipt> Queue::add(std::span<const Fact> facts, bool taken
         receipts[i].verdict = JOBCACHE_KEPT;
         continue;
       }
-      // Every return comes with one, and the first wins.
+      // Every return comes with a derived load, but a generation needs only the job's first.
       if (is_derived_load(fact) && std::exchange(job_with_load, fact.job) == fact.job) continue;
       wanted.push_back({&fact});
     }

@@ -78,7 +78,7 @@ bool StoreHealth::take_turn() {
   bool taken = false;
   change([&](State& state) {
     taken = steady_time() >= state.next_turn;
-    // So long, in case this process dies before it ends the turn.
+    // If this process dies before it ends the turn, the next comes after that time.
     if (taken)
       state.next_turn = steady_time() + std::min(shipper_lease(options_), kLongestTurnRest);
   });

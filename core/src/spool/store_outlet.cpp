@@ -28,8 +28,7 @@ Outlet::Step StoreOutlet::attempt(Generation& generation, std::span<const Record
   } catch (const std::bad_alloc&) {
     return {.cause = "there is not enough memory to send it"};
   } catch (const Error& error) {
-    // Whatever the plugin calls the error: if the store fails this too, the fault is not the
-    // facts'.
+    // If the store fails a trial write too, it is down, and these facts are not to blame.
     store_.close();  // A server may hold on to the memory of a request that it refused.
     try_a_write(store_);
     return {.cause = error.what(), .rejected = dynamic_cast<const Rejection*>(&error) != nullptr};

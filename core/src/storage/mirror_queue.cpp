@@ -12,7 +12,7 @@
 
 namespace jobcache {
 
-// It leaves out what an operator would correct in an outage.
+// Without the password, which an operator may correct while copies wait.
 std::string id_of(const Mirror& mirror) {
   return hex(hash(printable(mirror.name.empty() ? without_password(mirror.url) : mirror.name)));
 }
@@ -91,7 +91,7 @@ std::vector<Fact> MirrorQueue::news_for_sink(std::span<const Fact> facts,
     if (!is_news(fact, receipts[i])) continue;
     if (is_sent(settings, fact, loads[fact.job], false)) news.push_back(fact);
   }
-  std::ranges::stable_sort(news, {}, &Fact::time);  // The shipper has sorted them otherwise.
+  std::ranges::stable_sort(news, {}, &Fact::time);  // The shipper sorts them by identity.
   return news;
 }
 

@@ -13,21 +13,6 @@ constexpr size_t kPayloadsARead = 2000;
 
 }  // namespace
 
-std::vector<JobRecord> read_jobs(Storage& storage, std::span<const std::string> jids, Kinds kinds) {
-  const Facts read = storage.read({.jobs = jids, .kinds = kinds});
-  std::vector<JobRecord> by_jid = assemble(read.facts, read.partial);
-  std::vector<JobRecord*> order;
-  for (const std::string& jid : jids) {
-    const auto found = std::ranges::lower_bound(
-        by_jid, jid, {}, [](const JobRecord& record) -> auto& { return record.job.jid; });
-    if (found != by_jid.end() && found->job.jid == jid) order.push_back(&*found);
-  }
-  std::vector<JobRecord> records;
-  records.reserve(order.size());
-  for (JobRecord* record : order) records.push_back(std::move(*record));
-  return records;
-}
-
 std::optional<JobRecord> read_job(Storage& storage, std::string_view jid, Kinds kinds) {
   if (jid.size() > JOBCACHE_MAX_NAME) return std::nullopt;
   const std::string jobs[] = {std::string(jid)};

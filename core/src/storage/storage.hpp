@@ -46,8 +46,8 @@ class Storage {
 
   virtual Facts read(const ReadQuery& query);  // Sorted by identity.
   virtual Page scan(const ScanQuery& query);
-  virtual Facts history(
-      const HistoryQuery& query);  // By key, then newest first, then by job, descending.
+  // By key, then newest first, then by job, descending.
+  virtual Facts history(const HistoryQuery& query);
   // For each job; 0 where that is not known, as in an outage or while the spool has a part of it.
   virtual std::vector<int64_t> count_returns(std::span<const std::string> jobs);
   // The store's feed; throws kUnavailable in an outage. Facts show in it once they are shipped.
@@ -86,10 +86,6 @@ class Storage {
   };
   PartsIfAny parts_;
 };
-
-// The records of `jids` that exist, in the order given.
-std::vector<JobRecord> read_jobs(Storage& storage, std::span<const std::string> jids,
-                                 Kinds kinds = kAllKinds);
 
 // Empty if the job is unknown; throws kUnavailable if only the store could tell.
 std::optional<JobRecord> read_job(Storage& storage, std::string_view jid, Kinds kinds = kAllKinds);

@@ -19,7 +19,7 @@ struct Plugin {
   jobcache_plugin slots{};  // Those that its ABI version lacks are null.
 
   bool is_sink() const { return slots.read == nullptr; }
-  // Whether only the shipper may feed it, through a Sink, even if its mirror is a plain URL.
+  // Whether it is a sink that takes its facts in the order in which they came. See plugin.h.
   bool is_queued() const { return is_sink() && slots.queued != 0; }
 };
 

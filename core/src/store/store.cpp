@@ -1,7 +1,6 @@
 #include "store/store.hpp"
 
 #include <algorithm>
-#include <exception>
 #include <list>
 #include <map>
 #include <numeric>
@@ -10,6 +9,7 @@
 #include "base/sorting.hpp"
 #include "base/text.hpp"
 #include "facts/seal.hpp"
+#include "store/call.hpp"
 #include "store/losses.hpp"
 #include "store/plugin_facts.hpp"
 
@@ -28,42 +28,6 @@ std::vector<jobcache_bytes> views_of(std::span<const std::string> texts) {
   return views;
 }
 
-Fact copy_of(const jobcache_fact& fact) {
-  return {.space = static_cast<Space>(fact.space),
-          .kind = static_cast<Kind>(fact.kind),
-          .job = std::string(view(fact.job)),
-          .key = std::string(view(fact.key)),
-          .rank = fact.rank,
-          .master = std::string(view(fact.master)),
-          .digest = fact.digest,
-          .time = fact.time,
-          .started = fact.started,
-          .summary = std::string(view(fact.summary)),
-          .payload = std::string(view(fact.payload))};
-}
-
-Loss copy_of(const jobcache_loss& given) {
-  Loss loss{.earliest = given.earliest, .latest = given.latest != 0 ? given.latest : INT64_MAX};
-  if (given.known >= JOBCACHE_KNOWN_SPACE) loss.space = static_cast<Space>(given.space);
-  if (given.known >= JOBCACHE_KNOWN_JOB) loss.job = view(given.job);
-  if (given.known >= JOBCACHE_KNOWN_FACT) {
-    loss.kind = static_cast<Kind>(given.kind);
-    loss.key = view(given.key);
-  }
-  return loss;
-}
-
-void add_to(FeedPage& page, const jobcache_change& change) {
-  const auto space = static_cast<Space>(change.space);
-  std::string job(view(change.job));
-  if (change.kind != 0) {
-    page.changes.push_back(
-        {space, std::move(job), static_cast<Kind>(change.kind), std::string(view(change.key))});
-  } else {
-    page.vacated.push_back({change.started, std::move(job)});
-  }
-}
-
 bool is_hidden(const Position& group) { return group.started >= kFirstHiddenStart; }
 
 PluginOptions checked_options(const Plugin& plugin, PluginOptions given) {
@@ -80,90 +44,6 @@ PluginOptions checked_options(const Plugin& plugin, PluginOptions given) {
 }
 
 }  // namespace
-
-// Gathers what a plugin says during one call.
-struct Store::Call : jobcache_call {
-  Store& store;
-  std::string failure;
-  std::vector<std::string> warnings;
-  std::vector<Fact> facts;
-  std::vector<Position> jobs;
-  FeedPage page{.too_old = true};
-  Answer answer;
-  std::exception_ptr trouble;  // Of our own; it must not unwind through the plugin.
-
-  explicit Call(Store& owner) : jobcache_call{}, store(owner) {
-    struct_size = sizeof(jobcache_call);
-    timeout_ms =
-        static_cast<uint32_t>(std::clamp<Duration>(store.timeout_ / kMillisecond, 1, INT32_MAX));
-    fail = [](jobcache_call* call, const char* message) {
-      gather(call, [&](Call& self) { self.failure = self.safe(message); });
-    };
-    warn = [](jobcache_call* call, const char* message) {
-      gather(call, [&](Call& self) { self.warnings.push_back(self.safe(message)); });
-    };
-    fact = [](jobcache_call* call, const jobcache_fact* found) {
-      gather(call, [&](Call& self) { self.facts.push_back(copy_of(*found)); });
-    };
-    job = [](jobcache_call* call, jobcache_bytes name, int64_t started) {
-      gather(call, [&](Call& self) { self.jobs.push_back({started, std::string(view(name))}); });
-    };
-    took = [](jobcache_call* call, size_t count) {
-      static_cast<Call*>(call)->answer.taken = count;
-    };
-    pause = [](jobcache_call* call, uint32_t milliseconds) {
-      static_cast<Call*>(call)->answer.pause = milliseconds * kMillisecond;
-    };
-    lost = [](jobcache_call* call, const jobcache_loss* loss) {
-      gather(call, [&](Call& self) { self.store.losses_.insert(copy_of(*loss)); });
-    };
-    change = [](jobcache_call* call, const jobcache_change* found) {
-      gather(call, [&](Call& self) { add_to(self.page, *found); });
-    };
-    cursor = [](jobcache_call* call, jobcache_bytes next, int end) {
-      gather(call, [&](Call& self) {
-        self.page.cursor = view(next);
-        self.page.more = end == JOBCACHE_FEED_MORE;
-        self.page.too_old = end == JOBCACHE_FEED_TOO_OLD;
-      });
-    };
-  }
-
-  template <class Step>
-  static void gather(jobcache_call* call, const Step& step) noexcept {
-    auto& self = static_cast<Call&>(*call);
-    try {
-      step(self);
-    } catch (...) {
-      self.trouble = std::current_exception();
-    }
-  }
-
-  std::string safe(const char* message) const {
-    return printable(
-        scrubbed(message != nullptr ? message : "", store.url_, store.plugin_options_));
-  }
-
-  // Of a plugin that only warns, each warning may be about a loss.
-  bool may_have_skipped() const {
-    return !warnings.empty() && store.plugin_.slots.reports_losses == 0;
-  }
-
-  void check(int status) {
-    for (const std::string& warning : warnings) {
-      store.log_.emplace_back(LogLevel::kWarning, concat(store.name_, ": ", warning));
-    }
-    if (trouble) std::rethrow_exception(trouble);
-    if (status == JOBCACHE_PLUGIN_OK) return;
-    const std::string message = concat(
-        store.name_, ": ", failure.empty() ? "the plugin failed and gave no reason" : failure);
-    if (status == JOBCACHE_PLUGIN_REJECTED) throw Rejection(message);
-    throw Error(status == JOBCACHE_PLUGIN_INVALID       ? Error::kInvalid
-                : status == JOBCACHE_PLUGIN_UNAVAILABLE ? Error::kUnavailable
-                                                        : Error::kFailed,
-                message);
-  }
-};
 
 Store::Store(std::string url, const Options& options, LogLines& log, PluginOptions plugin_options)
     : url_(std::move(url)),

@@ -146,7 +146,7 @@ class Store {
   std::vector<std::string> list_spares();
 
   bool has_feed() const { return plugin_.slots.feed != nullptr; }
-  // Whether its plugin knows of formats beyond the first.
+  // Bases need a plugin that can raise its store's format.
   bool may_hold_bases() const { return plugin_.slots.raise_format != nullptr; }
   // The store's format, once it is `at_least` that if the plugin can. 0 if there is no store.
   int64_t format(int64_t at_least = 0);

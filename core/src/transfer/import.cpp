@@ -17,25 +17,7 @@ namespace {
 // Hours of work should outlast a store that is slow for a moment.
 constexpr int kTriesForBatch = 5;
 
-void read_source(const ImportOrder& order, Importer& importer) {
-  const std::string& source = order.source;
-  if (order.salt_tables) return import_salt_tables(source, importer);
-  struct stat about {};
-  const bool exists = source != "-" && stat(source.c_str(), &about) == 0;
-  if (!exists && source.find("://") != std::string::npos) return import_store(source, importer);
-  if (exists && S_ISDIR(about.st_mode)) return import_local_cache(source, importer);
-  import_lines(source, importer);
-}
-
-}  // namespace
-
-Error cannot_read(std::string_view what) {
-  const int error = errno;
-  return {Error::kInvalid,
-          concat("cannot read ", what, ": ", std::generic_category().message(error),
-                 error == EACCES ? "; run the import as root or as the master's user" : "")};
-}
-
+// "-" is standard input.
 void import_lines(const std::string& path, Importer& importer) {
   const std::string name = path == "-" ? "standard input" : printable(path);
   const plugin::Fd file(path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC));
@@ -72,6 +54,25 @@ void import_store(const std::string& url, Importer& importer) {
     for (const std::string& finding : unreadable) importer.skip("damage", finding);
   }
   for (const std::string& finding : distinct_messages(damage)) importer.skip("damage", finding);
+}
+
+void read_source(const ImportOrder& order, Importer& importer) {
+  const std::string& source = order.source;
+  if (order.salt_tables) return import_salt_tables(source, importer);
+  struct stat about {};
+  const bool exists = source != "-" && stat(source.c_str(), &about) == 0;
+  if (!exists && source.find("://") != std::string::npos) return import_store(source, importer);
+  if (exists && S_ISDIR(about.st_mode)) return import_local_cache(source, importer);
+  import_lines(source, importer);
+}
+
+}  // namespace
+
+Error cannot_read(std::string_view what) {
+  const int error = errno;
+  return {Error::kInvalid,
+          concat("cannot read ", what, ": ", std::generic_category().message(error),
+                 error == EACCES ? "; run the import as root or as the master's user" : "")};
 }
 
 ImportReport import_history(Options options, const ImportOrder& order) {

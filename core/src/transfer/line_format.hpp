@@ -1,4 +1,4 @@
-// One line of an export, in both directions. docs/migration.md specifies it.
+// One line of an export, in both directions. docs/export-format.md specifies it.
 #pragma once
 
 #include <string>
