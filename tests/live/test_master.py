@@ -5,6 +5,7 @@ import re
 import shutil
 
 import pytest
+import yaml
 from support.command import output_of, run
 from support.daemon import free_port
 from support.paths import ROOT
@@ -16,12 +17,15 @@ import jobcache
 
 pytestmark = needs_salt
 
+RECIPES = (ROOT / "docs/recipes.md").read_text()
 PASSWORD = "correct-horse"
 
 
 @pytest.fixture(scope="module")
 def master():
     api = {"host": "127.0.0.1", "port": free_port(), "disable_ssl": True, "thread_pool": 4}
+    recipe = yaml.safe_load(re.search("```yaml\n(.*?)```", RECIPES, re.S)[1])
+    users = recipe["external_auth"]["pam"] | {"ops": [".*", "@runner"]}
     with Site() as site:
         yield Master(
             site,
@@ -29,9 +33,9 @@ def master():
             salt_config(),
             event_return="jobcache",
             rest_cherrypy=api,
-            netapi_enable_clients=["local_async", "runner"],
+            netapi_enable_clients=recipe["netapi_enable_clients"],
             sharedsecret=PASSWORD,
-            external_auth={"sharedsecret": {"ops": [".*", "@runner"]}},
+            external_auth={"sharedsecret": users},
         )
 
 
@@ -174,15 +178,15 @@ def test_pepper_reaches_the_runner_through_salt_api_and_leaves_no_credentials(
 
 
 def test_the_remote_gate_of_the_manual_exits_with_the_verdict(master, jobs, api_user):
-    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/recipes.md").read_text(), re.S)
+    blocks = re.findall(r"```sh\n(.*?)```", RECIPES, re.S)
     (script,) = [block for block in blocks if "salt-pepper" in block]
 
     def gate(state, script=script, **changed):
         (master.root / "states" / "web.sls").write_text(f"web: test.{state}")
         return run("sh", "-c", script, env=api_user | changed, timeout=2 * PATIENCE).returncode
 
-    assert gate("succeed_with_changes") == 0
-    assert gate("fail_without_changes") == 1
+    assert gate("succeed_with_changes", SALTAPI_USER="ci") == 0
+    assert gate("fail_without_changes", SALTAPI_USER="ci") == 1
     assert gate("nop", script.replace("web*", "*").replace("4m", "1")) == 3
     assert gate("nop", script.replace("web*", "nobody")) == 2
     assert gate("nop", SALTAPI_PASS="wrong") == 2

@@ -117,8 +117,9 @@ def test_the_nightly_report_names_failing_and_stale_minions_and_is_otherwise_sil
 ):
     master.run("top", {"web01": {"base": ["web"]}}, "state.show_top")
     master.run("single", {"web01": state("x")}, "state.apply", arg=["motd"])
+    assert master.command("expire", "--keep", "1s").returncode == 0  # It must not need the jobs.
     report = recipe(master, 2, tmp_path).stdout
-    assert "web01  failed" in report and "no unit" in report and "/etc/fine" not in report
+    assert "nginx fails on web01: no unit" in report and "fine" not in report
     assert "stale: no highstate since 20" in report and "web02" not in report
     master.run("mended", dict.fromkeys(["web01", "stale"], state("x")), "state.apply")
     done = recipe(master, 2, tmp_path)
