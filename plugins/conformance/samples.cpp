@@ -33,6 +33,7 @@ std::vector<std::string> awkward_names() {
                            "req", "x'); --", "\xc3\xa9", "e\xcc\x81", "\xf0\x9f\xa7\x82", "\x80"}) {
     names.emplace_back(name);
   }
+  names.emplace_back(JOBCACHE_BUSY_NOTES "a");
   return names;
 }
 

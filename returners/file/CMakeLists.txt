@@ -4,7 +4,7 @@ pkg_check_modules(XXHASH REQUIRED libxxhash)
 add_library(file_store OBJECT
   block.cpp directory.cpp examine.cpp feed.cpp index.cpp ledger.cpp ledger_runs.cpp
   log.cpp queries.cpp record.cpp run.cpp run_writer.cpp segment.cpp spares.cpp store.cpp
-  tail.cpp tidy.cpp)
+  tail.cpp tidy.cpp two_logs.cpp)
 target_include_directories(file_store PUBLIC .)
 target_link_libraries(file_store PUBLIC jobcache::sdk)
 set_target_properties(file_store PROPERTIES CXX_VISIBILITY_PRESET hidden)

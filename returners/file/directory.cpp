@@ -12,6 +12,7 @@ namespace {
 
 // The version is in the name of an empty file, where no damage to a byte can change it.
 constexpr std::string_view kMarkerPrefix = "format-";
+constexpr std::string_view kNotesEnding = ".notes";
 constexpr size_t kDigits = 16;
 
 // Every store has the first marker, which carries the locks. The greatest one counts.
@@ -94,11 +95,16 @@ bool Claims::take(Position claim, std::chrono::milliseconds patience) {
   return lock.has_value();
 }
 
-Directory::Directory(Call& call, const jobcache_settings& settings)
-    : group_(settings.group != nullptr ? settings.group : ""),
+Directory::Directory(Call& call, const jobcache_settings& settings, Part part)
+    : part_(part),
+      group_(settings.group != nullptr ? settings.group : ""),
       may_create_(settings.may_create != 0),
       folder_(path_in(settings.url), group_, may_create_) {
   list(call);
+}
+
+std::string Directory::full(std::string_view name) const {
+  return concat(name, part_ == Part::kBusyNotes ? kNotesEnding : "");
 }
 
 Listing Directory::list(Call& call) {
@@ -137,7 +143,9 @@ Listing Directory::read_names() const {
   const std::unique_ptr<DIR, int (*)(DIR*)> names(fd < 0 ? nullptr : fdopendir(fd), closedir);
   if (!names) fail("list", folder_.path());
   for (const dirent* entry = nullptr; errno = 0, (entry = readdir(names.get())) != nullptr;) {
-    const std::string_view name = entry->d_name;
+    std::string_view name = entry->d_name;
+    if (name.ends_with(kNotesEnding) != (part_ == Part::kBusyNotes)) continue;
+    if (part_ == Part::kBusyNotes) name.remove_suffix(kNotesEnding.size());
     if (name.starts_with(kMarkerPrefix)) {
       const uint64_t format = number_in(name, kMarkerPrefix.size(), 10);
       if (format > kFormat) {
@@ -167,12 +175,12 @@ Listing Directory::read_names() const {
 }
 
 void Directory::create_store(Call& call) const {
-  const plugin::Fd marker = folder_.open(marker_name(), O_RDWR | O_CREAT);
+  const plugin::Fd marker = folder_.open(full(marker_name()), O_RDWR | O_CREAT);
   const auto lock =
       plugin::ByteLock::take(marker.get(), Claims::kTheOldestSegment, plugin::ByteLock::kExclusive,
                              call.timeout(), folder_.path());
   if (!settled_names().segments.empty()) return;
-  folder_.open(marker_name(kFormat), O_RDWR | O_CREAT);
+  folder_.open(full(marker_name(kFormat)), O_RDWR | O_CREAT);
   uint64_t salt = 0;
   if (getrandom(&salt, sizeof salt, 0) < 0) fail("draw a random name in", folder_.path());
   create(SegmentName{1, salt}.text());
@@ -181,14 +189,14 @@ void Directory::create_store(Call& call) const {
 int64_t Directory::raise_format(int64_t at_least) const {
   const int64_t found = read_names().format;
   if (found >= std::min(at_least, kFormat)) return found;
-  folder_.open(marker_name(kFormat), O_RDWR | O_CREAT);
+  folder_.open(full(marker_name(kFormat)), O_RDWR | O_CREAT);
   sync();
   return kFormat;
 }
 
 File Directory::open(const std::string& name, int flags) const {
-  std::string path = folder_.path_of(name);
-  plugin::Fd fd = folder_.try_open(name, flags);
+  std::string path = folder_.path_of(full(name));
+  plugin::Fd fd = folder_.try_open(full(name), flags);
   if (!fd && errno == ENOENT) throw Vanished(path);
   if (!fd) fail((flags & O_ACCMODE) == O_RDONLY ? "open" : "write", path);
   return {std::move(fd), std::move(path)};
@@ -205,8 +213,8 @@ void Directory::create_successor(SegmentName sealed, Position base) const {
 }
 
 void Directory::remove(const std::string& name) const {
-  if (unlinkat(folder_.fd(), name.c_str(), 0) != 0 && errno != ENOENT) {
-    fail("remove", folder_.path_of(name));
+  if (unlinkat(folder_.fd(), full(name).c_str(), 0) != 0 && errno != ENOENT) {
+    fail("remove", folder_.path_of(full(name)));
   }
 }
 
@@ -215,15 +223,17 @@ void Directory::sync() const {
 }
 
 Claims Directory::claims() const {
-  plugin::Fd marker = folder_.try_open(marker_name(), O_RDWR);
-  if (!marker) marker = folder_.open(marker_name(), O_RDWR | O_CREAT);
-  return Claims({std::move(marker), folder_.path_of(marker_name())});
+  plugin::Fd marker = folder_.try_open(full(marker_name()), O_RDWR);
+  if (!marker) marker = folder_.open(full(marker_name()), O_RDWR | O_CREAT);
+  return Claims({std::move(marker), folder_.path_of(full(marker_name()))});
 }
 
 void Directory::publish(RunName run) const {
-  if (renameat(folder_.fd(), run.draft().c_str(), folder_.fd(), run.text().c_str()) == 0) return;
-  if (errno == ENOENT) throw Vanished(folder_.path_of(run.draft()));
-  fail("write", folder_.path_of(run.text()));
+  if (renameat(folder_.fd(), full(run.draft()).c_str(), folder_.fd(), full(run.text()).c_str()) ==
+      0)
+    return;
+  if (errno == ENOENT) throw Vanished(folder_.path_of(full(run.draft())));
+  fail("write", folder_.path_of(full(run.text())));
 }
 
 }  // namespace jobcache::file

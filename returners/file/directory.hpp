@@ -87,10 +87,14 @@ class Claims {
   std::vector<plugin::ByteLock> locks_;
 };
 
+// A folder holds two logs, each with an index and markers of its own; see TwoLogs.
+enum class Part { kMain, kBusyNotes };
+
+// The files of one part, by their names without the part's ending.
 class Directory {
  public:
   // Creates the store if need be, and refuses one of a newer format.
-  Directory(Call& call, const jobcache_settings& settings);
+  Directory(Call& call, const jobcache_settings& settings, Part part);
 
   // Has at least one segment. Should the store have been deleted, acts as the constructor does. If
   // the path has come to lead to another folder, turns to that and throws Vanished.
@@ -98,6 +102,7 @@ class Directory {
 
   int64_t raise_format(int64_t at_least) const;
 
+  Part part() const { return part_; }
   const plugin::Folder& folder() const { return folder_; }
   bool is_remote() const { return remote_; }  // On a network filesystem, as of the last listing.
   // Throws Vanished if it is missing.
@@ -112,10 +117,12 @@ class Directory {
   void publish(RunName run) const;
 
  private:
+  std::string full(std::string_view name) const;
   Listing read_names() const;
   Listing settled_names() const;
   void create_store(Call& call) const;
 
+  Part part_;
   std::string group_;
   bool may_create_;
   plugin::Folder folder_;

@@ -21,8 +21,11 @@ constexpr size_t kUsualAppend = 1000;
 
 }  // namespace
 
-Ledger::Ledger(Call& call, const jobcache_settings& settings, const Thresholds& thresholds)
-    : thresholds_(thresholds), power_safe_(settings.power_safe != 0), directory_(call, settings) {}
+Ledger::Ledger(Call& call, const jobcache_settings& settings, const Thresholds& thresholds,
+               Part part)
+    : thresholds_(thresholds),
+      power_safe_(settings.power_safe != 0),
+      directory_(call, settings, part) {}
 
 // Called while an exception is being handled; throws it on unless a new view may cure it.
 void Ledger::recover(Call& call, int tries) {
@@ -188,6 +191,9 @@ void Ledger::add_gap(uint64_t size) {
 void Ledger::report_gap(Call& call) {
   const std::optional<Entry> gap = index_.gap();
   if (!gap) return;
+  if (directory_.part() == Part::kBusyNotes) {
+    return call.lost({.known = JOBCACHE_KNOWN_SPACE, .space = JOBCACHE_SPACE_NOTES});
+  }
   for (Position at = gap->at + gap->extent; at < end();) {
     const Segment& segment = log_.segment_at(at);
     const Position stop = log_.next_base(at).value_or(end());

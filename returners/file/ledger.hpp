@@ -28,7 +28,7 @@ class Ledger {
   // Whether an append may use the room that is held back for getting out of a full disk.
   enum Purpose { kToGrow, kToShrink };
 
-  Ledger(Call& call, const jobcache_settings& settings, const Thresholds& thresholds);
+  Ledger(Call& call, const jobcache_settings& settings, const Thresholds& thresholds, Part part);
 
   // Runs `work`, and again with a new view whenever it meets a file that is gone or a damaged run.
   // All else must be called from within it.

@@ -1,3 +1,3 @@
-#include "store.hpp"
+#include "two_logs.hpp"
 
-JOBCACHE_PLUGIN(jobcache::file::Store, "keeps jobs in append-only logs in a folder")
+JOBCACHE_PLUGIN(jobcache::file::TwoLogs, "keeps jobs in append-only logs in a folder")

@@ -239,30 +239,34 @@ void Store::count_returns(Call& call, std::span<const jobcache_bytes> jobs,
 }
 
 void Store::scan(Call& call, const jobcache_scan_query& query) {
+  for (const auto& [started, job] : starts(call, query)) call.yield(job, started);
+}
+
+Store::Starts Store::starts(Call& call, const jobcache_scan_query& query) {
   const bool forward = query.newest_first == 0;
-  if (query.after_started < 0 && !forward) return;
+  if (query.after_started < 0 && !forward) return {};
   const std::string section(1, static_cast<char>(kStartSections + query.space));
   std::string last = section;
   if (query.after_started >= 0) {
     last = Keys().start(query.space, query.after_started, view(query.after_job));
   }
-  size_t left = query.limit;
+  Starts found;
   ledger_.attempt(call, [&] {
     ledger_.catch_up(call);
     Index& index = ledger_.index();
     Merged starts =
         index.entries(section_of(section), forward ? Cursor::kForward : Cursor::kBackward);
-    for (starts.seek(forward ? last + '\0' : last); left > 0 && starts.within(section);
-         starts.next()) {
+    for (starts.seek(forward ? last + '\0' : last);
+         found.size() < query.limit && starts.within(section); starts.next()) {
       if (starts.entry().extent == 0 || starts.entry().at < ledger_.log().floor()) continue;
       // A job whose start has moved leaves its old entry behind.
       const std::optional<Job> job = index.job(query.space, Keys::job_in_start(starts.key()));
       if (!job || job->started != Keys::time_in_start(starts.key())) continue;
-      call.yield(job->name, job->started);
+      found.emplace_back(job->started, job->name);
       last = starts.key();
-      --left;
     }
   });
+  return found;
 }
 
 void Store::history(Call& call, const jobcache_history_query& query) {

@@ -154,6 +154,13 @@ void Store::erase(Call& call, std::span<jobcache_erasure> jobs) {
   }
 }
 
+void Store::sync(Call& call) {
+  ledger_.attempt(call, [&] {
+    ledger_.catch_up(call);
+    ledger_.log().sync_newest();
+  });
+}
+
 void Store::erase_now(Call& call, std::span<jobcache_erasure> jobs) {
   ledger_.attempt(call, [&] {
     // Large jobs take long to survey, so under the lock that is redone only for those that changed.

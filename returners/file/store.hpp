@@ -1,4 +1,5 @@
-// The file backend. plugin.h states what each operation promises; docs/file-format.md, the design.
+// A store in one log. plugin.h states what each operation promises; docs/file-format.md, the
+// design.
 #pragma once
 
 #include "ledger.hpp"
@@ -10,14 +11,18 @@ class Store {
   static constexpr bool kGuardsKinds = true;
   static constexpr bool kReportsLosses = true;
 
-  Store(Call& call, const jobcache_settings& settings, const Thresholds& thresholds = {})
-      : ledger_(call, settings, thresholds) {}
+  Store(Call& call, const jobcache_settings& settings, const Thresholds& thresholds = {},
+        Part part = Part::kMain)
+      : ledger_(call, settings, thresholds, part) {}
 
   // store.cpp
   void put(Call& call, std::span<const jobcache_fact> facts, std::span<jobcache_receipt> receipts);
   void erase(Call& call, std::span<jobcache_erasure> jobs);
+  void sync(Call& call);  // Makes the latest writes survive a loss of power.
 
   // queries.cpp
+  using Starts = std::vector<std::pair<int64_t, std::string>>;
+  Starts starts(Call& call, const jobcache_scan_query& query);  // What `scan` yields.
   void read(Call& call, const jobcache_read_query& query);
   void scan(Call& call, const jobcache_scan_query& query);
   void history(Call& call, const jobcache_history_query& query);

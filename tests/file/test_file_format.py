@@ -135,6 +135,17 @@ def test_the_documented_index_leads_to_each_fact(folder):
     assert checked > len(MINIONS)
 
 
+def test_minions_records_have_a_log_of_their_own_and_so_move_no_job(tmp_path):
+    with jobcache.Cache(f"file://{tmp_path}", keep_jobs_seconds=0) as cache:
+        for jid in range(12):
+            ping = {"jid": f"j{jid}", "fun": "test.ping", "return": True}
+            cache.save_returns(ping | {"id": minion} for minion in MINIONS[:300])
+            assert cache.upkeep()["finished"]
+    assert numbers_in(min(tmp_path.glob("*.log")))[0] == 1
+    assert not min(tmp_path.glob("*.log.notes")).name.startswith(f"{1:016x}")
+    assert not [job for _, job, _, _ in facts(tmp_path) if job.startswith(b"jobcache: ")]
+
+
 @pytest.mark.parametrize("durability", ["process", "power"])
 def test_only_power_durability_syncs_a_write_before_it_returns(tmp_path, durability):
     script = f"""

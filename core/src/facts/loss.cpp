@@ -117,6 +117,9 @@ std::vector<Fact> losses_in_job(const Losses& losses, const Position& job,
 void Doubts::add(const Loss& loss) {
   if (loss.space == Space::kNotes && loss.job == kLossNotes) return add(Loss{});
   if (loss.kind == Kind::kMinion) return add({.kind = Kind::kReturn, .key = loss.key});
+  if (loss.space == Space::kNotes && !loss.job) {  // It may have held any minion's record.
+    return add({.kind = Kind::kReturn, .latest = loss.latest});
+  }
   if (loss.job || loss.space.value_or(Space::kJobs) != Space::kJobs) return;
   Time& until =
       loss.kind ? returns_until_.try_emplace(loss.key, INT64_MIN).first->second : jobs_until_;

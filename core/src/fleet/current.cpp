@@ -26,7 +26,8 @@ bool CurrentRecords::is_wanted(const std::string& minion) const {
 void CurrentRecords::load(bool merges) {
   Facts read = read_records(core_.storage, names_);
   if (read.partial) throw store_is_down();
-  lost_records_ = !read.damaged.empty();
+  lost_records_ =
+      !read.damaged.empty() || std::ranges::count(read.losses, Space::kNotes, &Loss::space) > 0;
   if (!merges) records_.clear();
   for (Fact& fact : read.facts) {
     if (!is_wanted(fact.key)) continue;

@@ -55,6 +55,10 @@ enum jobcache_space {
   JOBCACHE_SPACE_NOTES = 2
 };
 
+/* Notes whose job begins so are replaced all day long, so a store may want to keep them apart. No
+ * store of format 1 or 2 has any. */
+#define JOBCACHE_BUSY_NOTES "jobcache: "
+
 /* Kinds run from 1 to 31, and a store keeps them all alike. These are the ones that a sink or a
  * report may care about. */
 enum jobcache_kind {
@@ -334,8 +338,9 @@ typedef struct jobcache_plugin {
   int guards_kinds;
   /* The options that it takes, as globs with spaces between them. The host refuses any other. */
   const char* options;
-  /* 1 for a sink that may be slow. No Salt worker then calls it, only the master's shipper, and
-   * `put` gets facts in the order in which they came, not sorted. */
+  /* 1 for a sink whose put takes facts in the order in which they came, and reports on them one by
+   * one through `took`. Any other sink gets sorted facts. Only the master's shipper feeds a sink.
+   */
   int queued;
   /* Raises the number that the store records as its format to `at_least`, if it is less, and gives
    * that number. The host asks for 2 before it writes, and then lets highstates share bases;

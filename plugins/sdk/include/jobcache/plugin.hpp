@@ -23,7 +23,7 @@
 //     static constexpr bool kGuardsKinds = true;  // put passes Call::guarded_kinds to contest
 //     static constexpr bool kReportsLosses = true;  // calls Call::lost for all that it skips
 //     static constexpr const char* kOptions = "channel headers.*";
-//     static constexpr bool kQueued = true;  // a sink that may be slow; see Call::took
+//     static constexpr bool kQueued = true;  // a sink that takes facts in order; see Call::took
 //   };
 //   JOBCACHE_PLUGIN(MyStore, "keeps jobs in ...")
 //
