@@ -17,6 +17,7 @@ constexpr char kFileSettings[] = "PRAGMA auto_vacuum = INCREMENTAL;\nPRAGMA jour
 
 // Writers wait while a checkpoint runs, and a larger one takes longer.
 constexpr int kCheckpointPages = 2000;
+constexpr int kPagesWrittenAhead = 400;
 constexpr int64_t kLogBytes = int64_t{2} * kCheckpointPages * 4096;
 constexpr std::chrono::milliseconds kWaitForReaders{20};
 // Room that the log keeps even when it is empty, since deleting has to write too.
@@ -175,6 +176,8 @@ void Database::connect(std::string_view options, std::chrono::milliseconds patie
       [](void* database, sqlite3*, const char*, int pages) {
         auto& self = *static_cast<Database*>(database);
         if (pages < self.log_pages_) self.next_checkpoint_ = 0;
+        if (pages / kPagesWrittenAhead > self.log_pages_ / kPagesWrittenAhead)
+          self.write_log_ahead();
         self.log_pages_ = pages;
         return SQLITE_OK;
       },
@@ -269,6 +272,13 @@ void Database::checkpoint_if_due() {
   } else {
     empty_log(
         SQLITE_CHECKPOINT_TRUNCATE);  // Overlapping readers, or one huge write, have made it grow.
+  }
+}
+
+// A checkpoint begins by waiting until the log is on the disk. This has most of it there by then.
+void Database::write_log_ahead() const {
+  if (const plugin::Fd log = folder_.try_open(name_ + "-wal", O_WRONLY)) {
+    std::ignore = sync_file_range(log.get(), 0, 0, SYNC_FILE_RANGE_WRITE);
   }
 }
 

@@ -86,6 +86,7 @@ class Database {
   plugin::ByteLock lock();
   void use_log();
   void checkpoint_if_due();
+  void write_log_ahead() const;
   void empty_log(int mode);
   void reserve_log() const;
   bool must_keep_log() const;
