@@ -112,7 +112,7 @@ void News::read_payloads(const Step& step) {
     }
   }
   std::ranges::sort(needed);
-  payloads_ = read_returns(core_.storage, needed, step.facts, true).facts;
+  payloads_ = read_payloads_of(core_.storage, step, needed).facts;
 }
 
 // Empty if it has expired or is damaged.

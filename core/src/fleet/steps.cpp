@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <utility>
 
 #include "base/sorting.hpp"
 #include "storage/job_walker.hpp"
@@ -11,7 +12,6 @@ namespace {
 
 constexpr size_t kFactsInStep = 20'000;
 constexpr size_t kJobsInRead = 2000;
-constexpr size_t kBytesOfSmallRoster = 200;
 
 template <class Item>
 void move_onto(std::vector<Item>& all, std::vector<Item>& more) {
@@ -35,6 +35,29 @@ void add_to_step(Step& step, Facts found) {
   step.partial = step.partial || found.partial;
 }
 
+// `facts` are sorted, and are all that their jobs have.
+void note_lone_returns(Step& step, std::span<const Fact> facts) {
+  while (!facts.empty()) {
+    const auto own = facts_of(facts, {Space::kJobs, {0, facts.front().job}});
+    if (std::ranges::count(own, Kind::kReturn, &Fact::kind) == 1) {
+      step.with_one_return.push_back(own.front().job);
+    }
+    facts = facts.subspan(own.size());
+  }
+}
+
+// One read for each kind of each job. `wanted` is sorted.
+void read_by_keys(Facts& all, Storage& storage, std::span<const FactId> wanted, Kinds payloads) {
+  for (auto next = wanted.begin(); next != wanted.end();) {
+    const FactId& first = *next;
+    std::vector<std::string> keys;
+    for (; next != wanted.end() && next->job == first.job && next->kind == first.kind; ++next) {
+      keys.push_back(next->key);
+    }
+    read_into(all, storage, {Space::kJobs, {&first.job, 1}, kinds(first.kind), payloads, keys});
+  }
+}
+
 void put_in_order(Step& step) {
   if (!std::ranges::is_sorted(step.facts, by_identity)) std::ranges::sort(step.facts, by_identity);
   const auto same = [](const Fact& one, const Fact& other) {
@@ -42,6 +65,7 @@ void put_in_order(Step& step) {
   };
   step.facts.erase(std::unique(step.facts.begin(), step.facts.end(), same), step.facts.end());
   sort_distinct(step.damaged);
+  sort_distinct(step.with_one_return);
 }
 
 // Returns whether jobs are left.
@@ -52,6 +76,7 @@ bool scan_on(Storage& storage, Position& scanned_to, Step& step) {
       JobRange{.after = scanned_to}, [&](const Place& place, std::span<const Fact> facts) {
         scanned_to = step.scanned.emplace_back(place.position);
         step.facts.insert(step.facts.end(), facts.begin(), facts.end());
+        note_lone_returns(step, facts);
         const auto is_loss = [facts](const Fact& fact) { return is_still_lost(fact, facts); };
         if (std::ranges::any_of(facts, is_loss)) step.damaged.push_back(scanned_to.job);
         return step.facts.size() < most;
@@ -64,31 +89,20 @@ bool scan_on(Storage& storage, Position& scanned_to, Step& step) {
 
 }  // namespace
 
-Facts read_returns(Storage& storage, std::span<const FactId> returns, std::span<const Fact> heads,
-                   bool with_payloads) {
-  const Kinds wanted = kinds(Kind::kReturn);
-  ReadQuery query{.kinds = wanted, .payloads = with_payloads ? wanted : 0};
-  Facts found;
-  std::vector<std::string> small;
-  for (auto next = returns.begin(); next != returns.end();) {
-    const std::string& jid = next->job;
-    std::vector<std::string> minions;
-    for (; next != returns.end() && next->job == jid; ++next) minions.push_back(next->key);
-    size_t roster_bytes = 0;
-    for (const Fact& fact : facts_of(heads, {Space::kJobs, {0, jid}})) {
-      if (fact.kind == Kind::kRoster) roster_bytes += fact.summary.size();
-    }
-    if (roster_bytes <= kBytesOfSmallRoster && minions.size() == 1) {
-      small.push_back(jid);
+Facts read_payloads_of(Storage& storage, const Step& step, std::span<const FactId> returns) {
+  std::vector<std::string> whole;
+  std::vector<FactId> by_key;
+  for (const FactId& id : returns) {
+    if (std::ranges::binary_search(step.with_one_return, id.job)) {
+      whole.push_back(id.job);
     } else {
-      read_into(found, storage, {Space::kJobs, {&jid, 1}, wanted, query.payloads, minions});
+      by_key.push_back(id);
     }
   }
-  query.jobs = small;
-  read_into(found, storage, query);
-  std::erase_if(found.facts, [&](const Fact& fact) {
-    return !std::ranges::binary_search(returns, id_of(fact));
-  });
+  const Kinds wanted = kinds(Kind::kReturn);
+  Facts found;
+  read_into(found, storage, {Space::kJobs, whole, wanted, wanted});
+  read_by_keys(found, storage, by_key, wanted);
   std::ranges::sort(found.facts, by_identity);
   return found;
 }
@@ -96,26 +110,43 @@ Facts read_returns(Storage& storage, std::span<const FactId> returns, std::span<
 Step step_of_changes(Storage& storage, std::vector<FactId> changes) {
   sort_distinct(changes);
   Step step{.changes = std::move(changes)};
-  std::vector<std::string> jids;
-  std::vector<FactId> returns;
-  for (const FactId& change : step.changes) {
-    if (change.space != Space::kJobs) continue;
-    if (jids.empty() || jids.back() != change.job) jids.push_back(change.job);
-    if (change.kind == Kind::kReturn) returns.push_back(change);
+  // A job has any number of these, so only those that changed belong in a step.
+  constexpr Kinds kMany = kinds(Kind::kRoster, Kind::kReturn);
+  const auto is_of_many = [](const auto& each) { return (kinds(each.kind) & kMany) != 0; };
+
+  // A job that has just begun, with one return at most, is read whole and together with its like.
+  std::vector<std::string> small;
+  std::vector<std::string> others;
+  std::vector<FactId> by_key;
+  size_t wanted = 0;
+  for (auto next = step.changes.begin();
+       next != step.changes.end() && next->space == Space::kJobs;) {
+    const auto first = next;
+    while (next != step.changes.end() && next->space == Space::kJobs && next->job == first->job)
+      ++next;
+    const std::span own(first, next);
+    const bool is_small =
+        first->kind == Kind::kLoad && std::ranges::count(own, Kind::kReturn, &FactId::kind) <= 1;
+    (is_small ? small : others).push_back(first->job);
+    if (!is_small) std::ranges::copy_if(own, std::back_inserter(by_key), is_of_many);
+    wanted += std::ranges::count_if(own, is_of_many);
   }
-  Facts heads;
-  read_into(heads, storage, {.jobs = jids, .kinds = kAllKinds & ~kinds(Kind::kReturn)});
-  Facts answers = read_returns(storage, returns, heads.facts, false);
-  step.overtaken = answers.facts.size() < returns.size() ||
-                   std::ranges::any_of(jids, [&](const std::string& jid) {
-                     return facts_of(heads.facts, {Space::kJobs, {0, jid}}).empty();
-                   });
-  std::erase_if(heads.facts, [&](const Fact& fact) {
-    return fact.kind == Kind::kRoster && !std::ranges::binary_search(step.changes, id_of(fact));
+  Facts found;
+  read_into(found, storage, {.jobs = small});
+  note_lone_returns(step, found.facts);
+  std::erase_if(found.facts, [&](const Fact& fact) {
+    return is_of_many(fact) && !std::ranges::binary_search(step.changes, id_of(fact));
   });
-  add_to_step(step, std::move(heads));
-  add_to_step(step, std::move(answers));
+  read_into(found, storage, {.jobs = others, .kinds = kAllKinds & ~kMany});
+  read_by_keys(found, storage, by_key, 0);
+  add_to_step(step, std::move(found));
   put_in_order(step);
+
+  const auto is_gone = [&step](const std::string& jid) {
+    return facts_of(step.facts, {Space::kJobs, {0, jid}}).empty();
+  };
+  step.overtaken = std::cmp_less(std::ranges::count_if(step.facts, is_of_many), wanted) ||
+                   std::ranges::any_of(small, is_gone) || std::ranges::any_of(others, is_gone);
   return step;
 }
 
@@ -125,6 +156,7 @@ Step step_of_jobs(Storage& storage, std::span<const std::string> jids) {
   Step step;
   add_to_step(step, std::move(found));
   put_in_order(step);
+  note_lone_returns(step, step.facts);
   return step;
 }
 

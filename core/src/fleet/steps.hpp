@@ -21,14 +21,15 @@ struct Step {
   // Sorted by identity, and without payloads: the returns and rosters that are new, with all
   // other facts of each job in which something is new.
   std::vector<Fact> facts;
-  std::vector<FactId> changes;       // As the feed gave them, events too. Sorted.
-  std::vector<Position> vacated;     // See FeedPage.
-  std::vector<Position> scanned;     // These jobs are in `facts` whole.
-  std::vector<std::string> damaged;  // Jobs of which something could not be read.
-  bool begins_scan = false;          // What changed is not known, so every job will come again.
-  bool more = false;                 // Another step waits.
-  bool partial = false;              // The store is unreachable; this comes from the spool.
-  bool overtaken = false;            // Jobs may have expired before this could read them.
+  std::vector<FactId> changes;               // As the feed gave them, events too. Sorted.
+  std::vector<Position> vacated;             // See FeedPage.
+  std::vector<Position> scanned;             // These jobs are in `facts` whole.
+  std::vector<std::string> damaged;          // Jobs of which something could not be read.
+  std::vector<std::string> with_one_return;  // Jobs known to hold no second one. Sorted.
+  bool begins_scan = false;  // What changed is not known, so every job will come again.
+  bool more = false;         // Another step waits.
+  bool partial = false;      // The store is unreachable; this comes from the spool.
+  bool overtaken = false;    // Jobs may have expired before this could read them.
 
   bool empty() const { return changes.empty() && vacated.empty() && scanned.empty(); }
 };
@@ -40,10 +41,9 @@ Step next_step(Storage& storage, Bookmark& bookmark);
 Step step_of_changes(Storage& storage, std::vector<FactId> changes);
 Step step_of_jobs(Storage& storage, std::span<const std::string> jids);  // Whole.
 
-// The returns with these sorted identities, in few reads. `heads` are sorted facts of their jobs,
-// whose rosters tell which jobs are small.
-Facts read_returns(Storage& storage, std::span<const FactId> returns, std::span<const Fact> heads,
-                   bool with_payloads);
+// Some of the step's returns with their payloads, in few reads, and perhaps a few more. Both are
+// sorted by identity.
+Facts read_payloads_of(Storage& storage, const Step& step, std::span<const FactId> returns);
 
 inline FactId id_of(const Fact& fact) { return {fact.space, fact.job, fact.kind, fact.key}; }
 
