@@ -4,6 +4,7 @@
 
 #include "facts/kinds.hpp"
 #include "facts/seal.hpp"
+#include "slices/slices.hpp"
 
 namespace jobcache {
 namespace {
@@ -29,6 +30,31 @@ Time soonest_due(const Retention& retention, const Fact& head) {
   }
 }
 
+// Oldest first, the stretches of starts between two times in which a job may be due by `horizon`.
+std::vector<std::pair<Time, Time>> stretches_due(const Round& round, Time since, Time until,
+                                                 Time horizon) {
+  SliceTree tree(round.core.storage, SliceSource::kStore);
+  std::vector<std::pair<Time, Time>> stretches;
+  const auto search = [&](Time from, Time to, bool by_outcome) {
+    const auto latest_start = [&](const JobClass& jobs) {
+      const Job job{.origin = jobs.origin, .functions = jobs.functions, .user = jobs.user};
+      return horizon -
+             round.retention.shortest(job, by_outcome ? jobs.outcome : Rule::Outcome::kAny);
+    };
+    if (from > to) return;
+    for_each_stretch(tree, from, to, latest_start, [&](Time first, Time last) {
+      stretches.emplace_back(first, last);
+      return true;
+    });
+  };
+  // A younger job may get its last return at any moment, and with it another rule.
+  const Time settled = round.now - round.core.options.abandon_after;
+  search(std::max(since, settled), until, false);
+  search(since, std::min(until, settled - 1), true);
+  std::ranges::reverse(stretches);
+  return stretches;
+}
+
 }  // namespace
 
 bool AgeExpiry::advance(Round& round) {
@@ -44,7 +70,7 @@ bool AgeExpiry::advance(Round& round) {
 
   bool done = revisit(round);
   done &= walk(round, *front_, old_enough);
-  if (sweep_ && walk(round, *sweep_, sweep_end_)) sweep_.reset();
+  if (sweep_ && sweep(round)) sweep_.reset();
   if (ahead_ && walk(round, *ahead_, Position::newest())) ahead_.reset();
   for (const Place& spared : round.flush()) remember(round.now, spared.position);
   return done && !sweep_ && !ahead_;
@@ -85,6 +111,22 @@ void AgeExpiry::begin_sweep(Time now) {
   late_arrivals_ = 0;
   queue_.clear();
   first_forgotten_ = kNever;
+}
+
+bool AgeExpiry::sweep(Round& round) {
+  Position& cursor = *sweep_;
+  // All events have one retention, so none is left behind the front for long.
+  if (space_ == Space::kEvents) return walk(round, cursor, sweep_end_);
+  bool is_first = true;
+  for (const auto& [first, last] :
+       stretches_due(round, cursor.started, sweep_end_.started, sweep_began_ + kLongestRest)) {
+    if (!std::exchange(is_first, false) && !round.has_time()) return false;
+    const Position end = std::min(sweep_end_, Position{last + 1, {}});
+    cursor = std::max(cursor, Position{first, {}});
+    if (!walk(round, cursor, end)) return false;
+    cursor = end;
+  }
+  return true;
 }
 
 bool AgeExpiry::revisit(Round& round) {

@@ -1,9 +1,10 @@
 // Expiry by age in one space, arranged so that a round with nothing due reads next to nothing.
 //
 // A job is first examined when its start is older than the shortest retention: the front passes it.
-// If it stays, and may fall due before the next sweep, it is queued. A sweep examines again all
-// that is behind the front, for what no queue can foresee: late writes, and jobs that arrived old.
-// It also looks at the jobs that a wrong clock has dated far ahead.
+// If it stays, and may fall due before the next sweep, it is queued. A sweep looks behind the front
+// again, for what no queue can foresee: late writes, and jobs that arrived old. The digests spare
+// it the jobs that a rule keeps longer. It also looks at those that a wrong clock has dated far
+// ahead.
 #pragma once
 
 #include <optional>
@@ -29,6 +30,7 @@ class AgeExpiry {
  private:
   Time next_sweep() const;
   void begin_sweep(Time now);
+  bool sweep(Round& round);
   bool revisit(Round& round);
   bool walk(Round& round, Position& cursor, const Position& end);
   std::vector<Place> worth_reading(Round& round, std::span<const Place> places);

@@ -16,6 +16,17 @@ namespace {
 constexpr Duration kRestForEachBase = 10 * kSecond;
 constexpr Duration kLongestBaseRest = kHour;
 
+// A long history has many bases. Those in use then take turns to be checked, about so many an hour.
+constexpr uint64_t kBasesCheckedInTurn = 64;
+
+void leave_for_their_turn(Core& core, std::vector<uint64_t>& ids, Time deadline) {
+  const uint64_t turns = ids.size() / kBasesCheckedInTurn;
+  if (turns < 2) return;
+  const auto used = bases_in_use(core, std::max<Duration>(deadline - steady_time(), 0));
+  const uint64_t turn = core.now() / kHour % turns;
+  std::erase_if(ids, [&](uint64_t id) { return id % turns != turn && used && used->contains(id); });
+}
+
 }  // namespace
 
 bool BaseExpiry::advance(Round& round) {
@@ -35,7 +46,9 @@ bool BaseExpiry::advance(Core& core, Duration grace, Time deadline) {
       core.storage.with_store([&ids](Store& store) {
         if (store.may_hold_bases()) ids = list_bases(store);
       });
-      pass_ = Pass{std::ssize(ids), std::move(ids)};
+      const int64_t count = std::ssize(ids);
+      leave_for_their_turn(core, ids, deadline);
+      pass_ = Pass{count, std::move(ids)};
     }
     for (std::vector<uint64_t>& ids = pass_->unchecked; !ids.empty();) {
       check(core, ids.back(), grace);

@@ -37,9 +37,6 @@ bool keeps(const Rule& rule, const Job& job) {
   return rule.keep && selects(rule, job.functions, job.user, job.origin);
 }
 
-// A nocache job's returns are thrown away, not missing.
-bool lacks_returns(const JobRecord& record) { return !record.nocache && !record.missing().empty(); }
-
 }  // namespace
 
 Retention::Retention(const Options& options, std::optional<Duration> keep, Time unshipped_since,
@@ -118,7 +115,7 @@ Decision Retention::decide(const StoredJob& stored) const {
   };
   if (stored.place.space == Space::kEvents) return after(events_, events_, 0);
 
-  const bool succeeded = !record.any_failed() && !lacks_returns(record);
+  const bool succeeded = all_succeeded(record);
   for (size_t i = 0; i < options_.rules.size(); ++i) {
     const Rule& rule = options_.rules[i];
     if (!keeps(rule, record.job) || !accepts_outcome(rule, succeeded)) continue;
@@ -140,9 +137,10 @@ Duration Retention::shortest(Space space) const {
   return least;
 }
 
-Duration Retention::shortest(const Job& job) const {
+Duration Retention::shortest(const Job& job, Rule::Outcome outcome) const {
   Duration least = kNever;
   for (const bool succeeded : {false, true}) {
+    if (outcome == (succeeded ? Rule::Outcome::kFailed : Rule::Outcome::kSucceeded)) continue;
     const auto rule = std::ranges::find_if(options_.rules, [&](const Rule& each) {
       return accepts_outcome(each, succeeded) && keeps(each, job);
     });

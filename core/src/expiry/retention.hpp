@@ -41,9 +41,9 @@ class Retention {
   // From when nothing more is awaited for it.
   Time finished(const StoredJob& stored) const;
 
-  // The least retention of anything in a space, and of this job whatever its outcome; or kNever.
+  // The least retention of anything in a space, and of this job with such an outcome; or kNever.
   Duration shortest(Space space) const;
-  Duration shortest(const Job& job) const;
+  Duration shortest(const Job& job, Rule::Outcome outcome = Rule::Outcome::kAny) const;
 
  private:
   Time aged_from(const StoredJob& stored) const;

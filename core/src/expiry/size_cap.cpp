@@ -4,11 +4,12 @@
 
 #include "base/log.hpp"
 #include "base/text.hpp"
+#include "slices/tree.hpp"
 
 namespace jobcache {
 namespace {
 
-// A pass reads every summary. This rest is about a hundred times as long as that takes.
+// The rest after a pass is about a hundred times as long as its reading took.
 constexpr Duration kCapRestForEachFact = 300;
 constexpr Duration kLongestCapRest = kHour;
 
@@ -29,15 +30,13 @@ bool may_go(const Round& round, const StoredJob& stored) {
 
 }  // namespace
 
-bool SizeCap::advance(Round& round) {
+bool SizeCap::advance(Round& round, bool is_expired) {
   const Options& options = round.core.options;
   if (options.max_size <= 0) return true;
   if (!pass_) {
     if (round.now <= rest_until_) return true;
-    int64_t bytes = 0;
-    round.core.storage.with_store([&bytes](Store& store) { bytes = store.describe().bytes; });
-    if (is_plainly_under(round, bytes)) return true;
-    pass_ = Pass{.backend_bytes = bytes};
+    pass_ = pass_needed(round, is_expired);
+    if (!pass_) return true;
   }
   if (!pass_->measured && !measure(round)) return false;
   if (pass_->newest_dropped && !drop(round)) return false;
@@ -49,35 +48,52 @@ bool SizeCap::advance(Round& round) {
                "max_size or shorten abandon_after"));
   }
   rest_until_ = round.now + std::min(pass_->facts * kCapRestForEachFact, kLongestCapRest);
-  last_ = {round.now, pass_->kept, pass_->backend_bytes};
   pass_.reset();
   return true;
 }
 
 // Without `oldest_kept` a pass may end a little over the cap, which the next one mends.
 void SizeCap::save(ProgressWriter& out) const {
-  out(rest_until_, last_.time, last_.size, last_.backend_bytes, pass_.has_value());
+  out(rest_until_, pass_.has_value());
   if (!pass_) return;
-  out(pass_->backend_bytes, pass_->cursor, pass_->measured, pass_->facts, pass_->kept,
-      pass_->newest_dropped);
+  out(pass_->cursor, pass_->measured, pass_->facts, pass_->kept, pass_->newest_dropped);
 }
 
 void SizeCap::restore(ProgressReader& in) {
   bool in_pass = false;
-  in(rest_until_, last_.time, last_.size, last_.backend_bytes, in_pass);
+  in(rest_until_, in_pass);
   if (!in_pass) return;
   Pass& pass = pass_.emplace(Pass{});
-  in(pass.backend_bytes, pass.cursor, pass.measured, pass.facts, pass.kept, pass.newest_dropped);
+  in(pass.cursor, pass.measured, pass.facts, pass.kept, pass.newest_dropped);
 }
 
-bool SizeCap::is_plainly_under(const Round& round, int64_t backend_bytes) const {
+std::optional<SizeCap::Pass> SizeCap::pass_needed(Round& round, bool is_expired) {
   const int64_t cap = round.core.options.max_size;
-  if (backend_bytes <= 0) return false;
-  if (backend_bytes < cap / kDensestPacking) return true;
-  if (round.now > last_.time + kLongestCapRest) return false;
-  // A quarter is held back, since a store also grows into the room that erased jobs have left.
-  const int64_t growth = std::max<int64_t>(backend_bytes - last_.backend_bytes, 0);
-  return last_.size + growth * kDensestPacking < cap - cap / 4;
+  int64_t bytes = 0;
+  round.core.storage.with_store([&bytes](Store& store) { bytes = store.describe().bytes; });
+  if (bytes > 0 && bytes < cap / kDensestPacking) return std::nullopt;
+
+  Pass pass;
+  SliceTree tree(round.core.storage, SliceSource::kStore);
+  if (!tree.has_feed() || !tree.refresh(tree.top(), round.deadline())) return pass;
+  const auto size_of = [](const Slice& slice) { return slice.digest.sums[Digest::kSize]; };
+  if (size_of(tree.top()) <= cap) return std::nullopt;
+  if (!is_expired || round.is_dry()) return pass;  // The digests count what is due by age too.
+
+  // It begins early enough to remember as many finished jobs as it can.
+  int64_t jobs = 1;
+  for (const auto& entry : tree.top().digest.classes) jobs += entry.second.jobs;
+  const int64_t room = cap - size_of(tree.top()) / jobs * int64_t{kMostRemembered};
+  for (Slice* slice = &tree.top(); slice->level != Slice::kOfMinute && tree.open(*slice);) {
+    auto part = slice->parts.rbegin();
+    for (; part != slice->parts.rend() && pass.kept + size_of(*part) <= room; ++part) {
+      pass.kept += size_of(*part);
+      pass.cursor = {part->start, {}};
+    }
+    if (part == slice->parts.rend()) break;
+    slice = &*part;
+  }
+  return pass;
 }
 
 bool SizeCap::measure(Round& round) {

@@ -1,6 +1,7 @@
 // Holds the store to max_size. A pass adds up sizes from the newest end to find where the cap is
 // reached, then drops what is finished and older. Masters that do so at once find the same place,
-// where subtracting an excess would have each of them drop it.
+// where subtracting an excess would have each of them drop it. The digests spare a pass all but the
+// jobs near that place.
 #pragma once
 
 #include <deque>
@@ -15,14 +16,14 @@ namespace jobcache {
 class SizeCap {
  public:
   // Works while the round has time, and always a little. True if nothing is left for now.
-  bool advance(Round& round);
+  // `is_expired` says that no job is left that is due by age.
+  bool advance(Round& round, bool is_expired);
 
   void save(ProgressWriter& out) const;
   void restore(ProgressReader& in);
 
  private:
   struct Pass {
-    int64_t backend_bytes = 0;  // At its beginning.
     Position cursor = Position::newest();
     bool measured = false;
     int64_t facts = 0;
@@ -31,18 +32,11 @@ class SizeCap {
     std::optional<Position> newest_dropped;
   };
 
-  struct Measurement {
-    Time time = 0;
-    int64_t size = 0;
-    int64_t backend_bytes = 0;
-  };
-
-  bool is_plainly_under(const Round& round, int64_t backend_bytes) const;
+  static std::optional<Pass> pass_needed(Round& round, bool is_expired);
   bool measure(Round& round);
   bool drop(Round& round);
 
   std::optional<Pass> pass_;
-  Measurement last_;
   Time rest_until_ = -1;
 };
 

@@ -30,7 +30,7 @@ struct ExpiryTasks {
     share(2);
     done &= jobs.advance(round);
     share(2);
-    done &= cap.advance(round);
+    done &= cap.advance(round, done);
     share(2);
     // Last, since it writes, and a full store must first have its room back.
     return done && round.tidy() && bases.advance(round);

@@ -304,7 +304,7 @@ bool for_each_job(Storage& storage, const JobFilter& filter, const Window& windo
   } else if (concerns_classes(filter)) {
     for_each_stretch(
         matcher.digests(), range.last->started, after.started,
-        [&](const JobClass& jobs) { return class_may_pass(filter, jobs); },
+        [&](const JobClass& jobs) { return class_may_pass(filter, jobs) ? INT64_MAX : INT64_MIN; },
         [&](Time first, Time last) {
           return walker.for_each_page(
               {.newest_first = true,

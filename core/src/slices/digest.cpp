@@ -17,6 +17,7 @@ bool is_judged_by_more(const JobRecord& record) {
 
 JobClass class_of(const StoredJob& stored) {
   const JobRecord& record = stored.record;
+  if (!stored.is_job && !record.known) return {};  // Only expiry cares for what is left of a job.
   const bool unsure = is_judged_by_more(record);
   return {.functions = record.job.functions,
           .user = record.job.user,
@@ -24,7 +25,10 @@ JobClass class_of(const StoredJob& stored) {
           .has_metadata = !record.job.metadata.empty(),
           .may_have_failed = unsure || record.any_failed(),
           .may_be_incomplete = unsure || verdict_of(record) == Verdict::kIncomplete,
-          .may_be_anything = !record.has_load || !stored.understood};
+          .may_be_anything = !record.has_load || !stored.understood,
+          .outcome = !record.soft_kills.empty() ? Rule::Outcome::kAny
+                     : all_succeeded(record)    ? Rule::Outcome::kSucceeded
+                                                : Rule::Outcome::kFailed};
 }
 
 void count_outcomes(const JobRecord& record, std::vector<int64_t>& sums) {
@@ -72,11 +76,12 @@ void Digest::add(const StoredJob& stored, std::span<const Fact> facts) {
   for (const Fact& fact : facts) {
     if (const uint64_t base = fact.kind == Kind::kReturn ? base_id_of(fact) : 0) bases.insert(base);
   }
-  if (stored.place.space != Space::kJobs || !(stored.is_job || record.known)) return;
+  if (stored.place.space != Space::kJobs) return;
 
   const Time started = stored.place.position.started;
   classes[class_of(stored)].add(
       {stored.is_job, std::ssize(record.returns), stored.size(), started, started});
+  if (!stored.is_job && !record.known) return;
   sums[kConflicts] += std::ssize(record.conflicting) + record.reused;
   count_outcomes(record, sums);
   if (std::ssize(record.returns) >= kReturnsOfLargeJob && counts_will_do(record, facts)) {
@@ -93,11 +98,12 @@ void Digest::add(const Digest& part) {
 void Digest::pack(Packer& out) const {
   out.array(4).array(sums.size());
   for (const int64_t sum : sums) out.integer(sum);
-  out.array(12 * classes.size());
+  out.array(13 * classes.size());
   for (const auto& [each, totals] : classes) {
     out.texts(each.functions).string(each.user).integer(static_cast<int>(each.origin));
     out.integer(each.has_metadata).integer(each.may_have_failed).integer(each.may_be_incomplete);
-    out.integer(each.may_be_anything).integer(totals.jobs).integer(totals.returns);
+    out.integer(each.may_be_anything).integer(static_cast<int>(each.outcome));
+    out.integer(totals.jobs).integer(totals.returns);
     out.integer(totals.size).integer(totals.first).integer(totals.last);
   }
   out.array(bases.size());
@@ -115,9 +121,9 @@ Digest Digest::unpacked(Value packed) {
   Items sums(parts.next());
   for (int64_t& sum : digest.sums) sum = sums.integer();
   for (Items in(parts.next()); in.has_more();) {
-    const JobClass each{in.next().texts(), in.text(), static_cast<Origin>(in.integer()),
-                        in.flag(),         in.flag(), in.flag(),
-                        in.flag()};
+    const JobClass each{
+        in.next().texts(), in.text(), static_cast<Origin>(in.integer()),       in.flag(), in.flag(),
+        in.flag(),         in.flag(), static_cast<Rule::Outcome>(in.integer())};
     digest.classes[each] = {in.integer(), in.integer(), in.integer(), in.integer(), in.integer()};
   }
   for (const Value base : parts.next().items()) {

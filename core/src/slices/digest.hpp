@@ -3,6 +3,7 @@
 
 #include <compare>
 #include <cstdint>
+#include <jobcache/options.hpp>
 #include <map>
 #include <set>
 #include <span>
@@ -15,7 +16,7 @@
 
 namespace jobcache {
 
-// Jobs that a search cannot tell apart without reading them. The flags may say too much.
+// Jobs that a search or a rule cannot tell apart without reading them. The flags may say too much.
 struct JobClass {
   std::vector<std::string> functions;
   std::string user;
@@ -23,7 +24,8 @@ struct JobClass {
   bool has_metadata = false;
   bool may_have_failed = false;
   bool may_be_incomplete = false;
-  bool may_be_anything = false;  // Its load is not there to go by.
+  bool may_be_anything = false;                 // Its load is not there to go by.
+  Rule::Outcome outcome = Rule::Outcome::kAny;  // As a rule of retention sees it, if that is sure.
 
   auto operator<=>(const JobClass&) const = default;
 };

@@ -17,7 +17,7 @@ struct StretchFinder {
   SliceTree& tree;
   Time since;
   Time until;
-  const std::function<bool(const JobClass&)>& wanted;
+  const LatestStart& latest_wanted;
   const std::function<bool(Time, Time)>& each;
 
   bool give(Time first, Time last) const {
@@ -33,7 +33,11 @@ struct StretchFinder {
       int64_t jobs = 0;
       for (const auto& [of_class, totals] : slice.digest.classes) {
         jobs += totals.jobs;
-        if (wanted(of_class)) matching.add(totals);
+        const Time latest = latest_wanted(of_class);
+        if (totals.first > latest) continue;
+        // Of a class that is wanted only in part, it is not known how many jobs match.
+        matching.add(totals.last <= latest ? totals
+                                           : ClassTotals{.first = totals.first, .last = latest});
       }
       if (matching.first > matching.last) return true;
       first = matching.first;
@@ -67,10 +71,9 @@ std::optional<std::set<uint64_t>> bases_in_use(Core& core, Duration budget) {
   return std::move(tree.top().digest.bases);
 }
 
-bool for_each_stretch(SliceTree& tree, Time since, Time until,
-                      const std::function<bool(const JobClass&)>& wanted,
+bool for_each_stretch(SliceTree& tree, Time since, Time until, const LatestStart& latest_wanted,
                       const std::function<bool(Time, Time)>& each) {
-  return StretchFinder{tree, since, until, wanted, each}.search(tree.top());
+  return StretchFinder{tree, since, until, latest_wanted, each}.search(tree.top());
 }
 
 }  // namespace jobcache

@@ -18,10 +18,12 @@ bool keep_slices(Core& core, Duration budget);
 // something could not be read, which may need any base.
 std::optional<std::set<uint64_t>> bases_in_use(Core& core, Duration budget);
 
-// Gives, newest first, stretches of starts that together hold every job of the `wanted` classes
-// between the two times. Both ends are included. Returns false once `each` has.
-bool for_each_stretch(SliceTree& tree, Time since, Time until,
-                      const std::function<bool(const JobClass&)>& wanted,
+// Which jobs of a class are wanted: those that started by then. INT64_MIN wants none.
+using LatestStart = std::function<Time(const JobClass&)>;
+
+// Gives, newest first, stretches of starts that together hold every wanted job between the two
+// times. Both ends are included. Returns false once `each` has.
+bool for_each_stretch(SliceTree& tree, Time since, Time until, const LatestStart& latest_wanted,
                       const std::function<bool(Time first, Time last)>& each);
 
 }  // namespace jobcache

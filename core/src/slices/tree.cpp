@@ -62,6 +62,8 @@ void SliceTree::catch_up(int64_t most_pages) {
     FeedPage page = source_.feed(cursor_);
     is_followed = !page.too_old && most_pages-- > 0 && mark(page);
     more = page.more;
+    // Even a page without news is worth noting: the feed may have passed over much to give it.
+    top_.is_changed |= page.cursor != cursor_;
     cursor_ = std::move(page.cursor);
   }
   if (is_followed) return;

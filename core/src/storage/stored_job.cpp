@@ -6,6 +6,12 @@
 
 namespace jobcache {
 
+bool lacks_returns(const JobRecord& record) { return !record.nocache && !record.missing().empty(); }
+
+bool all_succeeded(const JobRecord& record) {
+  return !record.any_failed() && !lacks_returns(record);
+}
+
 StoredJob stored_job_of(const Place& place, std::span<const Fact> facts) {
   StoredJob stored{.place = place, .facts = std::ssize(facts)};
   const auto is_damaged = [](const Fact& fact) { return !intact(fact, false); };

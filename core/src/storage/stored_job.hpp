@@ -31,6 +31,10 @@ struct StoredJob {
   int64_t size() const { return record.stored_size + facts * kFactAllowance; }
 };
 
+// A nocache job's returns are thrown away, not missing.
+bool lacks_returns(const JobRecord& record);
+bool all_succeeded(const JobRecord& record);  // What a rule's `outcome` goes by.
+
 // Walks the bare store, whatever is known of outages, and gives damaged facts too.
 JobWalker bare_store_walker(Storage& storage);
 
