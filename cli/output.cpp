@@ -56,6 +56,10 @@ std::string_view escape_for(Colour colour) {
   return kEscapes[static_cast<int>(colour)];
 }
 
+size_t shown_width(std::string_view text) {
+  return is_plain_ascii(text) ? text.size() : width_of(printable(text));
+}
+
 // Narrows the elastic columns, the widest first, until the table fits.
 void fit(const std::vector<Column>& columns, std::vector<size_t>& widths, size_t room) {
   const auto is_cut = [&](size_t i) {
@@ -103,7 +107,7 @@ void Output::row(std::string_view msgpack) {
 }
 
 void Output::line(const std::vector<Cell>& cells) {
-  for (const Cell& cell : cells) append({printable(cell.text), cell.colour});
+  for (const Cell& cell : cells) append(printable(cell.text), cell.colour);
   verbatim("\n");
 }
 
@@ -118,7 +122,7 @@ void Output::table(const std::vector<Column>& columns, const std::vector<std::ve
   const bool titled = *std::max_element(widths.begin(), widths.end()) > 0;
   for (const auto& cells : rows) {
     for (size_t i = 0; i < std::min(cells.size(), columns.size()); ++i) {
-      widths[i] = std::max(widths[i], width_of(printable(cells[i].text)));
+      widths[i] = std::max(widths[i], shown_width(cells[i].text));
     }
   }
   if (terminal_) fit(columns, widths, terminal_width(STDOUT_FILENO));
@@ -126,12 +130,16 @@ void Output::table(const std::vector<Column>& columns, const std::vector<std::ve
   const auto print = [&](const std::vector<Cell>& cells) {
     size_t owed = 0;  // Spaces, written only if text follows them.
     for (size_t i = 0; i < std::min(cells.size(), columns.size()); ++i) {
-      const std::string text = cut_to(printable(cells[i].text), widths[i]);
+      std::string changed;
+      std::string_view text = cells[i].text;
+      if (text.size() > widths[i] || !is_plain_ascii(text)) {
+        text = changed = cut_to(printable(text), widths[i]);
+      }
       size_t padding = widths[i] - width_of(text);
       if (columns[i].fit == Column::kNumber) owed += std::exchange(padding, 0);
       if (!text.empty()) {
         buffer_.append(std::exchange(owed, 0), ' ');
-        append({text, cells[i].colour});
+        append(text, cells[i].colour);
       }
       owed += padding + kGap;
     }
@@ -145,9 +153,12 @@ void Output::nested(Value value, int indent) {
   write_outline(value, indent, std::bind_front(&Output::verbatim, this));
 }
 
-void Output::append(const Cell& cell) {
-  const bool coloured = colours_ && cell.colour != Colour::kNone;
-  buffer_ += coloured ? concat(escape_for(cell.colour), cell.text, "\033[0m") : cell.text;
+void Output::append(std::string_view text, Colour colour) {
+  if (colours_ && colour != Colour::kNone) {
+    buffer_ += concat(escape_for(colour), text, "\033[0m");
+  } else {
+    buffer_ += text;
+  }
 }
 
 void Output::verbatim(std::string_view text) {

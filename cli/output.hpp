@@ -65,7 +65,7 @@ class Output {
   void progress_done();
 
  private:
-  void append(const Cell& cell);
+  void append(std::string_view text, Colour colour);
 
   std::string format_;
   bool terminal_;

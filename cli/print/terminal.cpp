@@ -33,6 +33,7 @@ size_t terminal_width(int descriptor) {
 }
 
 size_t width_of(std::string_view text) {
+  if (is_plain_ascii(text)) return text.size();
   size_t width = 0;
   while (!text.empty()) width += character_width(take_character(text));
   return width;

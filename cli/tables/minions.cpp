@@ -23,16 +23,25 @@ std::vector<Cell> minion_cells(Value row) {
     if (name == "pending") pending = value;
     if (name == "missed") missed = value;
   }
-  const std::string result = is_true(highstate["succeeded"]) ? "ok" : "failed";
-  return {{text_of(minion)},
-          {seen.is_text() ? age_if_any(seen) : "never",
-           silent.is_text() ? Colour::kRed : Colour::kNone},
-          {age_if_any(highstate["time"])},
-          {highstate.size() > 0 ? result : "", colour_of(result)},
-          {(is_true(exact) ? "" : ">") + age_if_any(failing), Colour::kRed},
-          {age_if_any(silent), Colour::kRed},
-          {count_if_any(pending), Colour::kYellow},
-          {count_if_any(missed), Colour::kRed}};
+  Value succeeded, ended;
+  for (const auto& [key, value] : highstate.entries()) {
+    const std::string_view name = key.text();
+    if (name == "succeeded") succeeded = value;
+    if (name == "time") ended = value;
+  }
+  const std::string_view result = !succeeded ? "" : is_true(succeeded) ? "ok" : "failed";
+  std::vector<Cell> cells;
+  cells.reserve(8);
+  cells.push_back({text_of(minion)});
+  cells.push_back({seen.is_text() ? age_if_any(seen) : "never",
+                   silent.is_text() ? Colour::kRed : Colour::kNone});
+  cells.push_back({ended.bytes() == seen.bytes() ? cells.back().text : age_if_any(ended)});
+  cells.push_back({std::string(result), colour_of(result)});
+  cells.push_back({is_true(exact) ? age_if_any(failing) : ">" + age_if_any(failing), Colour::kRed});
+  cells.push_back({age_if_any(silent), Colour::kRed});
+  cells.push_back({count_if_any(pending), Colour::kYellow});
+  cells.push_back({count_if_any(missed), Colour::kRed});
+  return cells;
 }
 
 Exit print_minions(const Call& call) {
@@ -75,7 +84,7 @@ Exit print_fleet_gauges(const Call& call) {
   });
   Gauges gauges(call.output);
   gauges.add_time_of_writing("minions");
-  gauges.add("minions", "Minions that answered or were expected to.", all);
+  gauges.add("minions", "Minions that have an accepted key or have answered.", all);
   gauges.add("minions_failing", "Minions on which a state or the last highstate fails.",
              std::ssize(failing));
   gauges.add("minions_silent", "Minions that have stopped answering.", std::ssize(silent));

@@ -1,5 +1,6 @@
 #include "base/packer.hpp"
 
+#include <algorithm>
 #include <bit>
 #include <msgpack/pack.hpp>
 
@@ -36,9 +37,15 @@ uint32_t size32(size_t size) {
 
 }  // namespace
 
-Packer& Packer::nil() { return raw("\xc0"); }
+Packer& Packer::nil() {
+  bytes_.push_back('\xc0');
+  return *this;
+}
 
-Packer& Packer::boolean(bool value) { return raw(value ? "\xc3" : "\xc2"); }
+Packer& Packer::boolean(bool value) {
+  bytes_.push_back(value ? '\xc3' : '\xc2');
+  return *this;
+}
 
 Packer& Packer::integer(int64_t value) {
   Encoder(bytes_)->pack_int64(value);
@@ -99,6 +106,11 @@ Packer& Packer::map(size_t size) {
 }
 
 Packer& Packer::raw(std::string_view msgpack) {
+  // Left to itself, a string would move four times on its way to this size.
+  constexpr size_t kUsualSize = 200;
+  if (bytes_.size() + msgpack.size() > bytes_.capacity()) {
+    bytes_.reserve(std::max(bytes_.size() + msgpack.size(), kUsualSize));
+  }
   bytes_ += msgpack;
   return *this;
 }

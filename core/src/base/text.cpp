@@ -114,6 +114,10 @@ Character take_character(std::string_view& text) {
   return {bytes, well_formed ? code : 0xDC00 + static_cast<uint8_t>(bytes[0]), well_formed};
 }
 
+bool is_plain_ascii(std::string_view text) {
+  return std::ranges::all_of(text, [](char letter) { return letter >= ' ' && letter <= '~'; });
+}
+
 bool is_utf8(std::string_view text) {
   const char* end = text.data() + text.size();
   for (const char* at = text.data(); at != end;) {
@@ -135,6 +139,7 @@ std::string last_bytes(std::string_view text, size_t size) {
 }
 
 std::string printable(std::string_view text) {
+  if (is_plain_ascii(text)) return std::string(text);
   std::string out;
   out.reserve(text.size());
   while (!text.empty()) {

@@ -30,6 +30,7 @@ struct Character {
 
 Character take_character(std::string_view& text);  // Off the front. `text` must not be empty.
 bool is_utf8(std::string_view text);
+bool is_plain_ascii(std::string_view text);  // With no control character: a byte is a column.
 
 // The start or the end of a text, in whole characters, with "…" where more was.
 std::string cut_to_bytes(std::string_view text, size_t size);

@@ -5,7 +5,6 @@
 #include <charconv>
 #include <chrono>
 #include <cmath>
-#include <cstdio>
 #include <span>
 
 #include "base/text.hpp"
@@ -16,12 +15,17 @@ namespace {
 constexpr std::string_view kMonths[] = {"Jan", "Feb", "Mar", "Apr", "May", "Jun",
                                         "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"};
 
+// The years that have four digits.
+constexpr Time kFirstWritten = -62'167'219'200 * kSecond;
+constexpr Time kLastWritten = 253'402'300'800 * kSecond - 1;
+
 struct Civil {
   int year = 0, month = 0, day = 0, hour = 0, minute = 0, second = 0, micro = 0;
 
   static Civil of(Time time) {
     using namespace std::chrono;
-    const sys_time<microseconds> moment{microseconds(time)};
+    const sys_time<microseconds> moment{
+        microseconds(std::clamp(time, kFirstWritten, kLastWritten))};
     const year_month_day date(floor<days>(moment));
     const hh_mm_ss clock(moment - sys_days(date));
     return {static_cast<int>(date.year()),
@@ -41,11 +45,19 @@ struct Civil {
     return (moment + microseconds(micro)).time_since_epoch().count();
   }
 
-  // `format` is printf's, for the seven numbers.
-  std::string text(const char* format) const {
-    char out[96];
-    std::snprintf(out, sizeof out, format, year, month, day, hour, minute, second, micro);
-    return out;
+  // Puts the seven numbers in turn where `form` has runs of zeros, each of the width given.
+  std::string text(std::string form) const {
+    const std::pair<int, size_t> numbers[] = {{year, 4},   {month, 2},  {day, 2},  {hour, 2},
+                                              {minute, 2}, {second, 2}, {micro, 6}};
+    size_t at = 0;
+    for (auto [number, width] : numbers) {
+      while (form[at] != '0') ++at;
+      at += width;
+      for (size_t digit = 1; digit <= width; ++digit, number /= 10) {
+        form[at - digit] = static_cast<char>('0' + number % 10);
+      }
+    }
+    return form;
   }
 };
 
@@ -62,10 +74,13 @@ struct Scanner {
   }
 
   bool digits(size_t count, int& number) {
-    if (rest.size() < count || !std::all_of(rest.data(), rest.data() + count, is_digit)) {
-      return false;
+    if (rest.size() < count) return false;
+    int read = 0;
+    for (const char letter : rest.substr(0, count)) {
+      if (!is_digit(letter)) return false;
+      read = 10 * read + letter - '0';
     }
-    std::from_chars(rest.data(), rest.data() + count, number);
+    number = read;
     rest.remove_prefix(count);
     return true;
   }
@@ -148,7 +163,7 @@ Time steady_time() {
   return std::chrono::steady_clock::now().time_since_epoch() / std::chrono::microseconds(1);
 }
 
-std::string jid_of(Time time) { return Civil::of(time).text("%04d%02d%02d%02d%02d%02d%06d"); }
+std::string jid_of(Time time) { return Civil::of(time).text("00000000000000000000"); }
 
 std::optional<Time> time_of_jid(std::string_view jid) {
   Scanner in{jid};
@@ -163,12 +178,10 @@ std::optional<Time> time_of_jid(std::string_view jid) {
 
 std::string salt_time(Time time) {
   const Civil civil = Civil::of(time);
-  return civil.text("%04d, %02d %02d %02d:%02d:%02d.%06d").replace(6, 2, kMonths[civil.month - 1]);
+  return civil.text("0000, 00 00 00:00:00.000000").replace(6, 2, kMonths[civil.month - 1]);
 }
 
-std::string iso_time(Time time) {
-  return Civil::of(time).text("%04d-%02d-%02dT%02d:%02d:%02d.%06dZ");
-}
+std::string iso_time(Time time) { return Civil::of(time).text("0000-00-00T00:00:00.000000Z"); }
 
 std::optional<Time> parse_time(std::string_view text) {
   Scanner in{text};
@@ -181,7 +194,7 @@ std::optional<Time> parse_time(std::string_view text) {
   if ((in.word("T") || in.word(" ")) && !(in.clock(civil) && in.zone(offset))) return std::nullopt;
   const auto time = civil.time();
   if (!time || !in.rest.empty() || *time < offset) return std::nullopt;
-  if (Civil::of(*time - offset).year > 9999) return std::nullopt;  // It could not be written again.
+  if (*time - offset > kLastWritten) return std::nullopt;
   return *time - offset;
 }
 

@@ -1,7 +1,10 @@
 #include "base/value.hpp"
 
+#include <endian.h>
+
 #include <array>
 #include <bit>
+#include <cstring>
 
 #include "base/json.hpp"
 
@@ -17,10 +20,18 @@ struct Header {
   uint64_t number;  // A count of elements or of bytes that follow, or a number's bits.
 };
 
+template <class Word>
+Word word_at(const char* bytes) {
+  Word word = 0;
+  std::memcpy(&word, bytes, sizeof word);
+  return word;
+}
+
+// Of 1, 2, 4 or 8 bytes.
 uint64_t big_endian(const char* bytes, size_t size) {
-  uint64_t number = 0;
-  for (size_t i = 0; i < size; ++i) number = number << 8 | static_cast<uint8_t>(bytes[i]);
-  return number;
+  if (size == 8) return be64toh(word_at<uint64_t>(bytes));
+  if (size == 4) return be32toh(word_at<uint32_t>(bytes));
+  return size == 2 ? be16toh(word_at<uint16_t>(bytes)) : word_at<uint8_t>(bytes);
 }
 
 Header long_header(const char* at) {
@@ -49,6 +60,8 @@ Header long_header(const char* at) {
   if (lead <= 0xc3) return {Type::kBool, 1, lead & 1U};
   if (lead == 0xcb) return {Type::kFloat, 9, big_endian(at + 1, 8)};
   if (lead == 0xcc) return {Type::kInt, 2, static_cast<uint8_t>(at[1])};
+  if (lead == 0xce) return {Type::kInt, 5, big_endian(at + 1, 4)};
+  if (lead == 0xcf) return {Type::kInt, 9, big_endian(at + 1, 8)};
   return long_header(at);
 }
 
