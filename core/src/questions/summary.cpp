@@ -15,6 +15,13 @@
 #include "slices/followed_job.hpp"
 
 namespace jobcache {
+
+// The results that have been grouped, also those of a job's earlier returns.
+struct ResultsMet {
+  std::unordered_map<uint64_t, size_t> sharing;  // By exact key.
+  std::unordered_set<uint64_t> alone;            // The other keys of those that none shared.
+};
+
 namespace {
 
 // A larger return is not even read, unless it has states.
@@ -82,12 +89,6 @@ struct Members {
   bool but_for_id = false;
 
   const Return& first() const { return *returns.front(); }
-};
-
-// The results that have been grouped, also those of a job's earlier returns.
-struct ResultsMet {
-  std::unordered_map<uint64_t, size_t> sharing;  // By exact key.
-  std::unordered_set<uint64_t> alone;            // The other keys of those that none shared.
 };
 
 // The largest first. Ids are overlooked only for results that no other minion has exactly: an id
