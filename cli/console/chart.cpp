@@ -40,10 +40,11 @@ Html chart(const std::vector<Bar>& outcomes, std::optional<Time> start) {
   const auto [first, last] = std::ranges::minmax(outcomes, {}, &Bar::time);
   const Duration width =
       column_width(last.time - start.value_or(first.time), start ? kMillisecond : kHour);
-  const Time begin =
-      start.value_or(std::min(first.time / width, last.time / width - kFewestColumns + 1) * width);
-  const int64_t needed = std::max((last.time - begin) / width + 1, kFewestColumns);
+  const Time from = start.value_or(first.time / width * width);
+  const int64_t needed = std::max((last.time - from) / width + 1, kFewestColumns);
   std::vector<Bar> columns((needed + kLabels - 1) / kLabels * kLabels);
+  // A job's chart has room for what is to come. The fleet's ends with the newest.
+  const Time begin = start.value_or((last.time / width - std::ssize(columns) + 1) * width);
   int64_t highest = 1;
   Bar total;
   for (const Bar& each : outcomes) {
@@ -83,7 +84,7 @@ Html chart(const std::vector<Bar>& outcomes, std::optional<Time> start) {
   return html(
       "<svg class='chart' aria-hidden='true' viewBox='0 0 {} 100' preserveAspectRatio='none'>{}"
       "</svg><div class='axis' aria-hidden='true'>{}</div>"
-      "<p class='legend'>{} A column is {}, and the highest {}.</p>",
+      "<p class='legend'>{} Each column is {}; the highest has {}.</p>",
       10 * columns.size(), bars, labels, legend, duration_text(width), with_commas(highest));
 }
 

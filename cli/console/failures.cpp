@@ -24,7 +24,7 @@ Page causes_page(const Source& source, const Visit&) {
             .about = "Root causes first, then those on most minions."};
   add_doubts(*fleet, page);
   page.sections = html("<section id='causes'>{}{}</section>", choices,
-                       paged(source, cause_list(source, *fleet, causes, show), 25));
+                       paged(source, cause_list(source, causes, show), 25));
   return page;
 }
 
@@ -36,7 +36,7 @@ Html case_row(const Source& source, const Cause::Case& each) {
       "<td class='words dim'>{}</td></tr>\n",
       source.minion_link(each.minion->name),
       pill(tone_of(trouble), kKinds[static_cast<int>(trouble.kind)]), since(trouble.since),
-      with_commas(trouble.runs), source.job_link(trouble.last_jid),
+      with_commas(trouble.runs), source.job_link(trouble.last_jid, each.minion->name),
       error_line(trouble.words.error_output, trouble.words.comment));
 }
 
@@ -60,8 +60,7 @@ Page state_page(const Source& source, const Visit& visit) {
       return case_row(source, (*cause)->cases[index]);
     };
     const List by_cause{causes.size(),
-                        [&](size_t i) { return cause_row(source, *fleet, *causes[i], i < 3); },
-                        "cause"};
+                        [&](size_t i) { return cause_row(source, *causes[i], i < 3); }, "cause"};
     page.sections += section("causes", "Causes", "Minions whose errors are alike.",
                              first_few(source, by_cause, 10, "#minions"));
     page.sections += section(

@@ -12,7 +12,7 @@ constexpr size_t kMostTexts = 2;
 constexpr size_t kMostStateNames = 12;
 
 // A saved page is filtered in the browser, which needs the names.
-size_t most_names(const Source& source) { return source.saved ? 5000 : 16; }
+size_t most_names(const Source& source) { return source.saved ? 5000 : 8; }
 
 }  // namespace
 
@@ -20,7 +20,7 @@ void Finding::add(const Source& source, const Html& text, std::span<const std::s
   auto same = std::ranges::find_if(
       variants, [&](const Variant& variant) { return variant.text.markup() == text.markup(); });
   if (same == variants.end() && variants.size() <= kMostTexts) {
-    const Html others = html("<p class='dim'>These gave yet other texts, which are not shown.</p>");
+    const Html others = html("<p class='dim'>These differ in detail, and are not shown here.</p>");
     variants.push_back({variants.size() < kMostTexts ? text : others});
     same = variants.end() - 1;
   }
@@ -46,8 +46,8 @@ Html Finding::row(const Source& source, const Html& figure, bool open) const {
   for (Variant variant : variants) {
     std::ranges::sort(variant.minions);
     added += variant.count;
-    body += html("<div class='variant'>{}{}</div>",
-                 names(source, variant.minions, variant.count, SIZE_MAX), variant.text);
+    body += html("<div class='variant'>{}{}</div>", names(source, variant.minions, variant.count),
+                 variant.text);
   }
   if (count > added)
     body += html("<p class='dim'>And {}.</p>", counted(count - added, "more minion"));
@@ -69,7 +69,9 @@ Html error_text(std::string_view error_output, std::string_view comment) {
 }
 
 std::string error_line(std::string_view error_output, std::string_view comment) {
-  std::string text = cut_to_bytes(error_output.empty() ? comment : error_output, 400);
+  // A command's error comes last.
+  std::string text =
+      error_output.empty() ? cut_to_bytes(comment, 400) : last_bytes(error_output, 190);
   std::ranges::replace(text, '\n', ' ');
   return brief(text);
 }

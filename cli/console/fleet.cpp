@@ -70,9 +70,8 @@ Html silent(const Source& source, const FleetView& fleet) {
                  first_few(source, list, kFew, "/minions" + source.url_with("show", "silent")));
 }
 
-Html causes(const Source& source, const FleetView& fleet, std::span<const Cause> all,
-            std::string_view flag) {
-  return first_few(source, cause_list(source, fleet, all, flag), kFew,
+Html causes(const Source& source, std::span<const Cause> all, std::string_view flag) {
+  return first_few(source, cause_list(source, all, flag), kFew,
                    "/failures" + source.url_with("show", flag));
 }
 
@@ -130,14 +129,14 @@ Page fleet_page(const Source& source, const FleetView& fleet) {
   page.sections = html(
       "{}{}<div class='columns'>{}{}</div>{}", outcomes(source, fleet),
       section("failing", "Failing states", "By cause. Those in grey only follow from another.",
-              causes(source, fleet, fleet.failing_states, "failing")),
+              causes(source, fleet.failing_states, "failing")),
       silent(source, fleet),
       section("drifted", "Drift", "States that a dry run would change.",
-              causes(source, fleet, fleet.pending_states, "pending")),
+              causes(source, fleet.pending_states, "pending")),
       fleet.flapping_states.empty()
           ? Html()
           : section("flapping", "Flapping states", "They changed in each of their last three runs.",
-                    causes(source, fleet, fleet.flapping_states, "flapping")));
+                    causes(source, fleet.flapping_states, "flapping")));
   if (source.saved)
     page.sections += html("{}{}", slowest(source, fleet), every_minion(source, fleet));
   return page;

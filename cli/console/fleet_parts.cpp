@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/hash.hpp"
 #include "base/text.hpp"
 #include "console/finding.hpp"
 
@@ -60,7 +61,7 @@ std::string kind_of(const Trouble& trouble) {
                 trouble.kind == Trouble::Kind::kWouldFail ? ", in a dry run" : "");
 }
 
-Html cause_row(const Source& source, const FleetView& fleet, const Cause& cause, bool open) {
+Html cause_row(const Source& source, const Cause& cause, bool open) {
   const Trouble& oldest = *cause.oldest;
   Finding finding{.key = cause.key,
                   .tone = tone_of(oldest),
@@ -81,15 +82,17 @@ Html cause_row(const Source& source, const FleetView& fleet, const Cause& cause,
       source.job_link(oldest.since.jid),
       source.saved ? Html()
                    : source.link("/failures/" + hex(oldest.state), "This state on every minion"));
-  return finding.row(source, finding.share_of(fleet.minions.size()), open);
+  return finding.row(
+      source,
+      html("<small>first {}</small> {}", when(oldest.since.time), counted(finding.count, "minion")),
+      open);
 }
 
-List cause_list(const Source& source, const FleetView& fleet, std::span<const Cause> causes,
-                std::string_view flag) {
+List cause_list(const Source& source, std::span<const Cause> causes, std::string_view flag) {
   return {.count = causes.size(),
           .item =
-              [&source, &fleet, causes](size_t i) {
-                return cause_row(source, fleet, causes[i],
+              [&source, causes](size_t i) {
+                return cause_row(source, causes[i],
                                  i == 0 && causes[i].oldest->kind == Trouble::Kind::kFailing);
               },
           .noun = "cause",
@@ -103,10 +106,10 @@ Html minion_row(const Source& source, const Minion& minion) {
                                                       : minion.drifted;
   const bool troubled = began && !minion.troubles.empty() && (minion.failing || minion.drifted);
   return html(
-      "<tr><td class='minion'>{}</td><td>{}</td><td>{}</td><td>{}</td><td class='words "
+      "<tr id='m{}'><td class='minion'>{}</td><td>{}</td><td>{}</td><td>{}</td><td class='words "
       "dim'>{}</td></tr>\n",
-      source.minion_link(minion.name), conditions(minion), began ? since(*began) : "",
-      minion.last_seen ? when(*minion.last_seen) : "never",
+      hex(hash(minion.name)), source.minion_link(minion.name), conditions(minion),
+      began ? since(*began) : "", minion.last_seen ? when(*minion.last_seen) : "never",
       troubled                             ? brief(minion.troubles.front().id)
       : minion.silent && minion.missed > 0 ? "missed " + counted(minion.missed, "job")
                                            : "");

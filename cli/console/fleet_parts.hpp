@@ -20,9 +20,8 @@ std::string_view tone_of(const Trouble& trouble);
 std::string kind_of(const Trouble& trouble);
 
 // The lists refer to their arguments.
-List cause_list(const Source& source, const FleetView& fleet, std::span<const Cause> causes,
-                std::string_view flag);
-Html cause_row(const Source& source, const FleetView& fleet, const Cause& cause, bool open);
+List cause_list(const Source& source, std::span<const Cause> causes, std::string_view flag);
+Html cause_row(const Source& source, const Cause& cause, bool open);
 List minion_list(const Source& source, std::span<const Minion* const> minions);
 Html minion_row(const Source& source, const Minion& minion);
 

@@ -9,7 +9,7 @@
 namespace jobcache::cli::console {
 namespace {
 
-constexpr size_t kNamesServed = 100;
+constexpr size_t kNamesServed = 60;
 constexpr size_t kNamesSaved = 5000;
 constexpr size_t kLongestCommand = 20'000;
 
@@ -37,27 +37,35 @@ Html about_job(const Source& source, const Status& status, bool whole) {
   if (!author_text(job).empty()) text += html(" by {}", brief(author_text(job)));
   text += html(", started {}.", when(job.started));
   if (source.saved || job.origin == Origin::kScheduled) return text;
-  return html(
-      "{} {}", text,
-      whole ? source.link(source.url_with("run", ""), "Only this job")
-            : source.link(source.url_with("run", "true"), "Look for its batch or orchestration"));
+  return html("{} {}", text,
+              whole ? source.link(source.url_with("run", ""), "Only this job")
+                    : source.link(source.url_with("run", "true"),
+                                  status.run == Status::Run::kOrchestration
+                                      ? "Show its steps"
+                                      : "Look for its batch or orchestration"));
+}
+
+size_t count_shown(const Source& source, const Names& all) {
+  if (!source.is_filtered()) return all.size();
+  return std::ranges::count_if(all, [&](const std::string& each) { return source.shows(each); });
 }
 
 Html group(const Source& source, std::string_view tone, std::string_view label, const Names& all) {
-  const size_t most = source.saved ? kNamesSaved : kNamesServed;
-  std::vector<std::string> first;
-  size_t count = all.size();
-  for (const std::string& minion : all) {
-    if (first.size() == most && !source.is_filtered()) break;
-    if (!source.shows(minion)) {
-      --count;
-    } else if (first.size() < most) {
-      first.push_back(minion);
-    }
-  }
+  const size_t count = count_shown(source, all);
   if (count == 0) return {};
+  const size_t most = source.saved ? kNamesSaved : kNamesServed;
+  const size_t begin = page_start(source, label, count);
+  std::vector<std::string> some;
+  size_t passed = 0;
+  for (auto next = all.begin(); next != all.end() && some.size() < most; ++next) {
+    if (source.shows(*next) && passed++ >= begin) some.push_back(*next);
+  }
+  const Html list =
+      source.saved ? names(source, some, count)
+                   : html("{}{}", names(source, some, some.size()),
+                          pager(source, {label, begin, passed, count, most, concat("#", label)}));
   return html("<div id='{}' class='group {}'><h3>{} {}</h3>{}</div>", label, tone,
-              with_commas(count), label, names(source, first, count, most));
+              with_commas(count), label, list);
 }
 
 // Where the names alone are too long to show, it is the command that prints them.
@@ -85,6 +93,7 @@ Html retry_section(const Source& source, const JobSheet& job, std::string_view s
       const bool fits = body.size() + command.line.size() <= kLongestCommand;
       body += html("<pre class='command'>{}</pre>",
                    fits ? command.line : concat("jobcache retry ", subject));
+      if (!source.saved) body += html("<button class='copy' aria-label='Copy'></button>");
       if (!fits) break;
     }
     for (const std::string& note : again.notes)
@@ -216,7 +225,7 @@ Page page_of(const Source& source, JobSheet& sheet) {
   const auto add_group = [&](std::string_view tone, std::string_view label, const Names& minions,
                              bool always) {
     if (always || !minions.empty())
-      page.tiles += tile(source, tone, minions.size(), label, concat("#", label));
+      page.tiles += tile(source, tone, count_shown(source, minions), label, concat("#", label));
     if (label != "missing") groups += group(source, tone, label, minions);
   };
   add_group("failed", "failed", sheet.failed, true);

@@ -15,26 +15,65 @@ bool is_filter(const Parameter& parameter) {
   return parameter.name != "limit" && parameter.name != "cursor";
 }
 
+std::string_view example_for(const Parameter& filter) {
+  constexpr std::pair<std::string_view, std::string_view> kExamples[] = {
+      {"function", "state.*  ( / )"},
+      {"target", "web*"},
+      {"minion", "web01*"},
+      {"user", "root"},
+      {"origin", "published"},
+      {"metadata", "ticket=42"},
+      {"since", "2h"},
+      {"until", "30m"},
+      {"grep", "timed out"}};
+  for (const auto& [name, example] : kExamples) {
+    if (name == filter.name) return example;
+  }
+  return filter.placeholder;
+}
+
+// The searches that are made most. Scheduled runs would bury what people ran.
+Html shortcuts(const Source& source) {
+  constexpr std::string_view kShortcuts[][3] = {{"All", "", ""},
+                                                {"Published", "origin", "published,runner"},
+                                                {"Failed", "failed", "true"},
+                                                {"Incomplete", "incomplete", "true"}};
+  Fields given = source.query;
+  std::erase_if(given, [](const auto& it) { return it.second.empty() || it.first == "cursor"; });
+  Html links;
+  for (const auto& [label, name, value] : kShortcuts) {
+    const bool is_current = name.empty() ? given.empty() : source[name] == value;
+    links += html("<a href='/jobs{}'{}>{}</a>", name.empty() ? "" : concat("?", name, "=", value),
+                  is_current ? html(" aria-current='true'") : "", label);
+  }
+  return html("<p class='tabs'>{}</p>", links);
+}
+
+// All filters but the first are folded away until one is used.
 Html filter_form(const Source& source, const Question& jobs) {
+  Html first;
   Html texts;
   Html flags;
+  bool is_used = false;
   for (const Parameter& each : jobs.parameters) {
     if (!is_filter(each)) continue;
+    is_used = is_used || (!first.empty() && !source[each.name].empty());
     if (each.type == Parameter::kFlag) {
       flags += html("<label title='{}'><input type='checkbox' name='{}' value='true'{}> {}</label>",
                     each.help, each.name, source[each.name].empty() ? "" : " checked", each.name);
-    } else {
-      texts += html(
-          "<label title='{}'>{}<input{} name='{}' value='{}' placeholder='{}' "
-          "spellcheck='false'></label>",
-          each.help, each.name, texts.empty() ? html(" id='filter'") : "", each.name,
-          source[each.name], each.placeholder);
+      continue;
     }
+    const Html field = html(
+        "<label title='{}'>{}<input{} name='{}' value='{}' placeholder='{}' "
+        "autocapitalize='none' spellcheck='false'></label>",
+        each.help, each.name, first.empty() ? html(" id='filter'") : "", each.name,
+        source[each.name], example_for(each));
+    (first.empty() ? first : texts) += field;
   }
   return html(
-      "<form class='filters' role='search'>{}<div "
-      "class='flags'>{}<button>Search</button></div></form>",
-      texts, flags);
+      "{}<form class='filters' role='search'>{}<button>Search</button><details{}><summary>More "
+      "filters</summary><div class='fields'>{}</div><div class='flags'>{}</div></details></form>",
+      shortcuts(source), first, is_used ? " open" : "", texts, flags);
 }
 
 Html job_row(const Source& source, Value row) {

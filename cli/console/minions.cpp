@@ -4,6 +4,7 @@
 
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "base/value.hpp"
 #include "console/finding.hpp"
 #include "console/fleet_parts.hpp"
 
@@ -57,7 +58,7 @@ Html run_row(const Source& source, const Return& run) {
       "class='dim'>{}</span></td><td>{}</td>{}{}{}{}</tr>\n",
       when(run.time), run.succeeded ? pill("ok", "succeeded") : pill("failed", "failed"),
       brief(join(run.functions, ",")), run.kind == RunKind::kHighstate ? "highstate" : "",
-      source.job_link(run.jid), number("failed", run.states.failed),
+      source.job_link(run.jid, run.minion), number("failed", run.states.failed),
       number("changed", run.states.changed), number("pending", run.states.pending),
       number("idle", run.states.ok));
 }
@@ -88,7 +89,7 @@ Html difference_row(const StateDifference& each) {
       brief(state.id), brief(state.name == state.id ? "" : state.name),
       ending(each.before, "not there"),
       ending(each.after, each.kind == StateDifference::Kind::kNotRun ? "not run" : "gone"),
-      error_line({}, state.comment));
+      error_line(Value::trusted(state.changes)["stderr"].text(), state.comment));
 }
 
 Html difference(const Source& source, const Minion& minion) {
@@ -103,7 +104,7 @@ Html difference(const Source& source, const Minion& minion) {
   return section(
       "difference", "Since its last good highstate",
       "The states that ended otherwise in its latest one.",
-      html("<p class='dim'>The good one ran {}, as job {}.</p>{}",
+      html("<p class='dim aside'>The good one ran {}, as job {}.</p>{}",
            when(minion.good_highstate->time), source.job_link(minion.good_highstate->jid),
            found.obstacle.empty()
                ? paged(source, states)

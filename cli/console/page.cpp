@@ -33,11 +33,17 @@ Html minion_filter(const Source& source) {
     if (name == "minion" || name.starts_with("from-")) continue;
     kept += html("<input type='hidden' name='{}' value='{}'>", name, value);
   }
+  const Html notice =
+      !source.is_filtered()
+          ? Html()
+          : html("<p class='dim aside'>The counts and lists are only of such minions. {}</p>",
+                 source.link(source.url_with("minion", ""), "Show all"));
   return html(
       "<form id='search' role='search'{}>{}<input id='filter' name='minion' type='search' "
       "value='{}' autocomplete='off' spellcheck='false' aria-label='Filter by minion' "
-      "placeholder='Filter by minion{}  ( / )'></form>\n",
-      source.saved ? " hidden" : "", kept, source["minion"], source.saved ? " or text" : "");
+      "placeholder='Filter by minion{}  ( / )'>{}</form>\n",
+      source.saved ? " hidden" : "", kept, source["minion"], source.saved ? " or text" : "",
+      notice);
 }
 
 }  // namespace
@@ -55,8 +61,10 @@ Html Source::minion_link(std::string_view minion) const {
   return link("/minions/" + url_encoded(minion), brief(minion));
 }
 
-Html Source::job_link(std::string_view jid) const {
-  return link("/jobs/" + url_encoded(jid), html("<code>{}</code>", brief(jid)));
+Html Source::job_link(std::string_view jid, std::string_view for_minion) const {
+  return link(concat("/jobs/", url_encoded(jid),
+                     for_minion.empty() ? "" : "?minion=", url_encoded(for_minion)),
+              html("<code>{}</code>", brief(jid)));
 }
 
 std::string Source::url_with(std::string_view name, std::string_view value) const {

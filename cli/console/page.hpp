@@ -28,7 +28,7 @@ struct Source {
 
   Html link(std::string_view url, const Html& text) const;
   Html minion_link(std::string_view minion) const;
-  Html job_link(std::string_view jid) const;
+  Html job_link(std::string_view jid, std::string_view for_minion = {}) const;
 
   // This page's query with one field set, or removed by an empty value. Its lists start anew.
   std::string url_with(std::string_view name, std::string_view value) const;

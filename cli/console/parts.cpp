@@ -168,31 +168,41 @@ Html tabs(const Source& source, std::string_view name,
   return html("<p class='tabs'>{}</p>", links);
 }
 
-Html names(const Source& source, std::span<const std::string> minions, size_t count, size_t most) {
-  const size_t room = source.saved ? kSavedBytesOfNames : kServedBytes / 10;
+Html names(const Source& source, std::span<const std::string> minions, size_t count) {
+  const size_t room = source.saved ? kSavedBytesOfNames : kServedBytes / 3;
   Html all;
   size_t shown = 0;
-  while (shown < std::min(minions.size(), most) && all.size() < room) {
+  while (shown < minions.size() && all.size() < room) {
     all += html("<li>{}</li> ", source.minion_link(minions[shown++]));
   }
   if (count > shown) all += html("<li class='rest'>and {} more</li>", with_commas(count - shown));
   return html("<ul class='names'>{}</ul>", all);
 }
 
+size_t page_start(const Source& source, std::string_view noun, size_t count) {
+  const size_t asked =
+      std::strtoul(std::string(source[concat("from-", noun)]).c_str(), nullptr, 10);
+  return asked < count ? asked : 0;
+}
+
+Html pager(const Source& source, const Shown& shown) {
+  const auto& [noun, begin, end, count, a_page, anchor] = shown;
+  if (end - begin == count) return {};
+  const auto turn = [&](bool possible, size_t to, std::string_view label) {
+    const std::string url = source.url_with(concat("from-", shown.noun), std::to_string(to));
+    return possible ? source.link(concat(url, shown.anchor), label) : Html();
+  };
+  return html("<p class='pager'><span>{} to {} of {}</span>{}{}</p>", with_commas(begin + 1),
+              with_commas(end), anchor.empty() ? counted(count, noun) : with_commas(count),
+              turn(begin > 0, begin - std::min(begin, a_page), "Previous"),
+              turn(end < count, end, "Next"));
+}
+
 Html paged(const Source& source, const List& list, size_t a_page) {
   if (source.saved) return all_that_fits(list);
-  const std::string place = concat("from-", list.noun);
-  const size_t asked = std::strtoul(std::string(source[place]).c_str(), nullptr, 10);
-  const size_t begin = asked < list.count ? asked : 0;
+  const size_t begin = page_start(source, list.noun, list.count);
   Items items = items_of(list, begin, a_page, kServedBytes);
-  if (items.end - begin == list.count) return items.markup;
-  const auto turn = [&](bool possible, size_t to, std::string_view label) {
-    return possible ? source.link(source.url_with(place, std::to_string(to)), label) : Html();
-  };
-  return html("{}<p class='pager'><span>{} to {} of {}</span>{}{}</p>", items.markup,
-              with_commas(begin + 1), with_commas(items.end), counted(list.count, list.noun),
-              turn(begin > 0, begin - std::min(begin, a_page), "Previous"),
-              turn(items.end < list.count, items.end, "Next"));
+  return items.markup += pager(source, {list.noun, begin, items.end, list.count, a_page});
 }
 
 Html first_few(const Source& source, const List& list, size_t few, std::string_view url) {

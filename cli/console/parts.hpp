@@ -34,8 +34,8 @@ Html table(std::string_view headings, const Html& rows);
 // Links that set the query's `name`. The first is chosen when it is not set.
 Html tabs(const Source& source, std::string_view name, std::initializer_list<std::string_view> all);
 
-// The first `most` of `count` minions, of which at least those are in `minions`.
-Html names(const Source& source, std::span<const std::string> minions, size_t count, size_t most);
+// The first of `count` minions.
+Html names(const Source& source, std::span<const std::string> minions, size_t count);
 
 // A list that may be too long for one page.
 struct List {
@@ -47,6 +47,18 @@ struct List {
   std::string_view if_none;
   size_t saved_bytes = 600'000;
 };
+
+// The part of a list that a page shows. The query's `from-NOUN` says where it begins.
+struct Shown {
+  std::string_view noun;
+  size_t begin = 0;
+  size_t end = 0;
+  size_t count = 0;
+  size_t a_page = 0;
+  std::string anchor;  // "#missing", for a list whose heading names it.
+};
+size_t page_start(const Source& source, std::string_view noun, size_t count);
+Html pager(const Source& source, const Shown& shown);  // Nothing if all is shown.
 
 // A saved page has all that fits. The server gives the page that the query asks for,
 Html paged(const Source& source, const List& list, size_t a_page = 50);

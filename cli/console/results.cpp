@@ -134,7 +134,10 @@ void Results::add(const Source& source, const ResultGroup& group) {
   const uint64_t key = failed ? gist_of(text, minions.front(), seed) : hash(text, seed);
   (failed ? causes : values)
       .add(source, {key, failed ? "failed" : "ok", title, kind},
-           text == title || text == title + "\n" ? Html() : excerpt(text), minions);
+           text == title || text == title + "\n" || text == concat("- ", title, "\n")
+               ? Html()
+               : excerpt(text),
+           minions);
 }
 
 // A state with `names` counts a minion once, with all that its names said.

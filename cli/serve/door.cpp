@@ -241,31 +241,42 @@ HttpResponse Door::redirect(std::string_view next, std::string_view secret, Dura
 }
 
 HttpResponse Door::sign_in_page(int status, std::string_view next, std::string_view problem) const {
-  const auto form = [&](const Html& fields) {
+  const auto form = [&](const Html& fields, std::string_view button) {
     return html(
         "<form class='sign-in' method='post' action='/sign-in'>\n"
-        "<input type='hidden' name='next' value='{}'>\n{}<button>Sign in</button>\n</form>\n",
-        own_path(next), fields);
+        "<input type='hidden' name='next' value='{}'>\n{}<button>{}</button>\n</form>\n",
+        own_path(next), fields, button);
   };
-  Html body = html("<h1>Sign in</h1>\n");
+  const bool has_users = !settings_.salt_api.url.empty();
+  const bool has_tokens =
+      std::ranges::any_of(entries_, [](const AccessEntry& entry) { return entry.users.empty(); });
+  const Html advice =
+      has_users ? "With the account that you use for Salt."
+      : !token_of_run_.empty()
+          ? html("Open the link that <code>jobcache serve</code> printed, or give its token.")
+      : has_tokens                    ? html("With a token from <code>jobcache new-token</code>.")
+      : settings_.user_header.empty() ? html(
+                                            "Nobody can, until <code>jobcache.access</code> has a "
+                                            "token or <code>jobcache.salt_api</code> is set.")
+                                      : "The single sign-on proxy did not say who you are.";
+  Html body = html("<h1>Sign in</h1>\n<p>{}</p>\n", advice);
   if (!problem.empty()) body += html("<p class='banner failed' role='alert'>{}</p>\n", problem);
-  if (!settings_.salt_api.url.empty()) {
-    body +=
-        form(html("<label>Salt user <input name='user' autocomplete='username' "
-                  "autocapitalize='none' required autofocus></label>\n"
-                  "<label>Password <input name='password' type='password' "
-                  "autocomplete='current-password' required></label>\n"));
+  if (has_users) {
+    body += form(html("<label>Salt user <input name='user' autocomplete='username' "
+                      "autocapitalize='none' required autofocus></label>\n"
+                      "<label>Password <input name='password' type='password' "
+                      "autocomplete='current-password' required></label>\n"),
+                 "Sign in");
   }
-  if (!token_of_run_.empty()) {
-    body +=
-        html("<p>Open the link that <code>jobcache serve</code> printed, or give its token.</p>\n");
-  }
-  if (std::ranges::any_of(entries_, [](const AccessEntry& entry) { return entry.users.empty(); })) {
-    body += form(html(
-        "<label>Token <input name='token' type='password' autocomplete='off' required></label>\n"));
+  if (has_tokens) {
+    body += form(html("<label>{} <input name='token' type='password' autocomplete='off' "
+                      "required{}></label>\n",
+                      has_users ? "Or a token" : "Token", has_users ? "" : " autofocus"),
+                 has_users ? "Use the token" : "Sign in");
   }
   return {status, "text/html; charset=utf-8",
-          framed({"Sign in", body, status}, {.path = "/sign-in"})};
+          framed({"Sign in · jobcache", html("<section id='door'>{}</section>", body), status},
+                 {.path = "/sign-in"})};
 }
 
 }  // namespace jobcache::cli

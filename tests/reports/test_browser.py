@@ -7,6 +7,7 @@ from selenium.webdriver import Keys
 
 from support.browser import Browser
 from support.command import output_of
+from support.daemon import wait_until
 from support.paths import BUILD, ROOT
 from support.redis import Redis
 from support.serving import Server
@@ -41,7 +42,8 @@ def demo(tmp_path_factory):
 def assert_in_order(browser):
     """It fits the screen, and nothing was blocked or went wrong."""
     assert browser.value("document.documentElement.scrollWidth") <= 360
-    assert browser.get_log("browser") == []
+    wide = "[...document.querySelectorAll('.scroll')].some((t) => t.scrollWidth > t.clientWidth)"
+    assert not browser.value(wide) and browser.get_log("browser") == []
 
 
 def test_the_keyboard_leads_from_the_fleet_to_a_cause_a_minion_and_a_job(demo, browser):
@@ -127,6 +129,33 @@ def test_a_job_fills_in_and_the_reader_keeps_their_place(master, browser, tmp_pa
         assert browser.shown("#out li") == ["d"]
         assert browser.value(place) == before and not before[1]
         assert browser.value("document.getElementById('filter').value") == "half a na"
+
+
+def test_the_minions_of_a_job_are_paged_and_a_filter_counts_alike_everywhere(
+    master, browser, tmp_path
+):
+    master.publish("j", [f"m{number:03}" for number in range(100)], "state.apply")
+    for minion, error in [("m000", "no disk"), ("m001", "no unit")]:
+        master.answer("j", minion, state("x", False, comment=error), 2)
+    with Server(tmp_path, master.url) as server:
+        browser.get(server.link)
+        browser.get(f"{server.url}/jobs/j")
+        browser.follow("#out .pager a")
+        assert browser.shown("#out .pager span") == ["61 to 98 of 98"]
+        assert browser.shown("#out li")[-1] == "m099"
+
+        browser.press("/", "m0?1", Keys.ENTER)
+        browser.wait_for("#out h3", "9 missing")
+        assert browser.shown(".tiles b") == ["1", "9", "0"]
+        assert browser.shown("#causes pre") == ["no unit"]
+        assert browser.shown("h1") == ["Incomplete: 98 of 100 minions missing, 2 failed"]
+        browser.find_element("css selector", "#retry button").send_keys(Keys.ENTER)
+        wait_until(lambda: browser.shown("#retry .done"), "the command to be copied")
+        assert_in_order(browser)
+
+        master.now += 600
+        master.cache.expire(keep="1m")
+        browser.wait_for("h1", "Not found")
 
 
 def test_a_page_says_when_the_store_or_the_server_is_away(browser, tmp_path):

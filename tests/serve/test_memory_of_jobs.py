@@ -89,7 +89,7 @@ def test_a_job_that_has_filled_in_is_shown_as_a_report_shows_it_and_goes_when_it
     assert following.get("/jobs/j").status == 404 and "No job" in following.get("/jobs").text
 
 
-@pytest.mark.parametrize("path", ["/jobs/j", "/jobs", "/health"])
+@pytest.mark.parametrize("path", ["/jobs/j", "/jobs", "/", "/health"])
 def test_a_return_costs_a_page_a_small_part_of_its_job(path, serve):
     fleet, chance = [f"m{number:04}" for number in range(3000)], random.Random(1)
     with Redis() as redis:

@@ -11,6 +11,25 @@ document.addEventListener("keydown", (event) => {
   box.select();
 });
 
+document.addEventListener("click", async ({ target }) => {
+  if (!target.matches(".copy")) return;
+  await navigator.clipboard.writeText(target.previousElementSibling.textContent);
+  target.classList.add("done");
+});
+
+// On a phone a table has no row of headings, so each cell that needs one gets its own.
+function labelCells(page) {
+  for (const table of all("table", page)) {
+    table.className = "labelled";
+    const headings = all("th", table).map((each) => each.textContent);
+    for (const cell of all("td:not(:first-child, .words)", table)) {
+      const speaks = ["Verdict", "Outcome", "Condition", "Result", "Time"].includes(headings[cell.cellIndex]);
+      if (!speaks) cell.dataset.heading = headings[cell.cellIndex];
+    }
+  }
+  return page;
+}
+
 // Text that is part of a minion's name keeps what concerns such minions. Any other text keeps the
 // rows that hold it.
 function filter(text) {
@@ -68,28 +87,38 @@ function say(tone, text) {
   document.body.classList.toggle("stale", tone !== "ok");
 }
 
-async function follow(version) {
-  try {
-    const headers = version ? { "If-None-Match": version } : {};
-    const reply = await fetch(location.href, { headers, cache: "no-store", signal: AbortSignal.timeout(10000) });
-    if (reply.status === 401) return location.reload();
-    const away = reply.headers.get("Jobcache-Store") === "away";
-    if (reply.status >= 500 && !away) throw new Error(reply.statusText);
-    if (reply.status === 200 && !away) {
-      const page = new DOMParser().parseFromString(await reply.text(), "text/html");
-      update(document.querySelector("main"), page.querySelector("main"));
-      document.title = page.title;
-      version = reply.headers.get("ETag");
-    }
-    if (away) say("failed", "The store is away. This page is out of date.");
-    else say("ok", "Live");
-  } catch {
-    say("failed", "The server is away. This page is out of date.");
-  }
-  sayAges();
-  setTimeout(follow, document.hidden ? 10000 : 800, version);
+// The next poll comes soon, or once a hidden page is shown again.
+function pause() {
+  return new Promise((resume) => {
+    document.onvisibilitychange = resume;
+    setTimeout(resume, document.hidden ? 10000 : 800);
+  });
 }
 
+async function follow() {
+  for (let version; ; await pause()) {
+    try {
+      const headers = version ? { "If-None-Match": version } : {};
+      const reply = await fetch(location.href, { headers, cache: "no-store", signal: AbortSignal.timeout(10000) });
+      if (reply.status === 401) return location.reload();
+      const away = reply.headers.get("Jobcache-Store") === "away";
+      if (!away && (reply.status >= 500 || reply.status === 429)) throw new Error(reply.statusText);
+      if (!away && reply.status !== 304) {
+        const page = new DOMParser().parseFromString(await reply.text(), "text/html");
+        update(document.querySelector("main"), labelCells(page).querySelector("main"));
+        document.title = page.title;
+        version = reply.headers.get("ETag");
+      }
+      if (away) say("failed", "The store is away. This page is out of date.");
+      else say("ok", "Live");
+    } catch {
+      say("failed", "The server is away. This page is out of date.");
+    }
+    sayAges();
+  }
+}
+
+labelCells(document);
 if (live) {
   sayAges();
   follow();

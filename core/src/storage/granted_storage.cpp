@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/hash.hpp"
 #include "base/registered.hpp"
 #include "base/sorting.hpp"
 #include "base/text.hpp"
@@ -17,7 +18,10 @@
 namespace jobcache {
 namespace {
 
-constexpr size_t kJobsJudgedAtOnce = 32;  // Each may list a whole fleet.
+constexpr size_t kJobsJudgedAtOnce = 32;     // Each may list a whole fleet.
+constexpr size_t kMostOutsidersKept = 1000;  // More than a master has syndics.
+constexpr size_t kBytesOfLargeRoster = 1000;
+constexpr size_t kMostLargeRostersKept = 100;
 
 Options without_grant(Options options) {
   options.grant.reset();
@@ -70,6 +74,38 @@ struct GrantedStorage::JobView {
 GrantedStorage::GrantedStorage(const Options& options)
     : grant_(*options.grant), unlimited_(without_grant(options)), whole_(unlimited_) {}
 
+struct GrantedStorage::CutRoster {
+  Roster seen;
+  std::string syndic;
+  std::vector<std::string> outsiders;  // The first of them.
+};
+
+// A roster may list the whole fleet, and every read of its job needs it.
+std::shared_ptr<const GrantedStorage::CutRoster> GrantedStorage::cut(const Fact& roster) const {
+  const uint64_t key = hash(roster.summary);
+  std::unique_lock lock(cut_mutex_);
+  if (const auto kept = cut_.find(key); kept != cut_.end()) return kept->second;
+  lock.unlock();
+
+  const auto made = std::make_shared<CutRoster>();
+  Roster& seen = made->seen = roster_of(roster);
+  for (auto* list : {&seen.minions, &seen.dropped, &seen.excused}) {
+    std::erase_if(*list, [&](const std::string& minion) {
+      if (shows(grant_, minion)) return false;
+      if (list != &seen.excused && made->outsiders.size() < kMostOutsidersKept)
+        made->outsiders.push_back(minion);
+      return true;
+    });
+    list->shrink_to_fit();
+  }
+  made->syndic = seen.syndic;
+  if (!shows(grant_, seen.syndic)) seen.syndic.clear();
+  if (roster.summary.size() < kBytesOfLargeRoster) return made;
+  lock.lock();
+  if (cut_.size() >= kMostLargeRostersKept) cut_.erase(cut_.begin());
+  return cut_[key] = made;
+}
+
 // From its load and its rosters.
 GrantedStorage::JobView GrantedStorage::view_from(std::span<const Fact> heads) const {
   std::optional<Job> job;
@@ -80,10 +116,10 @@ GrantedStorage::JobView GrantedStorage::view_from(std::span<const Fact> heads) c
     if (fact.kind == Kind::kLoad)
       std::tie(job, is_derived) = std::pair(job_of(fact), is_derived_load(fact));
     if (fact.kind != Kind::kRoster) continue;
-    Roster roster = roster_of(fact);
-    std::ranges::move(roster.minions, std::back_inserter(sent_to));
-    std::ranges::move(roster.dropped, std::back_inserter(sent_to));
-    syndics.insert(roster.syndic);
+    const auto roster = cut(fact);
+    for (const auto* list : {&roster->seen.minions, &roster->seen.dropped, &roster->outsiders})
+      sent_to.insert(sent_to.end(), list->begin(), list->end());
+    syndics.insert(roster->syndic);
   }
   // A minion can send a return under any jid, which must not give its team the job's arguments.
   const bool is_own = job && is_unasked(*job);
@@ -207,11 +243,7 @@ std::optional<Fact> GrantedStorage::as_seen(Fact fact, const JobView& job) const
       if (!job.first_return) return std::nullopt;
       return load_told_by(*job.first_return, !fact.payload.empty());
     case Kind::kRoster: {
-      Roster roster = roster_of(fact);
-      for (auto* list : {&roster.minions, &roster.dropped, &roster.excused}) {
-        std::erase_if(*list, [&](const std::string& minion) { return !shows(grant_, minion); });
-      }
-      if (!shows(grant_, roster.syndic)) roster.syndic.clear();
+      Roster roster = cut(fact)->seen;
       if (!roster.batch_target.empty() && (job.load.is_part || !job.shows_load)) {
         roster.batch_target = {std::string(kNotShown)};
       }
@@ -320,7 +352,7 @@ void GrantedStorage::find_moved() {
 
 // Where the moved jobs that the query may reach are, or once were.
 std::vector<Position> GrantedStorage::moved_after(const ScanQuery& query) {
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(moved_mutex_);
   try {
     find_moved();
   } catch (const Error& error) {
@@ -376,7 +408,7 @@ FeedPage GrantedStorage::feed(std::string_view cursor, size_t limit) {
   std::erase_if(page.changes,
                 [&](const FactId& id) { return !shows_id(id.space, id.kind, id.key); });
   // The store cannot tell when a job leaves a place that it has only here.
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(moved_mutex_);
   for (const std::string& jid : jobs) {
     if (!moved_.contains(jid)) continue;
     for (const Time started : moved_[jid]) page.vacated.push_back({started, jid});

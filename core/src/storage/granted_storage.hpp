@@ -47,8 +47,10 @@ class GrantedStorage : public Storage {
 
  private:
   struct JobView;
+  struct CutRoster;
   using JobViews = std::map<std::string, JobView>;
 
+  std::shared_ptr<const CutRoster> cut(const Fact& roster) const;
   JobView view_from(std::span<const Fact> heads) const;
   JobViews views_of(std::span<const std::string> jobs, bool& partial);
   void look_past_load(JobView& view, std::span<const Fact> heads);
@@ -65,7 +67,10 @@ class GrantedStorage : public Storage {
   Options unlimited_;
   Storage whole_;
 
-  std::mutex mutex_;
+  mutable std::mutex cut_mutex_;
+  mutable std::map<uint64_t, std::shared_ptr<const CutRoster>> cut_;  // By a hash of the summary.
+
+  std::mutex moved_mutex_;
   std::map<std::string, std::set<Time>> moved_;  // By jid: each start that it has had here.
   std::string cursor_;                           // Of the feed: `moved_` is whole up to it,
   std::optional<Position> searched_to_;          // once this search of the store has ended.
