@@ -153,14 +153,16 @@ class Sink {
 
   // `facts` shrinks to those that were posted.
   Response post(Call& call, std::span<const jobcache_fact>& facts) {
-    std::vector<std::string> headers = headers_;
-    if (batch_ == 1) {
-      headers.push_back(concat("Idempotency-Key: \"", view(facts[0].columns->id), "\""));
+    std::string body = as_text_ ? chat_post(facts) : "";
+    for (size_t i = 0; !as_text_ && i < facts.size(); ++i) {
+      body.append(view(facts[i].payload)) += '\n';
     }
-    if (as_text_) return endpoint_.post(headers, chat_post(facts), timeout(call));
-    std::string lines;
-    for (const jobcache_fact& fact : facts) lines.append(view(fact.payload)) += '\n';
-    return endpoint_.post(headers, lines, timeout(call));
+    // Messages keep their order, so its ends and its size tell one batch from another.
+    std::string key(view(facts.front().columns->id));
+    if (facts.size() > 1) key += concat("-", view(facts.back().columns->id), "-", facts.size());
+    std::vector<std::string> headers = headers_;
+    headers.push_back(concat("Idempotency-Key: \"", key, "\""));
+    return endpoint_.post(headers, body, timeout(call));
   }
 
   Endpoint endpoint_;

@@ -82,6 +82,14 @@ def test_a_dead_minion_delays_no_failure_and_failures_come_grouped(master, ship,
     assert told(hook) == []
 
 
+def test_without_an_engine_the_next_upkeep_tells_of_a_failure(master, hook):
+    one = master(failures(hook), keep_jobs_seconds=HOUR)
+    one.publish("job", ["a", "dead"])
+    one.answer("job", "a", retcode=1)
+    one.cache.upkeep()
+    assert told(hook) == [("job", "incomplete", ["a"], ["dead"], False)]
+
+
 def test_a_failure_after_the_job_looked_complete_is_told_with_an_id_of_its_own(master, ship, hook):
     one = master({"url": hook.url, "send": ["jobs"]})
     one.run("job", {"a": True})

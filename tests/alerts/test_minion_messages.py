@@ -373,6 +373,19 @@ def test_held_posts_are_counted_and_outlast_upkeep_and_drain_sends_them(master, 
     assert one.cache.stats()["spools"][1]["facts"] == 0
 
 
+def test_drain_beside_an_engine_waits_until_that_has_sent_what_was_gathering(master, ship, hook):
+    mirror = {"url": hook.url, "send": ["minions"], "options": {"format": "text"}}
+    engine, command = master(mirror), master(mirror)
+    run(engine, "web1", "nginx")
+    ship(engine)
+    assert hook.messages() == []
+    with ThreadPoolExecutor(1) as pool:
+        drained = pool.submit(command.cache.drain, 60)
+        while not drained.done():
+            ship(engine)
+    assert drained.result()["finished"] and len(hook.messages()) == 1
+
+
 def test_upkeep_beside_an_engine_does_not_split_a_post(chat):
     one, posts_after = chat
     for minion in ("web1", "web2"):

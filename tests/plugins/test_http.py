@@ -44,6 +44,8 @@ def test_a_batch_is_lines_in_order_and_a_rate_limit_repeats_none():
     assert [post.body.count("\n") for post in hook.posts] == [3, 1, 1]
     assert hook.posts[0].headers["Content-Type"] == "application/x-ndjson"
     assert hook.posts[2].time - hook.posts[1].time >= 1
+    first, refused, again = (post.headers["Idempotency-Key"] for post in hook.posts)
+    assert first != refused == again and first.endswith('-3"')
 
 
 def test_a_lost_reply_or_one_still_in_progress_is_tried_again_with_the_same_id():

@@ -97,7 +97,8 @@ std::vector<JobNews> next_news(Core& core, const Subscription& to, JobProgress& 
   for (const auto& [jid, due] : progress.open) {
     // One that lies too far ahead was set by a wrong clock.
     const bool is_due = due <= now || due - now - kHour > core.options.abandon_after;
-    if (is_due ? ++overdue <= kMostOverdueInStep : pace == Pace::kNow && due <= now + kGathering) {
+    if (is_due ? ++overdue <= kMostOverdueInStep
+               : pace != Pace::kShipper && due <= now + kGathering) {
       jids.push_back(jid);
     }
   }
@@ -128,8 +129,7 @@ bool add_watched_jobs(const Options& options, std::string_view mirror, JobProgre
 
 }  // namespace
 
-Told tell_of_jobs(Cache& cache, size_t mirror, Pace pace) {
-  Core& core = cache.core();
+Told tell_of_jobs(Core& core, size_t mirror, Pace pace) {
   const Subscription to = read_subscription(core, core.options.mirrors[mirror], Mirror::kJobs);
   if (to.is_taken(core)) return Told::kBusy;
   JobProgress progress = progress_of(core, to);
@@ -137,7 +137,7 @@ Told tell_of_jobs(Cache& cache, size_t mirror, Pace pace) {
   bool more = false;
   Telling telling;
   for (const JobNews& news : next_news(core, to, progress, pace, more)) {
-    telling.messages.push_back(message_of(cache, news));
+    telling.messages.push_back(message_of(core, news));
     telling.intents.push_back(news.intent);
     telling.marks.push_back(news.mark);
   }

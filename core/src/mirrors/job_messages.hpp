@@ -6,7 +6,7 @@
 namespace jobcache {
 
 // One bounded step for one of Options::mirrors. These all throw kUnavailable in an outage.
-Told tell_of_jobs(Cache& cache, size_t mirror, Pace pace);
+Told tell_of_jobs(Core& core, size_t mirror, Pace pace);
 
 void count_untold_jobs(Core& core, const Mirror& mirror, Untold& untold);
 

@@ -68,7 +68,7 @@ class Lookout {
       : core_(core),
         to_(to),
         now_(core.now()),
-        gathering_(pace == Pace::kNow ? 0 : kGathering),
+        gathering_(pace == Pace::kShipper ? kGathering : 0),
         batch_key_(to.mirror + " batch") {
     const std::string import_key(kImportKey);
     const std::string keys[] = {to.mirror, batch_key_, import_key};
@@ -88,7 +88,7 @@ class Lookout {
                               (imported != nullptr && record.updated <= -imported->rank);
       if (is_history && mark_on(record, to.mirror) == nullptr) continue;
       if (may_be_slice(record.job) && record.complete()) look_at_batch(record);
-      look_at(record, std::move(statuses[i]));
+      look_at(jobs[i], std::move(statuses[i]));
     }
   }
 
@@ -101,7 +101,8 @@ class Lookout {
     return found != marks_.end() && found->identity() == wanted.identity() ? &*found : nullptr;
   }
 
-  void look_at(const JobRecord& record, Status status) {
+  void look_at(const Rollout& job, Status status) {
+    const JobRecord& record = job.record;
     const Fact* mark = mark_on(record, to_.mirror);
     const std::optional<Gist> told = mark ? std::optional(Gist::in(Summary(*mark))) : std::nullopt;
     const bool is_news =
@@ -121,7 +122,7 @@ class Lookout {
     }
     if (is_unsure(mark) && told == Gist::of(status)) due = now_;
     if (end > now_) outlook.later[record.job.jid] = due > now_ ? due : end;
-    if (is_news && due <= now_) add_news(record, to_.mirror, std::move(status));
+    if (is_news && due <= now_) add_news(record, to_.mirror, job, std::move(status));
   }
 
   // Before Salt 3008 only the ping that opened a batch names the minions that it skipped. The slice
@@ -137,7 +138,7 @@ class Lookout {
     const Rollout rollout = tree_of(core_.storage, *batch);
     if (rollout.going_on || rollout.record.expected.empty()) return;
     Status status = statuses_of({rollout}, {}).front();
-    if (meets(to_.when, status)) add_news(slice, batch_key_, std::move(status));
+    if (meets(to_.when, status)) add_news(slice, batch_key_, rollout, std::move(status));
   }
 
   // From early enough to hold the ping of the batch that `slice` may belong to.
@@ -163,7 +164,8 @@ class Lookout {
   }
 
   // The mark is dated as the job's start, so that it does not lengthen the job's life.
-  void add_news(const JobRecord& record, const std::string& key, Status status) {
+  void add_news(const JobRecord& record, const std::string& key, const Rollout& job,
+                Status status) {
     const Fact* earlier = mark_on(record, key);
     const Gist gist = Gist::of(status);
     const bool again = is_unsure(earlier) && Gist::in(Summary(*earlier)) == gist;
@@ -180,8 +182,8 @@ class Lookout {
       seal(fact, std::move(summary));
       return fact;
     };
-    outlook.due.push_back(
-        {std::move(status), record.updated, number > 1, mark(1 - 2 * number), mark(-2 * number)});
+    outlook.due.push_back({job, std::move(status), record.updated, number > 1, mark(1 - 2 * number),
+                           mark(-2 * number)});
   }
 
   Core& core_;
@@ -206,33 +208,34 @@ Outlook look_at_jobs(Core& core, const Subscription& to, std::span<const std::st
   return std::move(Lookout(core, to, jids, since, pace).outlook);
 }
 
-Fact message_of(Cache& cache, const JobNews& news) {
+Fact message_of(Core& core, const JobNews& news) {
   const Status& status = news.status;
   const std::string row = row_of(status);
   MapPacker data;
   for (const auto& [key, value] : Value::trusted(row).entries()) data[key.text()].value(value);
   data["dry_run"].boolean(!status.dry.empty());
   std::vector<std::string> groups;
-  const auto add_failures = [&](const Status& job) {
-    if (job.failed.empty()) return;
+  const auto add_failures = [&](const Rollout& job) {
+    if (status.failed.empty()) return;
     try {
-      summary(cache, job.job.jid, [&](const ResultGroup& group) {
+      const bool partial = summary_of(core.storage, job, [&](const ResultGroup& group) {
         using enum ResultGroup::Outcome;
         if (group.outcome == kFailed || group.outcome == kKilled)
           groups.push_back(row_of(group, false));
       });
+      if (partial) throw only_the_store_knows(job.record.job.jid);
     } catch (const Error& error) {
       // A result that cannot be read must not hold up this message, nor all behind it.
       if (error.code() == Error::kUnavailable) throw;
     }
   };
-  if (status.jobs.empty()) add_failures(status);
-  std::ranges::for_each(status.jobs, add_failures);
+  if (news.job.jobs.empty()) add_failures(news.job);
+  std::ranges::for_each(news.job.jobs, add_failures);
   Packer& failures = data["failures"].array(groups.size());
   for (const std::string& group : groups) failures.raw(group);
   data["correction"].boolean(news.is_correction);
   return message_fact(Kind::kFinished, status.job.jid, {}, news.mark.digest,
-                      status.verdict == Verdict::kSucceeded, data.take(), cache.core().stamp());
+                      status.verdict == Verdict::kSucceeded, data.take(), core.stamp());
 }
 
 }  // namespace jobcache

@@ -5,12 +5,12 @@
 
 #include <jobcache/questions.hpp>
 #include <map>
-#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "mirrors/subscription.hpp"
+#include "questions/rollout.hpp"
 
 namespace jobcache {
 
@@ -18,6 +18,7 @@ namespace jobcache {
 inline constexpr Duration kGathering = 30 * kSecond;
 
 struct JobNews {
+  Rollout job;
   Status status;
   Time updated = 0;  // The job's newest write.
   bool is_correction = false;
@@ -41,6 +42,6 @@ Outlook look_at_jobs(Core& core, const Subscription& to, std::span<const std::st
 // Whether a job with this load can give news.
 bool may_be_news(const Rule& when, const Job& job);
 
-Fact message_of(Cache& cache, const JobNews& news);
+Fact message_of(Core& core, const JobNews& news);
 
 }  // namespace jobcache

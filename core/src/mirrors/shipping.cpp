@@ -14,8 +14,7 @@ namespace jobcache {
 namespace {
 
 // Queues the messages that are due, for one step at least. False if some may be left.
-bool tell_mirror(Cache& cache, size_t index, Time deadline, Pace pace, DrainReport& report) {
-  Core& core = cache.core();
+bool tell_mirror(Core& core, size_t index, Time deadline, Pace pace, DrainReport& report) {
   const Mirror& mirror = core.options.mirrors[index];
   const auto tell_all = [&](Mirror::Send topic, const std::function<Told()>& step) {
     if (!subscribes(core.options, mirror, topic)) return true;
@@ -26,12 +25,11 @@ bool tell_mirror(Cache& cache, size_t index, Time deadline, Pace pace, DrainRepo
   };
   const bool minions =
       tell_all(Mirror::kMinions, [&] { return tell_of_minions(core, index, pace); });
-  return tell_all(Mirror::kJobs, [&] { return tell_of_jobs(cache, index, pace); }) && minions;
+  return tell_all(Mirror::kJobs, [&] { return tell_of_jobs(core, index, pace); }) && minions;
 }
 
 // What is in the queue goes out even if no more can be put there.
-void drain_mirror(Cache& cache, size_t index, Duration budget, Pace pace, DrainReport& report) {
-  Core& core = cache.core();
+void drain_mirror(Core& core, size_t index, Duration budget, Pace pace, DrainReport& report) {
   const Time start = steady_time();
   std::exception_ptr failure;
   const auto attempt = [&](const std::function<void()>& step) {
@@ -48,7 +46,7 @@ void drain_mirror(Cache& cache, size_t index, Duration budget, Pace pace, DrainR
       const StoreHealth& health = mirror.spool.health();
       if (pace == Pace::kUpkeep && health.has_shipper(health.state())) pace = Pace::kShipper;
     });
-    report.finished &= tell_mirror(cache, index, start + budget / 2, pace, report);
+    report.finished &= tell_mirror(core, index, start + budget / 2, pace, report);
   });
   const int64_t drained = report.drained;
   report.finished &= drain_in_turns(start + budget, [&](Time end) {
@@ -56,6 +54,12 @@ void drain_mirror(Cache& cache, size_t index, Duration budget, Pace pace, DrainR
     core.storage.with_mirror(index, [&](MirrorQueue& mirror) {
       const auto outlet = [&]() -> Outlet& { return outlet_of(mirror, core.options); };
       state = mirror.spool.drain(outlet, end, as_shipper, report);
+      // The engine is about to send them, which is worth a wait.
+      const StoreHealth::State health = mirror.spool.health().state();
+      if (state == Shipped::kPaused && pace == Pace::kNow && health.down == 0 &&
+          mirror.spool.health().has_shipper(health)) {
+        state = Shipped::kBusy;
+      }
     });
     return state;
   });
@@ -72,8 +76,7 @@ void follow_for(Core& core, Duration budget, DrainReport& report, bool may_rest 
   report.out_of_time = true;
 }
 
-DrainReport drain_all(Cache& cache, Duration budget, Pace pace) {
-  Core& core = cache.core();
+DrainReport drain_all(Core& core, Duration budget, Pace pace) {
   const Options& options = core.options;
   const Time deadline = steady_time() + budget;
   DrainReport report;
@@ -93,7 +96,7 @@ DrainReport drain_all(Cache& cache, Duration budget, Pace pace) {
   for (size_t index = 0; index < options.mirrors.size(); ++index) {
     const auto left = static_cast<Duration>(options.mirrors.size() - index);
     try {
-      drain_mirror(cache, index, (deadline - steady_time()) / left, pace, report);
+      drain_mirror(core, index, (deadline - steady_time()) / left, pace, report);
     } catch (const Error& error) {
       report.finished = false;
       // The spool has logged an outage, and a mistake in the mirror's settings.
@@ -108,10 +111,10 @@ DrainReport drain_all(Cache& cache, Duration budget, Pace pace) {
 
 }  // namespace
 
-DrainReport Cache::drain(Duration budget) { return drain_all(*this, budget, Pace::kNow); }
+DrainReport Cache::drain(Duration budget) { return drain_all(*core_, budget, Pace::kNow); }
 
 DrainReport drain_in_upkeep(Cache& cache, Duration budget) {
-  return drain_all(cache, budget, Pace::kUpkeep);
+  return drain_all(cache.core(), budget, Pace::kUpkeep);
 }
 
 DrainReport Cache::ship(size_t destination, Duration budget) {
@@ -122,7 +125,7 @@ DrainReport Cache::ship(size_t destination, Duration budget) {
   }
   DrainReport report;
   if (destination > 0) {
-    drain_mirror(*this, destination - 1, budget, Pace::kShipper, report);
+    drain_mirror(*core_, destination - 1, budget, Pace::kShipper, report);
   } else {
     report = core_->storage.drain(budget, true);
     follow_for(*core_, budget / 4, report);

@@ -50,8 +50,8 @@ bool store_next_version(Core& core, Subscription& subscription);
 // has moved `subscription` since it was read.
 bool tell(Core& core, size_t mirror, Subscription subscription, const Telling& telling);
 
-// kNow tells all that is known. kUpkeep lets a job's failures gather and a chat hold posts back.
-// kShipper comes by often, and so also lets a chat's news gather for some seconds.
+// kNow tells all that is known. kUpkeep lets a chat hold posts back. kShipper comes by often, and
+// so also lets a job's failures and a chat's news gather for some seconds.
 enum class Pace { kNow, kUpkeep, kShipper };
 
 // How far a step of telling got. kBusy: another process is at it.

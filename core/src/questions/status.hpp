@@ -17,4 +17,8 @@ std::vector<Rollout> read_rollouts(RolloutReader& reader, const Core& core,
 
 std::vector<Status> statuses_of(const std::vector<Rollout>& rollouts, const StatusQuery& query);
 
+// As summary(), of a job that has been read already.
+bool summary_of(Storage& storage, const Rollout& job,
+                const std::function<void(const ResultGroup&)>& each);
+
 }  // namespace jobcache

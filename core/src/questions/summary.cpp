@@ -241,6 +241,10 @@ bool summary(Cache& cache, std::string_view jid, const EachGroup& each) {
   return summarise(cache.core().storage, rollouts.front(), each);
 }
 
+bool summary_of(Storage& storage, const Rollout& job, const EachGroup& each) {
+  return summarise(storage, job, each);
+}
+
 Status summary_of_run(Cache& cache, std::string_view jid, const EachGroup& each) {
   const StatusQuery query{.jids = {std::string(jid)}, .run = true};
   std::vector<Rollout> rollouts = read_known(cache.core(), query);
