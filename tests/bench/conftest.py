@@ -1,14 +1,23 @@
-from pathlib import Path
-
 import pytest
-from support.command import output_of
-from support.paths import BUILD, ROOT
+from support.plugins import altered_file
+
+PUT_BUT_ONE = """
+static int put_but_one(void* store, jobcache_call* call, const jobcache_fact* facts, size_t count,
+                       jobcache_receipt* receipts) {
+  static const char kMinion[] = "proxy000002";
+  int status = JOBCACHE_PLUGIN_OK;
+  for (size_t i = 0; i < count && status == JOBCACHE_PLUGIN_OK; ++i) {
+    const jobcache_bytes key = facts[i].key;
+    if (key.size >= strlen(kMinion) && memcmp(key.data, kMinion, strlen(kMinion)) == 0) continue;
+    status = file->put(store, call, &facts[i], 1, &receipts[i]);
+  }
+  return status;
+}
+"""
 
 
 @pytest.fixture(scope="session")
 def lossy_plugin(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("lossy")
-    honest = next((BUILD / "lib" / "jobcache").rglob("file.so"))
-    flags = ("-shared", "-fPIC", f"-I{ROOT}/plugins/sdk/include", f'-DFILE_PLUGIN="{honest}"')
-    output_of("cc", *flags, Path(__file__).with_name("lossy.c"), "-o", folder / "lossy.so")
-    return folder
+    """The folder of lossy://, which acknowledges one minion's returns without keeping them."""
+    path = tmp_path_factory.mktemp("lossy") / "lossy.so"
+    return altered_file(path, "table.put = put_but_one", PUT_BUT_ONE).parent

@@ -10,9 +10,9 @@ import threading
 
 import pytest
 from support import highstates
-from support.command import jobcache as command, output_of
+from support.command import jobcache as command
 from support.inside import inside, searchable
-from support.paths import BUILD, ROOT
+from support.plugins import altered_file
 from support.redis import Redis
 from support.stories import state
 
@@ -240,9 +240,7 @@ def test_a_writer_that_has_read_a_base_restores_its_copies_before_it_uses_it(fre
 
 
 def test_a_plugin_without_spares_keeps_both_copies_as_notes(fleet, tmp_path):
-    file = f'-DFILE_PLUGIN="{BUILD}/lib/jobcache/file.so"'
-    flags = ("-shared", "-fPIC", f"-I{ROOT}/plugins/sdk/include", file)
-    output_of("cc", *flags, ROOT / "tests/highstates/nospare.c", "-o", tmp_path / "nospare.so")
+    altered_file(tmp_path / "nospare.so", "table.put_spare = 0, table.read_spares = 0")
     master = fleet(f"nospare://{tmp_path}/jobs", plugin_dirs=[str(tmp_path)])
     assert master.room_for("job", range(3)) < 3 * 2000
     (log,) = (tmp_path / "jobs").glob("*.log")

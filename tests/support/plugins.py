@@ -4,7 +4,7 @@ import json
 import shutil
 
 from support.command import jobcache, output_of
-from support.paths import ROOT
+from support.paths import BUILD, ROOT
 
 EXAMPLES = ROOT / "plugins/examples"
 SDK_HEADERS = ROOT / "plugins/sdk/include"
@@ -30,6 +30,31 @@ const jobcache_plugin* jobcache_plugin_entry(void) {{
 """
 AS_SINK = "table.read = 0, table.scan = 0, table.erase = 0"
 
+# A file store under another scheme. `changes` alters its `table`; `file` has the true slots.
+ALTERED_FILE = """
+#include <dlfcn.h>
+#include <jobcache/plugin.h>
+#include <stdio.h>
+#include <string.h>
+static const jobcache_plugin* file;
+static int open_file(jobcache_call* call, const jobcache_settings* given, void** store) {{
+  char url[4096];
+  jobcache_settings settings = *given;
+  snprintf(url, sizeof url, "file%s", strchr(given->url, ':'));
+  settings.url = url;
+  return file->open(call, &settings, store);
+}}
+{functions}
+const jobcache_plugin* jobcache_plugin_entry(void) {{
+  static jobcache_plugin table;
+  const jobcache_plugin* (*entry)(void) = dlsym(dlopen("{library}", RTLD_NOW), __func__);
+  table = *(file = entry());
+  table.open = open_file;
+  {changes};
+  return &table;
+}}
+"""
+
 
 def compile_plugin(path, source, headers=SDK_HEADERS):
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -40,6 +65,12 @@ def compile_plugin(path, source, headers=SDK_HEADERS):
 
 def skeleton(path, changes="", functions="", headers=SDK_HEADERS):
     return compile_plugin(path, SKELETON.format(functions=functions, changes=changes), headers)
+
+
+def altered_file(path, changes, functions=""):
+    library = BUILD / "lib/jobcache/file.so"
+    source = ALTERED_FILE.format(library=library, functions=functions, changes=changes)
+    return compile_plugin(path, source)
 
 
 def copy_example(name, folder):
