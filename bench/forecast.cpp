@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "base/store_url.hpp"
 #include "base/text.hpp"
@@ -12,105 +13,112 @@
 namespace jobcache::bench {
 namespace {
 
-// Redis frees an expired job at once. A store on disk gives room back or reuses it in steps.
-constexpr double kAllowanceForExpired = 1.2;
-
-struct Samples {
-  int64_t lost = 0;
-  double following = 0;  // The share of its time for which the follower would be busy.
+// The room that a backend takes beyond what it tells of the jobs that it holds.
+struct Overhead {
+  double factor = 1.2;  // A store on disk gives expired room back, or reuses it, in steps.
+  int64_t fixed = 0;
+  int64_t log = 0;
 };
 
-// Writes a sample of each stream, and sees how much the store grows and how long the follower
-// takes.
-Samples forecast_room(const Scratch& scratch, const Site& site, const Traffic& traffic,
-                      Forecast& forecast) {
+Overhead overhead_of(std::string_view backend) {
+  if (backend == "redis") return {.factor = 1};
+  // It tells the size of its live rows. Dead ones wait for a vacuum, the feed is a table of its
+  // own, and the write-ahead log grows to max_wal_size.
+  if (backend == "postgres") return {.factor = 1.4, .fixed = 1 << 20, .log = 1 << 30};
+  return {};
+}
+
+// Writes a sample of each stream, and sees how much the store grows. Counts the lost writes.
+int64_t forecast_room(const Scratch& scratch, const Site& site, const Traffic& traffic,
+                      const Overhead& overhead, Forecast& forecast) {
   scratch.create();
   std::optional<int64_t> before = scratch.footprint().bytes;
-  int64_t fixed = before.value_or(0);
+  int64_t fixed = overhead.fixed + before.value_or(0);
   double held = 0;
   double most_held = -1;
   double per_second = 0;
   bool for_ever = false;
-  Samples samples;
+  int64_t lost = 0;
   for (const Stream& stream : traffic.streams) {
     if (stream.sample.arrivals.empty()) continue;
     Playback sample(scratch.options(), site, traffic, stream.sample);
     sample.backdated();
     const int64_t after = scratch.footprint().bytes.value_or(0);
-    const double following = scratch.seconds_to_follow();
-    samples.lost += sample.count_lost();
-    if (interrupted()) return samples;
-    double weight = 0;
-    for (size_t i = 0; i < stream.sample.arrivals.size(); ++i) {
-      if (sample.took(i) > 0) weight += stream.sample.arrivals[i].weight;
-    }
-    const double bytes = std::max<int64_t>(after - before.value_or(0), 0) / weight;
+    scratch.follow();
+    lost += sample.count_lost();
+    if (interrupted()) return lost;
+    const double bytes = std::max<int64_t>(after - before.value_or(0), 0) / sample.weight_stored();
     held += bytes * stream.weight_held;
     per_second += bytes * stream.weight_per_second;
-    samples.following += following / weight * stream.weight_per_second;
     for_ever |= stream.keep == kForever;
     if (bytes * stream.weight_held > most_held) forecast.keep = stream.keep;
     most_held = std::max(most_held, bytes * stream.weight_held);
     before = scratch.footprint().bytes;
     fixed += std::max<int64_t>(before.value_or(0) - after, 0);  // The records of the minions.
   }
-  if (!before) return samples;
+  if (!before) return lost;
   forecast.bytes_per_day = std::llround(per_second * kDay / kSecond);
-  if (!for_ever)
-    forecast.room = fixed + std::llround(held * (forecast.in_memory ? 1 : kAllowanceForExpired));
-  return samples;
+  if (!for_ever) forecast.room = fixed + std::llround(held * overhead.factor);
+  return lost;
 }
 
-// For each stream, the seconds that all workers together need for a unit of its weight.
-std::vector<double> costs_of(const Traffic& traffic, const Playback& flat_out, double seconds) {
-  struct Sum {
-    double took = 0;
-    double weight = 0;
-  };
-  std::vector<Sum> sums(traffic.streams.size());
-  Sum all;
-  for (size_t i = 0; i < traffic.peak.arrivals.size(); ++i) {
-    const Arrival& arrival = traffic.peak.arrivals[i];
-    if (flat_out.took(i) == 0) continue;
-    for (Sum* sum : {&sums[traffic.peak.jobs[arrival.job].stream], &all}) {
-      sum->took += flat_out.took(i);
-      sum->weight += arrival.weight;
-    }
+// The longest that a return would wait for a worker. `costs` are the seconds that all workers
+// together need for a unit of each stream's weight.
+double longest_wait(const std::vector<Burst>& bursts, const std::vector<double>& costs) {
+  std::map<Duration, double> changes;  // To the work that arrives in a unit of time.
+  for (const Burst& burst : bursts) {
+    const Duration span = std::max<Duration>(burst.span, 1);
+    const double rate = burst.weight * costs[burst.stream] * kSecond / span;
+    changes[burst.start] += rate;
+    changes[burst.start + span] -= rate;
   }
-  std::vector<double> costs;
-  for (const Sum& own : sums) {
-    const Sum& sum = own.weight > 0 ? own : all;
-    costs.push_back(seconds * sum.took / all.took / sum.weight);
+  double rate = 0;
+  double queue = 0;
+  double longest = 0;
+  Duration last = changes.empty() ? 0 : changes.begin()->first;
+  for (const auto& [time, change] : changes) {
+    queue = std::max(queue + (rate - 1) * (time - std::exchange(last, time)), 0.0);
+    longest = std::max(longest, queue);
+    rate += change;
   }
-  return costs;
+  return longest;
 }
 
-// The most by which the load can be multiplied, so that the workers and the follower keep up in the
-// long run, and the queue before the workers never outlasts `patience` at the peak.
-void forecast_headroom(const Traffic& traffic, const std::vector<double>& costs, double following,
-                       Duration patience, Forecast& forecast) {
+// Stores a sprint of each stream as fast as it can. From that follows by how much the minions can
+// be multiplied, so that the workers and the follower keep up in the long run, and no return waits
+// past Salt's timeout at the peak. Counts the lost writes.
+int64_t forecast_headroom(const Scratch& scratch, const Site& site, const Traffic& traffic,
+                          Forecast& forecast) {
+  std::vector<double> costs(traffic.streams.size());
+  Playback::Speed busy;  // In each second of the long run.
+  int64_t lost = 0;
+  for (size_t i = 0; i < costs.size(); ++i) {
+    const Stream& stream = traffic.streams[i];
+    if (stream.sprint.arrivals.empty()) continue;
+    Playback sprint(scratch.options(), site, traffic, stream.sprint);
+    const Playback::Speed speed = sprint.flat_out();
+    lost += sprint.count_lost();
+    if (interrupted()) return lost;
+    costs[i] = speed.writing / sprint.weight_stored();
+    busy.writing += costs[i] * stream.weight_per_second;
+    busy.following += speed.following / sprint.weight_stored() * stream.weight_per_second;
+  }
+  // The follower always ends last. It is the limit if it then needs longer than the writes took.
+  forecast.headroom = 1 / busy.following;
+  forecast.limit =
+      busy.following > 2 * busy.writing ? Forecast::Limit::kFollower : Forecast::Limit::kWrites;
+
   const auto is_borne = [&](double times) {
-    double queue = 0;
-    Duration last = 0;
-    return std::ranges::all_of(traffic.peak.arrivals, [&](const Arrival& arrival) {
-      queue = std::max<double>(queue - (arrival.due - std::exchange(last, arrival.due)), 0);
-      queue += times * costs[traffic.peak.jobs[arrival.job].stream] * arrival.weight * kSecond;
-      return queue <= patience;
-    });
+    return longest_wait(traffic.peak_of(times), costs) <= site.patience;
   };
-  double busy = 0;
-  for (size_t i = 0; i < costs.size(); ++i) busy += costs[i] * traffic.streams[i].weight_per_second;
-  double low = 0;
-  double high = 1 / std::max(busy, following);
-  forecast.headroom = high;
-  forecast.limit = busy < following ? Forecast::Limit::kFollower : Forecast::Limit::kWrites;
-  if (is_borne(high)) return;
-  for (int step = 0; step < 40; ++step) {
-    const double middle = (low + high) / 2;
-    (is_borne(middle) ? low : high) = middle;
-  }
-  forecast.headroom = low;
+  if (is_borne(forecast.headroom)) return lost;
   forecast.limit = Forecast::Limit::kBurst;
+  double low = 0;
+  for (int step = 0; step < 40; ++step) {
+    const double middle = (low + forecast.headroom) / 2;
+    (is_borne(middle) ? low : forecast.headroom) = middle;
+  }
+  return lost;
 }
 
 // Why the store does not hold, the gravest cause first. Empty if it does.
@@ -141,25 +149,26 @@ std::optional<Result> assess(const Options& options, const Site& site, const Tra
   std::optional<Result> answer;
   scratch.borrow([&] {
     // Room comes first, since a store that has had jobs erased may fill their gaps.
+    const std::string backend = plugin_name_for(options.url);
+    const Overhead overhead = overhead_of(backend);
     Forecast forecast{.minions = traffic.minions,
-                      .in_memory = plugin_name_for(options.url) == "redis",
+                      .in_memory = backend == "redis",
+                      .log = overhead.log,
                       .history = traffic.history};
-    const Samples samples = forecast_room(scratch, site, traffic, forecast);
+    int64_t lost = forecast_room(scratch, site, traffic, overhead, forecast);
     if (interrupted()) return;
 
     Playback at_pace(scratch.options(), site, traffic, traffic.peak);
     Result result = at_pace.at_pace();
     if (interrupted()) return;
-    Playback flat_out(scratch.options(), site, traffic, traffic.peak);
-    const double seconds = flat_out.flat_out().seconds;
+    lost += at_pace.count_lost();
+    lost += forecast_headroom(scratch, site, traffic, forecast);
     if (interrupted()) return;
 
     result.store = scratch.name();
     result.workload = traffic.history > 0 ? "replay" : "fleet";
-    result.lost = samples.lost + at_pace.count_lost() + flat_out.count_lost();
+    result.lost = lost;
     forecast.highstate = at_pace.visibility();
-    forecast_headroom(traffic, costs_of(traffic, flat_out, seconds), samples.following,
-                      site.patience, forecast);
     forecast.objection = objection_to(result, forecast, site);
     result.forecast = forecast;
     answer = result;

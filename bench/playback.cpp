@@ -6,11 +6,14 @@
 
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "bench/scratch.hpp"
 
 namespace jobcache::bench {
 namespace {
 
-constexpr Duration kLongestPass = 5 * kSecond;
+constexpr Duration kLongestFilling = 5 * kSecond;
+constexpr Duration kLongestSprint = 2 * kSecond;
+constexpr Duration kFollowersPause = 200 * kMillisecond;
 constexpr int64_t kHopelessInPatiences = 6;
 constexpr size_t kReturnsInBackdatedWrite = 50;
 
@@ -32,7 +35,7 @@ Playback::Playback(const Options& store, const Site& site, const Traffic& traffi
       traffic_(traffic),
       schedule_(schedule),
       jids_(schedule.jobs.size()),
-      took_(schedule.arrivals.size()) {}
+      stored_(schedule.arrivals.size()) {}
 
 std::vector<std::string> Playback::minions_of(const PlannedJob& job) const {
   std::vector<std::string> minions;
@@ -63,7 +66,6 @@ void Playback::work(Worker& worker, bool paced) {
     const Arrival& arrival = schedule_.arrivals[i];
     const PlannedJob& job = schedule_.jobs[arrival.job];
     if (!await(job.arrivals[0])) return;
-    const Nanoseconds began = worker.elapsed();
     if (i == job.arrivals[0]) begin_job(cache, worker, arrival.job);
     while (jids_[arrival.job] == 0 && worker.goes_on()) pause_for(kMillisecond / 10);
     const std::string jid = jid_of(jids_[arrival.job]);
@@ -74,12 +76,26 @@ void Playback::work(Worker& worker, bool paced) {
     if (site_.master.list_end_times) {
       worker.persist([&] { cache.save_end_time(jid, salt_time(system_time())); });
     }
-    const Nanoseconds now = worker.elapsed();
-    took_[i] = now - began;
-    const Nanoseconds latency = paced ? now - arrival.due * 1000 : took_[i];
-    worker.record(1, latency);
+    stored_[i] = true;
+    const Duration since_start = worker.elapsed() / 1000;
+    const Duration latency = paced ? since_start - arrival.due : 0;
+    worker.record(1, latency * 1000);
     board.watched_stored += &job == watched_ ? 1 : 0;
-    if (latency / 1000 / kHopelessInPatiences > site_.patience) board.next = took_.size();
+    if (paced ? latency / kHopelessInPatiences > site_.patience : since_start > kLongestSprint) {
+      board.next = stored_.size();
+    }
+  }
+}
+
+// As the Salt engine does. It ends when it has taken in the workers' last write.
+void Playback::follow(Worker& worker) {
+  Cache cache(store_);
+  worker.start();
+  for (bool last = false; !last && worker.goes_on();) {
+    const auto workers_ended = [this] { return board_[0].workers_done == site_.workers; };
+    const Time end = steady_time() + kFollowersPause;
+    while (!(last = workers_ended()) && steady_time() < end) pause_for(kMillisecond);
+    catch_up(cache, worker);
   }
 }
 
@@ -114,11 +130,12 @@ std::vector<WorkerPool::Task> Playback::workers(bool paced) {
                        ++board_[0].workers_done;
                      }});
   }
+  tasks.push_back({"follower", [this](Worker& worker) { follow(worker); }});
   return tasks;
 }
 
 void Playback::run(WorkerPool& pool, std::string_view label) const {
-  pool.run([&] { site_.progress(label, pool.count(), std::ssize(took_)); });
+  pool.run([&] { site_.progress(label, pool.count(), std::ssize(stored_)); });
 }
 
 Result Playback::at_pace() {
@@ -133,10 +150,10 @@ Result Playback::at_pace() {
   return pool.result("paced", 0, site_.workers);
 }
 
-Result Playback::flat_out() {
-  WorkerPool pool(workers(false), kLongestPass);
+Playback::Speed Playback::flat_out() {
+  WorkerPool pool(workers(false));
   run(pool, "flat out");
-  return pool.result("write", 0, site_.workers);
+  return {pool.result({}, 0, site_.workers).seconds, pool.result({}, site_.workers, 1).seconds};
 }
 
 void Playback::backdated() {
@@ -149,7 +166,6 @@ void Playback::backdated() {
     Cache cache(options);
     worker.start();
     for (size_t first = 0, end = 0; first < arrivals.size() && worker.goes_on(); first = end) {
-      const Nanoseconds began = worker.elapsed();
       std::vector<std::string> payloads;
       for (; end < arrivals.size() && payloads.size() < kReturnsInBackdatedWrite; ++end) {
         const Arrival& arrival = arrivals[end];
@@ -160,12 +176,19 @@ void Playback::backdated() {
       }
       const std::vector<std::string_view> batch(payloads.begin(), payloads.end());
       worker.persist([&] { cache.save_returns(batch); });
-      std::fill(&took_[first], &took_[first] + batch.size(), worker.elapsed() - began);
-      worker.record(std::ssize(batch), took_[first]);
+      std::fill_n(&stored_[first], batch.size(), true);
+      worker.record(std::ssize(batch), 0);
     }
   };
-  WorkerPool pool({{"writer-0", fill}}, kLongestPass);
+  WorkerPool pool({{"writer-0", fill}}, kLongestFilling);
   run(pool, "measuring room");
+}
+
+double Playback::weight_stored() const {
+  double weight = 0;
+  for (size_t i = 0; i < stored_.size(); ++i)
+    weight += stored_[i] ? schedule_.arrivals[i].weight : 0;
+  return weight;
 }
 
 std::optional<Visibility> Playback::visibility() const {
@@ -182,7 +205,7 @@ int64_t Playback::count_lost(Cache& cache, size_t number) const {
   const std::string jid = jid_of(jids_[number]);
   std::map<std::string, const Arrival*> unseen;
   for (const size_t i : job.arrivals) {
-    if (took_[i] > 0) unseen[traffic_.minion(schedule_.arrivals[i])] = &schedule_.arrivals[i];
+    if (stored_[i]) unseen[traffic_.minion(schedule_.arrivals[i])] = &schedule_.arrivals[i];
   }
   bool has_publish = !job.published;
   try {

@@ -16,15 +16,21 @@ class Playback {
            const Schedule& schedule);
 
   // The next free worker takes each return when it is due, however far behind the store is, and its
-  // latency counts from then. It ends early once the store is hopelessly behind.
+  // latency counts from then. It ends early once the store is hopelessly behind. The follower runs
+  // beside the workers, as in a master.
   Result at_pace();
 
-  // These two end after some seconds. The second writes batches, dated as the schedule has them.
-  Result flat_out();
+  struct Speed {
+    double writing = 0;    // Seconds until the workers had ended,
+    double following = 0;  // and until the follower had taken in all that they wrote.
+  };
+
+  // These two stop writing after some seconds. The second writes batches, dated as the schedule has
+  // them, and has no follower.
+  Speed flat_out();
   void backdated();
 
-  // How long a worker spent on an arrival. 0 unless it was acknowledged.
-  Nanoseconds took(size_t arrival) const { return took_[arrival]; }
+  double weight_stored() const;  // Of the arrivals that were acknowledged.
 
   // After at_pace(): of the largest highstate, if there is one.
   std::optional<Visibility> visibility() const;
@@ -42,6 +48,7 @@ class Playback {
 
   std::vector<WorkerPool::Task> workers(bool paced);
   void work(Worker& worker, bool paced);
+  void follow(Worker& worker);
   void watch(Worker& worker);
   void begin_job(Cache& cache, Worker& worker, size_t job);
   void run(WorkerPool& pool, std::string_view label) const;
@@ -55,7 +62,7 @@ class Playback {
   const PlannedJob* watched_ = nullptr;
   Shared<Board> board_;
   Shared<std::atomic<Time>> jids_;  // Of the jobs that have begun.
-  Shared<Nanoseconds> took_;
+  Shared<bool> stored_;             // For each arrival.
 };
 
 }  // namespace jobcache::bench

@@ -127,6 +127,18 @@ class Replay final : public Traffic {
     recordings_.get(payloads_.at(arrival.model), jid, minion(arrival), out);
   }
 
+  // A job's returns come no faster than in the history, nor than a burst's.
+  std::vector<Burst> peak_of(double times) const override {
+    std::vector<Burst> bursts;
+    for (const auto& [number, played] : peak_jobs_) {
+      const PastJob& job = jobs_[number];
+      const Duration span =
+          std::max(played.last - played.first, burst_of(times * played.returns, job.runs_states));
+      bursts.push_back({job.stream, played.first, span, times * played.weight});
+    }
+    return bursts;
+  }
+
  private:
   using Copies = std::map<std::string, int32_t>;  // How many minions play each of the history's.
 
@@ -147,6 +159,14 @@ class Replay final : public Traffic {
 
     // Each minion that plays it has a job of its own.
     bool is_local() const { return origin == Origin::kScheduled || origin == Origin::kSaltCall; }
+  };
+
+  // The part of a past job that is in the peak, with all its copies.
+  struct PeakJob {
+    Time first = 0;
+    Time last = 0;
+    double returns = 0;
+    double weight = 0;
   };
 
   static int32_t copies_of(const PastReturn& past) { return past.minion->second; }
@@ -203,7 +223,14 @@ class Replay final : public Traffic {
       if (sum > std::exchange(most, std::max(most, sum))) busiest = {first, end};
     }
     std::vector<int32_t> chosen;
-    for (size_t i = busiest.first; i < busiest.second; ++i) chosen.push_back(i);
+    for (size_t i = busiest.first; i < busiest.second; ++i) {
+      const PastReturn& past = returns_[i];
+      PeakJob& job = peak_jobs_.try_emplace(past.job, PeakJob{past.time}).first->second;
+      job.last = past.time;
+      job.returns += copies_of(past);
+      job.weight += copies_of(past) * past.weight;
+      chosen.push_back(i);
+    }
     peak = schedule_of(chosen, INFINITY);
   }
 
@@ -225,7 +252,7 @@ class Replay final : public Traffic {
         stream.keep == kForever ? history : std::min(history, std::max(age, stream.keep));
     stream.weight_per_second = weight * kSecond / span;
     stream.weight_held = weight * stream.keep / span;
-    stream.sample = schedule_of(chosen, kBytesInSample);
+    stream.sprint = stream.sample = schedule_of(chosen, kBytesInSample);
   }
 
   // A return keeps its time, and its copies follow at the pace of a burst.
@@ -280,6 +307,7 @@ class Replay final : public Traffic {
   Copies masters_;  // Runners do not grow with the fleet.
   std::vector<PastJob> jobs_;
   std::vector<PastReturn> returns_;  // Oldest first.
+  std::map<size_t, PeakJob> peak_jobs_;
   std::map<size_t, Recordings::Place> loads_;
   std::map<int32_t, Recordings::Place> payloads_;
 };

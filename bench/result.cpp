@@ -46,7 +46,7 @@ std::string packed_comparison(const Comparison& old) {
 std::optional<int64_t> Forecast::room_to_buy() const {
   constexpr int64_t kGibibyte = int64_t{1} << 30;
   if (!room) return std::nullopt;
-  return (2 * *room / kGibibyte + 1) * kGibibyte;
+  return (2 * *room / kGibibyte + 1) * kGibibyte + log;
 }
 
 int64_t Result::count() const { return std::accumulate(counts.begin(), counts.end(), int64_t{0}); }

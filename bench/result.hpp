@@ -35,6 +35,7 @@ struct Forecast {
 
   int64_t minions = 0;
   bool in_memory = false;        // The store's room is no disk.
+  int64_t log = 0;               // Bytes that its server needs besides, for a write-ahead log.
   Duration history = 0;          // On which it rests, for a replay.
   std::string objection;         // Why it does not hold. Empty if it does.
   double headroom = 0;           // How many times that load it could take,

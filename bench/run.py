@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from suite import masking
 from suite import fleet, growth, history, housekeeping, machine, native, room, shapes, soak
-from suite import console, spooling, through_master, through_salt
+from suite import console, sizing, spooling, through_master, through_salt
 from suite import digests, records
 from suite.session import Session, say
 from suite.stores import BACKENDS
@@ -39,6 +39,8 @@ SECTIONS: dict[str, Callable[[Session], None]] = {
     "growth": growth.ten_times_the_input,
     "expiry": housekeeping.expiry,
     "import": housekeeping.importing,
+    "limits": sizing.limits,
+    "disks": sizing.disks,
     "soak": soak.soak,
     "questions": history.questions,
     "large": history.ten_times_the_size,

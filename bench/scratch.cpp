@@ -38,6 +38,16 @@ std::optional<int64_t> inodes_at(const std::string& url) {
 
 }  // namespace
 
+void catch_up(Cache& cache, Worker& worker) {
+  bool done = false;
+  const auto note_end = [&done](std::string_view row) {
+    done = Value::trusted(row)["finished"].boolean() == true;
+  };
+  while (!done && worker.goes_on()) {
+    worker.persist([&] { ask(cache, "follow", MapPacker().take(), {note_end}); });
+  }
+}
+
 Scratch::Scratch(const Options& given, Progress progress)
     : options_{.url = given.url,
                .timeout = given.timeout,
@@ -69,20 +79,11 @@ Footprint Scratch::footprint() const {
   return {bytes[0] > 0 ? std::optional(bytes[0]) : std::nullopt, inodes_at(options_.url)};
 }
 
-double Scratch::seconds_to_follow() const {
-  const Shared<Duration> took;
+void Scratch::follow() const {
   one_child([&](Worker& worker) {
     Cache cache(options_);
-    const Time began = steady_time();
-    bool done = false;
-    const auto note_end = [&done](std::string_view row) {
-      done = Value::trusted(row)["finished"].boolean() == true;
-    };
-    while (!done && worker.goes_on())
-      worker.persist([&] { ask(cache, "follow", MapPacker().take(), {note_end}); });
-    took[0] = steady_time() - began;
+    catch_up(cache, worker);
   }).run([] {});
-  return static_cast<double>(took[0]) / kSecond;
 }
 
 void Scratch::clear() const {

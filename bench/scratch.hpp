@@ -1,11 +1,16 @@
 // The store that a benchmark borrows: empty before, and empty afterwards.
 #pragma once
 
+#include <jobcache/cache.hpp>
 #include <string>
 
 #include "bench/bench.hpp"
+#include "bench/pool.hpp"
 
 namespace jobcache::bench {
+
+// Lets the follower take in all that was written.
+void catch_up(Cache& cache, Worker& worker);
 
 class Scratch {
  public:
@@ -18,7 +23,7 @@ class Scratch {
   void require_empty() const;  // Throws kInvalid.
   void create() const;
   Footprint footprint() const;
-  double seconds_to_follow() const;  // Lets the follower take in all that was written.
+  void follow() const;  // Does catch_up() in a child.
 
   // Erases what benchmarks wrote. What a master may have written meanwhile stays.
   void clear() const;

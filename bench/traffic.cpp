@@ -1,6 +1,7 @@
 #include "bench/traffic.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/hash.hpp"
 #include "base/text.hpp"
@@ -21,18 +22,35 @@ constexpr int64_t kPingsInSample = 20'000;
 constexpr int64_t kHighstatesInSample = 3000;
 constexpr Duration kLongestSample = 30 * kDay;
 
+// A sprint is one job of a larger fleet, since near a store's limit each return that the follower
+// takes in is of another minion.
+constexpr int64_t kSprintInFleets = 20;
+constexpr int64_t kMostBursts = 100'000;
+
 class FleetTraffic final : public Traffic {
  public:
-  explicit FleetTraffic(const Site& site) : fleet_(site.minions) {
+  explicit FleetTraffic(const Site& site)
+      : fleet_(std::max(site.minions, kPingsInSample)), duration_(site.duration) {
     minions = site.minions;
-    const Duration stretch = site.duration.value_or(burst_of(minions, site.highstate_every > 0));
-    for (const auto& [kind, every] : {std::pair(JobKind::kHighstate, site.highstate_every),
-                                      std::pair(JobKind::kPing, site.ping_every)}) {
-      if (every == 0) continue;
-      add_jobs(peak, kind, every, (stretch + every - 1) / every, minions);
-      streams.push_back(stream_of(kind, every, keep_of(kind, site.master)));
+    if (site.highstate_every > 0) routines_.push_back({JobKind::kHighstate, site.highstate_every});
+    if (site.ping_every > 0) routines_.push_back({JobKind::kPing, site.ping_every});
+    for (const Routine& routine : routines_) {
+      add_jobs(peak, routine, rounds_of(routine, minions), minions);
+      streams.push_back(stream_of(routine, keep_of(routine.kind, site.master)));
     }
     peak.put_in_order();
+  }
+
+  std::vector<Burst> peak_of(double times) const override {
+    const double size = times * static_cast<double>(minions);
+    std::vector<Burst> bursts;
+    for (size_t stream = 0; stream < routines_.size(); ++stream) {
+      const Routine& routine = routines_[stream];
+      for (int64_t round = 0; round < std::min(rounds_of(routine, size), kMostBursts); ++round) {
+        bursts.push_back({stream, round * routine.every, routine.burst(size), size});
+      }
+    }
+    return bursts;
   }
 
   std::string minion(const Arrival& arrival) const override {
@@ -49,27 +67,44 @@ class FleetTraffic final : public Traffic {
   }
 
  private:
-  void add_jobs(Schedule& schedule, JobKind kind, Duration every, int64_t jobs, int64_t targets) {
-    const bool highstate = kind == JobKind::kHighstate;
-    const Duration burst = std::min(burst_of(targets, highstate), every);
+  // A job that is published to all minions at an interval.
+  struct Routine {
+    JobKind kind;
+    Duration every;
+
+    bool is_highstate() const { return kind == JobKind::kHighstate; }
+    Duration burst(double size) const { return std::min(burst_of(size, is_highstate()), every); }
+  };
+
+  // How many of its jobs begin in the stretch that is played.
+  int64_t rounds_of(const Routine& routine, double size) const {
+    return (duration_.value_or(routines_[0].burst(size)) - 1) / routine.every + 1;
+  }
+
+  void add_jobs(Schedule& schedule, const Routine& routine, int64_t jobs, int64_t targets) const {
+    const Duration burst = routine.burst(targets);
     for (int64_t round = 0; round < jobs; ++round) {
       for (int32_t minion = 0; minion < targets; ++minion) {
-        const Duration due = round * every + moment_within(burst, schedule.arrivals.size());
+        const Duration due = round * routine.every + moment_within(burst, schedule.arrivals.size());
         schedule.add({due, schedule.jobs.size(), minion});
       }
-      schedule.jobs.push_back({streams.size(), static_cast<size_t>(kind), true, highstate});
+      schedule.jobs.push_back(
+          {streams.size(), static_cast<size_t>(routine.kind), true, routine.is_highstate()});
     }
   }
 
-  Stream stream_of(JobKind kind, Duration every, Duration keep) {
+  Stream stream_of(const Routine& routine, Duration keep) const {
     const auto size = static_cast<double>(minions);
-    const int64_t jobs_held = keep / every + 1;  // The oldest goes only after the newest has come.
-    Stream stream{keep, size * kSecond / every, size * jobs_held};
-    const int64_t wanted = kind == JobKind::kPing ? kPingsInSample : kHighstatesInSample;
+    // The oldest job goes only after the newest has come.
+    const int64_t jobs_held = keep / routine.every + 1;
+    Stream stream{keep, size * kSecond / routine.every, size * jobs_held};
+    const int64_t wanted = routine.is_highstate() ? kHighstatesInSample : kPingsInSample;
     const Duration span = keep == kForever ? kLongestSample : std::min(keep, kLongestSample);
-    const int64_t jobs = std::min(span / every + 1, (wanted + minions - 1) / minions);
-    add_jobs(stream.sample, kind, every, jobs, std::min(minions, wanted));
+    const int64_t jobs = std::min(span / routine.every + 1, (wanted + minions - 1) / minions);
+    add_jobs(stream.sample, routine, jobs, std::min(minions, wanted));
+    add_jobs(stream.sprint, routine, 1, std::min(kSprintInFleets * minions, wanted));
     stream.sample.put_in_order();
+    stream.sprint.put_in_order();
     return stream;
   }
 
@@ -87,6 +122,8 @@ class FleetTraffic final : public Traffic {
   }
 
   Fleet fleet_;
+  std::optional<Duration> duration_;
+  std::vector<Routine> routines_;  // One for each stream.
 };
 
 }  // namespace
@@ -117,8 +154,8 @@ void Schedule::put_in_order() {
   }
 }
 
-Duration burst_of(int64_t returns, bool of_states) {
-  return returns * kSecond / (of_states ? kStateRunsInSecond : kPingsInSecond);
+Duration burst_of(double returns, bool of_states) {
+  return std::llround(returns * kSecond / (of_states ? kStateRunsInSecond : kPingsInSecond));
 }
 
 Duration moment_within(Duration burst, uint64_t seed) {

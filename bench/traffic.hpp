@@ -55,6 +55,15 @@ struct Stream {
   double weight_per_second = 0;  // In the long run.
   double weight_held = 0;        // By a store that has reached its retention.
   Schedule sample;               // Enough of them to tell what room they take.
+  Schedule sprint;               // Enough of them to tell how fast they can be stored.
+};
+
+// One job's returns, as if they came evenly.
+struct Burst {
+  size_t stream = 0;
+  Duration start = 0;
+  Duration span = 0;
+  double weight = 0;
 };
 
 class Traffic {
@@ -66,6 +75,9 @@ class Traffic {
   virtual void make_return(const PlannedJob& job, const Arrival& arrival, std::string_view jid,
                            std::string& out) const = 0;
 
+  // The busiest stretch as it would be with so many times the minions.
+  virtual std::vector<Burst> peak_of(double times) const = 0;
+
   int64_t minions = 0;
   Duration history = 0;  // How much of it was read, for a replay.
   Schedule peak;         // The busiest stretch.
@@ -74,7 +86,7 @@ class Traffic {
 
 // How long it takes for that many returns of one job to reach the workers, and when in that time
 // the one with this `seed` does.
-Duration burst_of(int64_t returns, bool of_states);
+Duration burst_of(double returns, bool of_states);
 Duration moment_within(Duration burst, uint64_t seed);
 
 // Highstates and pings, each published to all minions at its interval, at first together.

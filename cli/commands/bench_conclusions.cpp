@@ -21,21 +21,23 @@ std::string minions_text(int64_t count) {
   return concat(with_commas(count), count == 1 ? " minion" : " minions");
 }
 
-// The headroom as a number of minions, rounded down to two digits.
+// The headroom as a number of minions, rounded down to two digits. A run says too little of a fleet
+// that is both huge and far larger than its own, so that is only named as a bound.
 std::string most_minions(const Forecast& forecast) {
+  const int64_t bound = 10 * std::max<int64_t>(forecast.minions, 10'000);
   const double most = forecast.headroom * static_cast<double>(forecast.minions);
+  if (most > bound) return "Somewhere beyond " + minions_text(bound);
   const double unit = std::pow(10, std::floor(std::log10(std::max(most, 10.0))) - 1);
-  return minions_text(std::llround(std::floor(most / unit) * unit));
+  return "At about " + minions_text(std::llround(std::floor(most / unit) * unit));
 }
 
 std::string limit_sentence(const Forecast& forecast) {
-  const char* what =
-      forecast.limit == Forecast::Limit::kBurst
-          ? "a job's returns, arriving in the same time, would wait past Salt's timeout"
-      : forecast.limit == Forecast::Limit::kWrites
-          ? "the store would no longer keep up with the writes"
-          : "the records of the minions would no longer keep up with their returns";
-  return concat("At about ", most_minions(forecast), " ", what, ".");
+  const char* what = forecast.limit == Forecast::Limit::kBurst
+                         ? "the returns of one job would wait past Salt's timeout"
+                     : forecast.limit == Forecast::Limit::kWrites
+                         ? "the store would no longer keep up with the writes"
+                         : "the records of the minions would no longer keep up with their returns";
+  return concat(most_minions(forecast), " ", what, ".");
 }
 
 std::string room_sentence(const Forecast& forecast) {
@@ -52,7 +54,9 @@ std::string room_sentence(const Forecast& forecast) {
   }
   return concat("Give it ", size_text(*to_buy), medium, ": it will take ",
                 size_text(forecast.room.value_or(0)), ", mostly for jobs that are kept for ",
-                duration_text(forecast.keep), basis, ".");
+                duration_text(forecast.keep), basis,
+                forecast.log > 0 ? concat(", and ", size_text(forecast.log), " for its log") : "",
+                ".");
 }
 
 std::string visibility_sentence(const bench::Visibility& job) {

@@ -40,7 +40,7 @@ def test_the_answer_is_whether_it_holds_what_gives_out_first_and_the_disk_to_buy
     assert figures.startswith("fleet ")
     verdict, limit, disk, visibility = conclusion.split(". ")
     assert verdict == "sqlite holds 10 minions"
-    assert limit.startswith("At about ") and " minions " in limit
+    assert limit.startswith(("At about ", "Somewhere beyond ")) and " minions " in limit
     assert disk.startswith("Give it 1.0 GiB of disk: ") and "kept for 1h" in disk
     assert visibility.startswith("A highstate's 10 returns arrive over ")
 
@@ -48,7 +48,7 @@ def test_the_answer_is_whether_it_holds_what_gives_out_first_and_the_disk_to_buy
 @pytest.mark.parametrize("kind", ["file", "sqlite", "postgres", "redis"])
 def test_the_room_is_within_a_quarter_of_a_full_retentions(kind, fresh_url, shared_server):
     server = shared_server(kind) if kind in ("postgres", "redis") else None
-    size = 40 if kind == "redis" else 80  # Logs, reserves and empty pages must not outweigh jobs.
+    size = 40 if server else 80  # Logs, reserves and empty pages must not outweigh jobs.
     fleet = ("--minions", size, "--highstate-every", "1h", "--ping-every", "20m", "--keep", "10h")
     forecast = answer(fresh_url(kind), "--fleet", *fleet)["room_bytes"]
     every = {"highstate": 3600, "ping": 1200}
@@ -76,6 +76,12 @@ def test_the_fleet_is_that_of_the_masters_configuration(fresh_url, tmp_path):
     assert (row["count"], len(row["counts"])) == (14, 3)
     assert "kept for 2h" in row["answer"] and row["buy_bytes"] >= 2 * row["room_bytes"]
     assert not (tmp_path / "real").exists()
+
+
+def test_a_larger_fleet_is_taken_to_answer_at_the_pace_at_which_it_would_be_played(fresh_url):
+    """So a store that is faster than that pace never has the limit `burst`."""
+    row = answer(fresh_url("file"), *SMALL, "--highstate-every", 0, "--ping-every", "1d")
+    assert row["limit"] != "burst" and "Somewhere beyond 100,000 minions" in row["answer"]
 
 
 def test_a_lost_write_never_holds(lossy_plugin, tmp_path):

@@ -26,7 +26,6 @@ def room_of(url, server):
     """As the system sees it, not as the store tells it."""
     if url.startswith("postgres"):
         tables = "SELECT oid FROM pg_class WHERE relnamespace = 'jobcache'::regnamespace"
-        tables += " AND relname <> 'feed'"  # Its size is bounded, and outweighs a store this small.
         sizes = f"SELECT sum(pg_total_relation_size(oid)) FROM ({tables} AND relkind = 'r') t"
         return int(server.sql(url, sizes))
     if url.startswith("redis"):
