@@ -13,8 +13,10 @@ from pathlib import Path
 import pytest
 from support.command import jobcache, run
 from support.daemon import free_port
+from support.inside import Files
 from support.moving import export_of, master_config
 from support.paths import BUILD, COMMAND
+from support.plugins import altered_file
 from support.postgres import Postgres
 from support.redis import Redis
 from support.stories import Master, a_return, objects
@@ -75,6 +77,17 @@ def test_a_sound_master_passes_every_check_and_its_store_is_unchanged(kind, fres
     assert checkup.checks("ok") == everything
     assert "format 3" in checkup.said("store", "ok")
     assert export_of(url) == before
+
+
+def test_a_trial_write_that_was_left_behind_is_not_exported_and_does_no_harm(tmp_path):
+    altered_file(tmp_path / "stuck.so", "table.erase = (void*)pretend", "int pretend() {return 0;}")
+    master = Master(f"file://{tmp_path}/jobs")
+    master.run("job", {"a": True})
+    before = export_of(master.url)
+    jobcache("--url", f"stuck://{tmp_path}/jobs", "--plugin-dir", tmp_path, "doctor")
+    assert any(b"jobcache doctor" in held for held in Files(tmp_path / "jobs").contents())
+    assert export_of(master.url) == before
+    assert jobcache("--url", master.url, "verify").returncode == 0
 
 
 def test_wrong_settings_are_named_and_the_store_is_still_checked(doctor, fresh_url):

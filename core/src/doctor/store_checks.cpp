@@ -46,7 +46,7 @@ bool names_loopback(const std::string& url) {
 }
 
 void write_note(Store& store) {
-  Fact note = new_fact(Space::kNotes, Kind::kClaim, concat("jobcache doctor ", getpid()), {},
+  Fact note = new_fact(Space::kNotes, Kind::kTrial, concat("jobcache doctor ", getpid()), {},
                        {system_time(), {}});
   seal(note);
   store.put({&note, 1});

@@ -56,7 +56,9 @@ std::vector<MasterNote> read_notes(Store& store) {
     MasterNote& note = notes.emplace_back(MasterNote{group, group, 0, started});
     for (const Fact& fact : facts) {
       if (!intact(fact, false)) continue;
-      note.has_unknown |= fact.kind != Kind::kPolicy && !is_reservation(fact);
+      // In older stores a trial write is a claim.
+      note.has_unknown |=
+          fact.kind != Kind::kPolicy && fact.kind != Kind::kTrial && !is_reservation(fact);
       if (fact.kind != Kind::kPolicy) continue;
       const Summary summary(fact);
       note.master = fact.master;

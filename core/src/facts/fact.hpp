@@ -44,6 +44,7 @@ enum class Kind : uint8_t {
   kSubscription = 23,  // How far a mirror has been told, in Space::kNotes.
   kChange = JOBCACHE_KIND_MINION,  // For sinks; in Space::kNotes while it waits for a master.
   kFutureDate = 27,                // When expiry first saw that a job is dated in the future.
+  kTrial = 29,                     // What `doctor` writes and erases again, in Space::kNotes.
   // These two are hidden from scans; see bases/stored_base.hpp.
   kBase = 30,
   kBaseState = 31

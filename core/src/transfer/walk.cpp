@@ -220,7 +220,8 @@ bool is_worth_moving(const Fact& fact, std::span<const Fact> of_job) {
   }
   return fact.kind != Kind::kPulse && fact.kind != Kind::kPolicy && !is_reservation(fact) &&
          !is_tally(fact) && fact.kind != Kind::kFollower && fact.kind != Kind::kSlice &&
-         !is_import_mark(fact) && fact.kind != Kind::kSubscription && fact.kind != Kind::kChange;
+         !is_import_mark(fact) && fact.kind != Kind::kSubscription && fact.kind != Kind::kChange &&
+         fact.kind != Kind::kTrial;
 }
 
 bool is_sound(const Fact& fact) {
