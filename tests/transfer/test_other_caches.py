@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import random
 import tarfile
 
 import pytest
@@ -19,6 +20,7 @@ VALUES = {
     "plain": state("x", comment="it's \"fine\"\\\n\x07 True (caf\u00e9)", changes={"old": None}),
     "failing": state("x", False),
 }
+FAILED_RUNS = ["state.apply absent", "state.apply demo"]
 
 
 def case(name):
@@ -78,23 +80,64 @@ def test_the_tables_of_the_postgres_returner_are_taken_with_or_without_full_ret(
     assert_has_the_run(store)
 
 
-def test_a_salt_cache_folder_gives_its_jobs_and_who_was_missing(fresh_url, tmp_path):
-    with tarfile.open(DATA / "salt_cache-3008.tar.gz") as archive:
-        archive.extractall(tmp_path / "cachedir")
-    report = import_into(store := fresh_url("file"), tmp_path / "cachedir")
-    assert (report["imported"], report["skipped"]) == (tally(5, 5), 0)
-    jobs = library.Cache(store).jobs()[::-1]
-    assert [(*job["functions"], job["state"]) for job in jobs] == [
-        ("test.ping", "succeeded"),
-        ("state.apply", "failed"),
-        ("test.echo", "succeeded"),
-        ("test.echo", "incomplete"),
-        ("runner.test.arg", "succeeded"),
-    ]
+def random_value(rng, depth=0):
+    def text():
+        return "".join(rng.choices("a '\"\\\n\t\x00\x7f,)]}:\xe9\u200b\U0001f600\U000e0001", k=5))
+
+    def key():
+        return rng.choice([text(), rng.randrange(99)])
+
+    scalars = [text(), rng.randbytes(4), None, True, False, rng.getrandbits(64), -7, 1.0, 1e-09]
+    if depth > 3 or depth > 0 and rng.random() < 0.5:
+        return rng.choice([*scalars, float("inf")])
+    items = [random_value(rng, depth + 1) for _ in range(rng.randrange(4))]
+    return rng.choice([items, {key(): item for item in items}])
+
+
+def test_any_value_comes_back_from_its_python_text_and_other_text_stays(fresh_url):
+    source, store = fresh_url("postgres"), fresh_url("file")
+    Postgres.sql(source, ";".join(case("import-postgres-local-cache")["postgres"][:4]))
+    rng = random.Random(1)
+    values = [random_value(rng) for _ in range(200)]
+    values += ["[INFO] done", "{'cut': 'sho", "[1] + [2]", "['\\ud800']", "[" * 5000, "{1, 2}", "5"]
+    rows = [(json.dumps({"return": str(value)}), f"m{n}") for n, value in enumerate(values)]
+    insert(source, "salt_returns", *(["now", "test.arg", JID, *row, None] for row in rows))
+    import_into(store, "--from", "postgres_local_cache", source)
+    found = replay.load_returner(store).get_jid(JID)
+    assert [found[minion]["return"] for _, minion in rows] == values
+
+
+@pytest.mark.parametrize("name", ["postgres-3007", "postgres_local_cache-3007", "salt_cache-3008"])
+def test_what_a_real_master_left_gives_the_returns_that_it_received(name, fresh_url, tmp_path):
+    """tests/live/record_other_caches.py made these."""
+    with tarfile.open(DATA / f"{name}.tar.gz") as archive:
+        archive.extractall(tmp_path)
+    sent = [json.loads(line) for line in (tmp_path / "returns.jsonl").read_text().splitlines()]
+    cache, store, source = name.partition("-")[0], fresh_url("file"), [tmp_path]
+    if cache != "salt_cache":
+        source = ["--from", cache, fresh_url("postgres")]
+        Postgres.sql(source[-1], (tmp_path / "salt.sql").read_text())
+        # These two returners fail to store a return of several functions.
+        sent = [each for each in sent if isinstance(each["fun"], str)]
+    report = import_into(store, *source)
+    assert (report["imported"]["jobs"], report["imported"]["returns"]) == (13, len(sent) + 1)
+    assert import_into(store, *source)["imported"] == tally()
+
     returner = replay.load_returner(store)
-    assert returner.get_jid(jobs[3]["jid"])["web01"]["return"] == "all"
-    assert returner.get_endtime(jobs[0]["jid"]) == "2026, Dec 29 23:45:10.628469"
-    assert import_into(store, tmp_path / "cachedir/jobs")["imported"] == tally()
+    for each in sent:
+        found = returner.get_jid(each["jid"])[each["id"]]
+        assert (found["return"], found["retcode"]) == (each["return"], each["retcode"])
+    listed = library.Cache(store).jobs()
+    jobs = {" ".join(map(str, job["functions"] + (job["arguments"] or []))): job for job in listed}
+    failed = sorted(words for words, job in jobs.items() if job["counts"]["failed"])
+    assert failed == ["cmd.run echo no; exit 3", "no.such", *FAILED_RUNS]
+    (runner,) = (job for job in jobs.values() if job["origin"] == "runner")
+    assert runner["state"] == jobs["test.echo tock"]["state"] == "succeeded"
+    assert jobs["test.echo all"]["state"] == "incomplete"  # One of its minions was dead.
+    if cache == "salt_cache":  # The others do not keep who was expected, nor end times.
+        assert jobs["test.ping"]["state"] == "succeeded"
+        assert returner.get_endtime(runner["jid"]).startswith("2026, Dec 31 ")
+        assert import_into(store, tmp_path / "jobs")["imported"] == tally()
 
 
 @pytest.mark.parametrize("database", ["mysql", "postgres"])

@@ -7,7 +7,7 @@
 namespace jobcache {
 
 // Undoes Python's str(), to msgpack: of a dict, a list, True, False or None. Any other text stays
-// text, as does one that holds what JSON cannot say.
+// text, since the result "5" cannot be told from the number.
 std::string from_python(std::string_view text, int64_t max_depth);
 
 }  // namespace jobcache

@@ -10,21 +10,16 @@
 #include "base/secret_url.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
+#include "store/loader.hpp"
 #include "transfer/python_literal.hpp"
 #include "transfer/sources.hpp"
 
 namespace jobcache {
 namespace {
 
-// libpq is loaded when needed, so that jobcache builds and starts where there is none.
+// libpq is loaded when needed, so that jobcache builds and starts where there is none. It comes by
+// way of the postgres backend, which knows whether it is the system's or a bundled one.
 class Libpq {
-  static void* load() {
-    void* library = dlopen("libpq.so.5", RTLD_NOW | RTLD_LOCAL);
-    if (library != nullptr) return library;
-    throw Error(Error::kInvalid, concat("reading Salt's tables needs libpq (", dlerror(),
-                                        "); install it, on Debian as libpq5"));
-  }
-
   template <class Function>
   Function* find(const char* name) const {
     void* found = dlsym(library_, name);
@@ -33,7 +28,7 @@ class Libpq {
     return reinterpret_cast<Function*>(found);
   }
 
-  void* library_ = load();
+  void* library_ = dlopen(load_plugin("postgres", {}).path.c_str(), RTLD_NOW);
 
  public:
   enum { kConnectionOk = 0, kCommandOk = 1, kTuplesOk = 2, kSingleTuple = 9 };
@@ -143,10 +138,16 @@ class SaltTables {
     MapPacker load;
     load["jid"].text(row(0));
     if (row(first) != "null") load["arg"].raw(parsed(row(first)));
+    int column = first;
     for (const std::string_view key : {"fun", "tgt", "tgt_type", "user", "cmd", "kwargs"}) {
-      const std::string_view text = row(++first);
+      const std::string_view text = row(++column);
       if (text != "None") load[key].raw(from_python(text, importer_.options().limits.depth));
     }
+    // A job that nobody published, such as a schedule's or a runner's, has its sender as its
+    // target.
+    const std::string_view target = row(first + 2);
+    const std::string_view command = row(first + 5);
+    if (command != "publish" && target != "None") load["id"].text(target);
     return load.take();
   }
 
