@@ -7,14 +7,15 @@ set(CPACK_STRIP_FILES ON)
 set(CPACK_PACKAGE_CONTACT ${JOBCACHE_MAINTAINER})
 set(CPACK_PACKAGE_DESCRIPTION
   "Keeps the jobs and returns of one Salt master, or of a cluster of them, in
-files, SQLite, PostgreSQL or Redis. Holds the jobcache command, the Salt
-returner, runner and engine, the libraries and the SDK for plugins.")
+files, SQLite, PostgreSQL or Redis. Holds the jobcache command with its web
+console, the Salt returner, runner and engine, the libraries and the SDK for
+plugins.")
 set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS
   OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION admin)
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "salt-master, python3-msgpack")
-set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA
+set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${CMAKE_CURRENT_LIST_DIR}/debian/postinst
   ${CMAKE_CURRENT_LIST_DIR}/debian/prerm ${CMAKE_CURRENT_LIST_DIR}/debian/triggers)
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 set(CPACK_PRE_BUILD_SCRIPTS ${CMAKE_CURRENT_LIST_DIR}/debian/Finish.cmake)

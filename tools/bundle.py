@@ -24,6 +24,16 @@ COMPILED_IN = """cli11 libboost-headers libstdcxx-devel_linux-64 msgpack-cxx rap
     yaml zstd-static""".split()
 WITHOUT_NOTICE = {"blessing", "GPL-3.0-only WITH GCC-exception-3.1"}  # SQLite's and libstdc++'s.
 
+# Some packages name these licences but hold only another's text. The LGPL 3 builds on the GPL 3.
+GNU_LICENCES = ["LGPL-2.1", "LGPL-3", "GPL-3"]
+PREFACE = f"""\
+jobcache carries these libraries, as conda-forge built them. Each one's recipe, which names its
+source and its patches, is at https://github.com/conda-forge.
+
+Those under the LGPL are shared objects of their own, in {BUNDLED}. Only their symbols
+were stripped, and their names and search paths changed. You may replace one with your own build.
+"""
+
 
 def bundle_libraries(prefix: Path, conda: Path) -> set[str]:
     """Gives the file names that they had."""
@@ -66,8 +76,10 @@ def copy_licences(prefix: Path, conda: Path, libraries: set[str]) -> None:
     carried = [each for each in packages_in(conda / "libraries") if files & set(each["files"])]
     both = packages_in(conda / "tools") + packages_in(conda / "libraries")
     known = {each["name"]: each for each in both}
-    lines = ["jobcache carries these, as conda-forge built them:", ""]
+    lines = [PREFACE]
     (prefix / LICENCES).mkdir()
+    for name in GNU_LICENCES:
+        shutil.copy(Path("/usr/share/common-licenses", name), prefix / LICENCES)
     for package in [*carried, *(known[name] for name in COMPILED_IN)]:
         about = Path(package["extracted_package_dir"], "info")
         home = json.loads((about / "about.json").read_text()).get("home", "")

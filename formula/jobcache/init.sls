@@ -67,3 +67,10 @@ jobcache-master:
   service.running:
     - name: {{ given.get("service", "salt-master") | json }}
     - watch: [cmd: jobcache-applied]
+
+# A console that runs must not go on with the old grants. One that is off stays so.
+jobcache-console:
+  service.running:
+    - name: jobcache-serve
+    - onlyif: [{fun: service.status, name: jobcache-serve}]
+    - watch: [cmd: jobcache-applied]

@@ -4,18 +4,23 @@ bubblewrap makes that system. Its glibc is the toolchain's, which is AlmaLinux 8
 run outside.
 """
 
+import gzip
 import json
 import re
+import shutil
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import pytest
 from support import installing
 from support.command import output_of, run
-from support.paths import ROOT
+from support.paths import DATA, ROOT
 from support.postgres import Postgres
 from support.redis import Redis
+from support.sandbox import needs_root, sandbox
+from support.serving import Server
 from support.webhook import Webhook
 
 CONDA = ROOT / "build/portable/conda"
@@ -195,6 +200,37 @@ def test_an_unknown_authority_and_a_wrong_name_are_refused(old_system, usr, url)
         assert done.returncode != 0 and re.search(cause, done.stderr), done.stderr
 
 
+def test_import_reads_salts_tables_with_the_bundled_libpq(old_system, usr, fresh_url):
+    source = fresh_url("postgres")
+    Postgres.sql(source, gzip.decompress((DATA / "pgjsonb-3007.sql.gz").read_bytes()).decode())
+    command = [*old_system({"/usr": usr}), "/usr/bin/jobcache", "--url", fresh_url("file")]
+    output_of(*command, "import", "--from", "pgjsonb", source)
+    assert "test.ping" in output_of(*command, "jobs")
+
+
+@pytest.mark.parametrize("scheme", ["http", "https"])
+@pytest.mark.parametrize("kind", ["rpm", "wheel"])
+def test_the_console_serves_its_pages_and_the_command_asks_it(
+    kind, scheme, old_system, usr, wheel, certificates, tmp_path
+):
+    if kind == "wheel":
+        output_of(sys.executable, *installing.PIP, "install", "--no-deps", "-t", tmp_path, wheel)
+        usr = tmp_path / "jobcache"
+    command = [*old_system({"/usr": usr}), "/usr/bin/jobcache"]
+    url, returned = f"file://{tmp_path}/jobs", tmp_path / "returned.jsonl"
+    returned.write_text(json.dumps({"jid": "j1", "id": "web01", "fun": "test.ping", "return": 1}))
+    output_of(*command, "--url", url, "import", returned)
+    tls = {"tls_cert": str(certificates.certificate), "tls_key": str(certificates.key)}
+    settings = {"serve": tls} if scheme == "https" else {}
+    with Server(tmp_path / "etc", url, ca=certificates.ca, command=command, **settings) as server:
+        assert server.link.startswith(f"{scheme}://")
+        page = server.get("/minions")
+        assert page.status == 200 and "<html" in page.text and "web01" in page.text
+        assert server.get("/minions", token="wrong").status == 401
+        client = [*command[:-1], "--setenv", "JOBCACHE_TOKEN", server.token, command[-1]]
+        assert "web01" in output_of(*client, "--server", server.url, "show", "j1")
+
+
 def test_postgres_without_a_host_is_the_socket_where_distributions_keep_it(old_system, usr):
     with Postgres(unix_socket_directories=".") as server:
         server.write("data/pg_hba.conf", "local all all trust\nhost all all 127.0.0.1/32 trust\n")
@@ -245,11 +281,48 @@ def test_the_three_packages_hold_the_same_binaries(usr, wheel, tmp_path):
 def test_the_packages_hold_the_licences_of_what_they_carry(usr, wheel):
     licences = files_in(usr / "share/doc/jobcache/licences")
     carried = {"openssl", "libpq", "libcurl", "re2", "krb5", "openldap", "libhiredis"}
+    carried |= {"libmicrohttpd", "gnutls", "nettle", "gmp", "libidn2", "libtasn1", "libunistring"}
     assert carried <= {name.split("/")[0] for name, text in licences.items() if text}
     assert b"libsqlite" in licences["README"]
     with zipfile.ZipFile(wheel) as archive:
         names = {name.partition(".dist-info/licenses/")[2] for name in archive.namelist()}
     assert set(licences) <= names
+
+
+def test_an_lgpl_library_can_be_replaced_and_comes_with_its_terms(usr, tmp_path):
+    for name in ("LGPL-2.1", "LGPL-3"):
+        assert "LESSER GENERAL PUBLIC" in (usr / "share/doc/jobcache/licences" / name).read_text()
+    copy = shutil.copytree(usr, tmp_path / "usr")
+    (bundled,) = copy.glob("lib/jobcache/bundled/jobcache-libmicrohttpd.so.*")
+    (own,) = Path("/usr/lib").glob("*/libmicrohttpd.so.12")
+    shutil.copy(own, bundled)
+    with Server(tmp_path, f"file://{tmp_path}/jobs", command=[copy / "bin/jobcache"]) as server:
+        assert server.get("/", token="wrong").status == 401
+        assert str(bundled) in Path(f"/proc/{server.process.pid}/maps").read_text()
+
+
+@needs_root
+@pytest.mark.parametrize(
+    "pattern, install, remove",
+    [
+        ("jobcache_*.deb", "dpkg --install", "dpkg --remove"),
+        ("jobcache-*.rpm", "rpm --dbpath /var/tmp --nodeps -U --force", "rpm --dbpath /var/tmp -e"),
+    ],
+)
+def test_an_upgrade_restarts_the_console_and_a_removal_stops_it(pattern, install, remove):
+    with sandbox() as sh:
+        sh("echo 'echo $@ >> /run/calls' > /usr/bin/systemctl; chmod +x /usr/bin/systemctl")
+
+        def calls(script):
+            sh(f": > /run/calls; {script}")
+            return sh("cat /run/calls").splitlines()
+
+        assert calls(f"{install} {package(pattern)}; jobcache plugins") == []  # No systemd runs.
+        sh("mkdir -p /run/systemd/system; python3 -m compileall /usr/lib/jobcache/python")
+        restart = ["daemon-reload", "try-restart jobcache-serve.service"]
+        assert calls(f"{install} {package(pattern)}") == restart
+        assert calls(f"{remove} jobcache") == ["disable --now jobcache-serve.service"]
+        sh("test ! -e /usr/lib/jobcache")
 
 
 def test_the_rpm_asks_only_for_what_rhel_8_has_and_keeps_to_its_own():

@@ -43,11 +43,11 @@ class Response:
 class Server(Daemon):
     """`settings` are jobcache's, without the prefix. `link` is what it printed."""
 
-    def __init__(self, folder, url, listen="127.0.0.1:0", ca=None, **settings):
+    def __init__(self, folder, url, listen="127.0.0.1:0", ca=None, command=(COMMAND,), **settings):
         folder.mkdir(exist_ok=True)
         own = {f"jobcache.{name}": value for name, value in (settings | {"url": url}).items()}
         (folder / "master").write_text(json.dumps(own | {"cachedir": str(folder / "cache")}))
-        command = [COMMAND, "-c", folder, "serve", "--listen", listen]
+        command = [*command, "-c", folder, "serve", "--listen", listen]
         super().__init__(command, folder / "serve.log", self._has_begun, env=clean_environment())
         self.ca, self._starts = ca, 0
 
