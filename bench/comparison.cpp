@@ -78,16 +78,16 @@ std::optional<Comparison> Baseline::compare(const Result& result) const {
   if (result.forecast) return old;  // Its rate is the one that it was offered.
 
   // The runs may differ by this factor: for how unevenly each went, for the spread of the earlier
-  // ones, and for how much more of the machine one had to itself.
+  // ones, for how busy the machine was, and for how much more of it one had to itself.
   const double own = result.pace.noise();
   double factor = 1;
   for (const Value row : runs) {
     const double within = std::hypot(own, row["noise"].number().value_or(own));
     const double between = 2 * std::abs(*row["per_second"].number() / old.per_second - 1);
     const double held_up = std::clamp(row["held_up"].number().value_or(result.held_up), 0.0, 0.99);
-    const double crowding =
-        (1 - std::min(held_up, result.held_up)) / (1 - std::max(held_up, result.held_up));
-    factor = std::max(factor, (1 + kLeastNoise + std::max(within, between)) * crowding);
+    const auto [calmer, busier] = std::minmax(held_up, result.held_up);
+    const double chance = kLeastNoise + std::max(within, between) + busier / 2;
+    factor = std::max(factor, (1 + chance) * (1 - calmer) / (1 - busier));
   }
   old.change = result.per_second() / old.per_second - 1;
   old.noise = old.change > 0 ? factor - 1 : 1 - 1 / factor;

@@ -41,6 +41,7 @@ jobcache-settings:
     - makedirs: True
     - show_changes: False  # A URL may hold a password.
     - check_cmd: {{ ("sh -c " ~ check | quote) | json }}
+    - tmp_dir: {{ etc | json }}  # Salt would put the copy to check into the current folder.
     - require: [pkg: jobcache-package]
 
 jobcache-drop-in:

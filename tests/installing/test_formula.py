@@ -71,7 +71,8 @@ def test_the_formula_restarts_the_master_once_and_only_with_sound_settings(tmp_p
             return changed, next((str(s) for s in states if not s["result"]), None)
 
         changed, failed = apply(url="redis://127.0.0.1")
-        assert changed == ["package", "settings", "drop-in", "doctor"] and "refused" in failed
+        assert changed == ["package", "settings", "drop-in", "doctor"], failed
+        assert "refused" in failed
 
         sound = {"url": "sqlite:///var/tmp/jobs.db", "rules": [{"user": "*", "keep": "5m"}]}
         assert apply(**sound) == (["settings", "applied", "master"], None)
