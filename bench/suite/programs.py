@@ -95,10 +95,3 @@ def other_build() -> Path | None:
     """The build to compare with, such as the last release's."""
     folder = os.environ.get("JOBCACHE_BENCH_BESIDE")
     return Path(folder) if folder else None
-
-
-def milliseconds_of(build: Path, url: str, question: str) -> float:
-    """From the start of that build's command to its exit."""
-    began = time.perf_counter()
-    output_of(build / "bin/jobcache", "--url", url, *question.split())
-    return 1000 * (time.perf_counter() - began)
