@@ -86,6 +86,10 @@ void fit(const std::vector<Column>& columns, std::vector<size_t>& widths, size_t
 
 }  // namespace
 
+std::string counted(int64_t count, std::string_view noun) {
+  return concat(with_commas(count), " ", noun, count == 1 ? "" : "s");
+}
+
 Output::Output(std::string format)
     : format_(std::move(format)), terminal_(isatty(STDOUT_FILENO) != 0) {
   const char* no_colour = std::getenv("NO_COLOR");

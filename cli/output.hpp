@@ -10,6 +10,8 @@
 
 namespace jobcache::cli {
 
+std::string counted(int64_t count, std::string_view noun);  // "1 minion", "4,997 minions"
+
 // Shown only on a terminal, and never under NO_COLOR.
 enum class Colour { kNone, kGreen, kRed, kYellow, kDim, kBold };
 

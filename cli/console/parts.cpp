@@ -44,10 +44,6 @@ Html all_that_fits(const List& list) {
 
 }  // namespace
 
-std::string counted(int64_t count, std::string_view noun) {
-  return concat(with_commas(count), " ", noun, count == 1 ? "" : "s");
-}
-
 std::string elapsed_text(Duration duration) {
   const int64_t tenths = duration / (kSecond / 10);
   const bool has_tenths = duration > kSecond && duration < kMinute && tenths % 10 != 0;

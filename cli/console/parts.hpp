@@ -7,12 +7,12 @@
 #include <string_view>
 
 #include "console/page.hpp"
+#include "output.hpp"
 
 namespace jobcache::cli::console {
 
-std::string counted(int64_t count, std::string_view noun);  // "1 minion", "4,997 minions"
-std::string elapsed_text(Duration duration);                // "2.5s", "3m 20s"
-std::string brief(std::string_view text);                   // The start of its first line.
+std::string elapsed_text(Duration duration);  // "2.5s", "3m 20s"
+std::string brief(std::string_view text);     // The start of its first line.
 std::string_view tone_of(Verdict verdict);
 
 Html when(Time time);                       // The script of a live page makes it "3h ago".

@@ -6,9 +6,6 @@ namespace {
 Exit print_erasure(const Call& call) {
   const bool dry_run = call.request.flag("dry_run");
   return call.each_row([&](Value row) {
-    const auto counted = [](int64_t count, std::string_view noun) {
-      return concat(with_commas(count), " ", noun, count == 1 ? "" : "s");
-    };
     const auto list = [&](std::string_view title, std::string_view key) {
       if (row[key].size() > 0) call.output.line(std::string(title));
       for (const std::string& item : row[key].texts()) call.output.line("  " + item);

@@ -25,9 +25,8 @@ Exit print_expiry(const Call& call) {
   const Exit exit = call.each_row([&](Value row) {
     if (!row["jid"]) {
       totals =
-          concat(dry_run ? "Would erase " : "Erased ", count_of(row["jobs"]),
-                 row["jobs"].integer() == 1 ? " job and " : " jobs and ", count_of(row["events"]),
-                 row["events"].integer() == 1 ? " event (" : " events (",
+          concat(dry_run ? "Would erase " : "Erased ", counted(row["jobs"].integer_or(0), "job"),
+                 " and ", counted(row["events"].integer_or(0), "event"), " (",
                  size_text(row["size"].integer_or(0)), ").");
       return;
     }
