@@ -222,8 +222,10 @@ CREATE FUNCTION jobcache.changes(given text, most bigint)
   LANGUAGE plpgsql STABLE AS $$
 DECLARE
   now pg_snapshot := pg_current_snapshot();
-  -- A failover, or any way to restore a backup, changes one of these.
+  -- A failover, or any way to restore a backup, changes one of these. So does a crash, which may
+  -- lose commits and reuses their ids: the postmaster can outlive it, but the statistics begin anew.
   history text := md5(concat_ws(' ', extract(epoch FROM pg_postmaster_start_time()),
+    extract(epoch FROM pg_stat_get_bgwriter_stat_reset_time()),
     pg_is_in_recovery(), 'jobcache.feed'::regclass::oid,
     (SELECT oid FROM pg_database WHERE datname = current_database())));
   unread xid8;

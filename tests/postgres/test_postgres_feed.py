@@ -1,7 +1,10 @@
 """What only PostgreSQL's feed has to cope with: commits out of order, and other servers."""
 
+import os
+import signal
 import subprocess
 
+from support.daemon import wait_until
 from support.postgres import Postgres, Standby, program
 from support.stories import Master
 
@@ -42,6 +45,22 @@ def test_a_cursor_is_too_old_for_a_restored_dump(server, url):
     assert end == TOO_OLD
     Master(url, timeout=30).answer("after", "web1")
     assert feed(url, cursor)[::2] == ({"after"}, CAUGHT_UP)
+
+
+def test_a_cursor_is_too_old_after_a_crash_that_the_postmaster_outlives():
+    with Postgres(synchronous_commit="off") as server:
+        url = server.url()
+        Master(url, timeout=30).answer("job", "web1")
+        server.sql(url, "CHECKPOINT")
+        Master(url, timeout=30).answer("perhaps lost", "web1")
+        _, cursor, _ = feed(url)
+        writer = "SELECT pid FROM pg_stat_activity WHERE backend_type = 'walwriter'"
+        os.kill(int(server.sql(url, writer)), signal.SIGKILL)
+        log = server.daemon.log
+        wait_until(lambda: log.read_text().count("ready to accept connections") == 2, "recovery")
+        for number in range(10):  # They take the ids of any commits that were lost.
+            Master(url, timeout=30).answer(f"after{number}", "web1")
+        assert feed(url, cursor)[2] == TOO_OLD
 
 
 def test_a_cursor_is_too_old_after_a_failover():

@@ -77,7 +77,7 @@ class Redis(_Servers):
 
     def _start(self):
         folder = Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="redis-")))
-        self.socket = folder / "socket"
+        self.socket, self.dump = folder / "socket", folder / "dump.rdb"
         self.address = f"127.0.0.1:{self.port}"
         self.url = self._url("", f"{self.address}/0")
         lines = ["bind 127.0.0.1", f"port {self.port}", f"unixsocket {self.socket}"]

@@ -93,6 +93,15 @@ def test_no_missing_line_turns_a_job_green_and_the_whole_export_mends_it(source,
             assert take(url, whole).returncode == 0 and states(url) == TRUTH
 
 
+def test_verify_names_a_job_that_a_cut_export_left_in_doubt(source, fresh_url):
+    whole = export_of(source).splitlines(keepends=True)
+    take(url := fresh_url("file"), whole[:2])
+    done = jobcache("--url", url, "verify")
+    assert done.returncode == 1 and "import the whole export" in done.stdout + done.stderr
+    take(url, whole)
+    assert jobcache("--url", url, "verify").returncode == 0
+
+
 def test_older_and_filtered_exports_import_without_complaint(source, fresh_url):
     lines = export_of(source).splitlines(keepends=True)
     assert take(url := fresh_url("file"), map(without_counts, lines[1:-1])).returncode == 0

@@ -55,6 +55,7 @@ def test_a_job_goes_from_the_store_and_its_mirrors_with_all_that_repeats_it(
     assert SECRET not in master.command("states", "--failing").stdout
     assert master.jids() == {OTHER} and master.cache.returns(OTHER) == other
     assert [event["tag"] for event in master.cache.events()] == ["kept"]
+    assert master.cache.stats()["events"] == 1
     assert master.command("verify").returncode == 0
     assert erase(master, JID)[0] == 4
 

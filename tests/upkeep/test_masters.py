@@ -82,12 +82,13 @@ def test_the_systems_clock_is_checked_against_the_uptime(site):
     assert before.jids() == {"job"}
 
 
-def test_a_first_upkeep_does_not_count_the_time_for_which_the_store_lay_idle(site):
+def test_a_first_upkeep_does_not_count_the_time_for_which_the_store_lay_idle(site, caplog):
     master = site()
     master.run("job", {"a": True})
     master.now += YEAR
     master.run("dated wrongly", {"a": True})
     assert "job" in master.after(23 * HOUR)
+    assert not [line for line in caplog.records if line.levelname != "INFO"]
     assert master.after(2 * HOUR) == set()
 
 

@@ -1,7 +1,9 @@
 """What a master's upkeep does besides following the rules, and what it does when things fail."""
 
+import contextlib
 import json
 import logging
+import sqlite3
 import time
 
 import pytest
@@ -55,6 +57,14 @@ def test_a_mistake_is_named_and_neither_erases_nor_loses(site, caplog, mistake, 
     (master.folder / "master").write_text(json.dumps(config))
     done = master.command("expire", "--keep=1s")
     assert (done.returncode, master.jids()) == (2, {"long overdue", "new"})
+
+
+def test_the_digests_are_kept_while_a_mistake_stops_expiry(site, tmp_path):
+    master = site(f"sqlite://{tmp_path}/jobs.db")
+    master.run("j", {"a": True})
+    assert not jobcache.Cache(master.url).upkeep()["finished"]
+    with contextlib.closing(sqlite3.connect(tmp_path / "jobs.db")) as database:
+        assert database.execute("SELECT 1 FROM facts WHERE kind = 20").fetchall()
 
 
 def test_without_a_known_retention_nothing_is_assumed(site):

@@ -55,7 +55,8 @@ void Round::add(const StoredJob& stored, Time newest, std::string reason, Durati
       std::ranges::any_of(batch_, is_same)) {
     erase_batch();
   }
-  PendingErasure pending{stored.place, newest, std::nullopt, stored.events, stored.size()};
+  PendingErasure pending{stored.place,  newest,        std::nullopt,
+                         stored.events, stored.size(), NewsKeeper::highstates_in(stored.record)};
   if (stored.is_job) {
     pending.job = ExpiredJob{stored.record.job, stored.record.updated, std::move(reason), keep};
   }
@@ -67,28 +68,30 @@ void Round::add(const StoredJob& stored, Time newest, std::string reason, Durati
 std::vector<bool> Round::erase(Space space) {
   std::vector<bool> gone(batch_.size());
   std::vector<std::string> jobs;
+  std::vector<NewsKeeper::Run> highstates;
   for (const PendingErasure& pending : batch_) {
-    if (pending.place.space == space) jobs.push_back(pending.place.position.job);
+    if (pending.place.space != space) continue;
+    jobs.push_back(pending.place.position.job);
+    highstates.insert(highstates.end(), pending.highstates.begin(), pending.highstates.end());
   }
   if (jobs.empty()) return gone;
 
   // Their spooled facts would arrive later, as half a job.
   const std::vector<std::string> spooled = core.storage.spooled(space, jobs);
   const auto untold = space == Space::kJobs ? untold_jobs(core, jobs) : std::vector<std::string>();
+  const auto unsaved = space == Space::kJobs && !is_dry() ? keeper_.save(jobs, highstates)
+                                                          : std::vector<std::string>();
   std::vector<Erasure> erasures;
   std::vector<size_t> indexes;
   for (size_t i = 0; i < batch_.size(); ++i) {
     const std::string& job = batch_[i].place.position.job;
     if (batch_[i].place.space != space || std::ranges::count(spooled, job) > 0) continue;
     if (std::ranges::binary_search(untold, job)) continue;
+    if (std::ranges::binary_search(unsaved, job)) continue;
     erasures.push_back({space, job, batch_[i].newest});
     indexes.push_back(i);
   }
   if (!is_dry() && !erasures.empty()) {
-    if (space == Space::kJobs) {
-      std::ranges::move(fold_before_erasing(core, jobs), std::back_inserter(parked_));
-      write_parked_records();
-    }
     core.storage.with_store([&](Store& store) { store.erase(erasures); });
   }
   for (size_t i = 0; i < erasures.size(); ++i) gone[indexes[i]] = is_dry() || erasures[i].erased;
@@ -118,37 +121,27 @@ std::vector<Place> Round::flush() {
   return std::exchange(spared_, {});
 }
 
-// The spool may lie on the store's own full disk. Then only erasing can make room for them.
-void Round::write_parked_records() {
-  if (parked_.empty()) return;
-  try {
-    core.storage.put(parked_);
-    parked_.clear();
-  } catch (const Error& error) {
-    log(core.options, LogLevel::kInfo, concat("minions' records wait for room: ", error.what()));
-  }
-}
-
-// Tidying shortens the feed, so its readers go first: expiry has just filled it with erasures.
-bool Round::catch_up() {
-  try {
-    const Duration budget = std::max<Duration>(deadline_ - steady_time(), 0) / 3;
-    if (report_.jobs + report_.events > 0) follow(core, budget);
-    return keep_slices(core, budget);
-  } catch (const Error& error) {  // A store that is too full for it must still get its room back.
-    log(core.options, LogLevel::kInfo, concat("the digests are left behind: ", error.what()));
-    return true;
-  }
-}
-
 bool Round::tidy() {
   if (is_dry()) return true;
-  const bool caught_up = catch_up();
+  const bool done = tidy_store(core, deadline_, report_.jobs + report_.events > 0);
+  keeper_.write_held();
+  return done;
+}
+
+bool tidy_store(Core& core, Time deadline, bool has_erased) {
+  bool caught_up = true;
+  try {
+    // Tidying shortens the feed, so its readers go first: expiry may have filled it with erasures.
+    const Duration budget = std::max<Duration>(deadline - steady_time(), 0) / 3;
+    if (has_erased) follow(core, budget);
+    caught_up = keep_slices(core, budget);
+  } catch (const Error& error) {  // A store that is too full for it must still get its room back.
+    log(core.options, LogLevel::kInfo, concat("the digests are left behind: ", error.what()));
+  }
   for (;;) {
     bool more = false;
     core.storage.with_store([&more](Store& store) { more = store.tidy(); });
-    write_parked_records();
-    if (!more || !has_time()) return !more && caught_up;
+    if (!more || steady_time() >= deadline) return !more && caught_up;
     // Locks are not fair: without a pause the next step could win it again from a waiting writer.
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }

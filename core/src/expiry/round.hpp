@@ -7,9 +7,14 @@
 #include "core.hpp"
 #include "expiry/master_notes.hpp"
 #include "expiry/retention.hpp"
+#include "fleet/keeper.hpp"
 #include "storage/stored_job.hpp"
 
 namespace jobcache {
+
+// Brings the digests up to date and gives room back: a step of each, and more until `deadline`, by
+// steady_time(). True when all is done.
+bool tidy_store(Core& core, Time deadline, bool has_erased);
 
 class Round {
  public:
@@ -38,9 +43,7 @@ class Round {
   // a mirror that has yet to be told.
   std::vector<Place> flush();
 
-  // Brings the digests up to date and gives room back: a step of each, and more while there is
-  // time. True when all is done.
-  bool tidy();
+  bool tidy();  // See tidy_store().
 
   const ExpiryReport& report() const { return report_; }
 
@@ -51,12 +54,11 @@ class Round {
     std::optional<ExpiredJob> job;
     int64_t events = 0;
     int64_t size = 0;
+    std::vector<NewsKeeper::Run> highstates;
   };
 
   void add(const StoredJob& stored, Time newest, std::string reason, Duration keep);
   void erase_batch();
-  bool catch_up();
-  void write_parked_records();
   std::vector<bool> erase(Space space);
 
   const ExpiryOrder& order_;
@@ -64,7 +66,7 @@ class Round {
   std::vector<PendingErasure> batch_;
   int64_t batch_size_ = 0;
   std::vector<Place> spared_;
-  std::vector<Fact> parked_;  // Minions' records that neither the store nor the spool had room for.
+  NewsKeeper keeper_{core};
   ExpiryReport report_;
 };
 

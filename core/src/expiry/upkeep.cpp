@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <jobcache/upkeep.hpp>
 #include <map>
+#include <set>
 
 #include "base/log.hpp"
 #include "base/text.hpp"
@@ -9,6 +10,7 @@
 #include "expiry/policy.hpp"
 #include "expiry/size_cap.hpp"
 #include "fleet/follower.hpp"
+#include "fleet/retired.hpp"
 #include "mirrors/shipping.hpp"
 
 namespace jobcache {
@@ -122,25 +124,33 @@ std::optional<Time> last_activity(Core& core, Time now) {
   return newest;
 }
 
-// Goes on where the process before this one stopped.
-void resume(Core& core, ExpiryMemory& memory, const std::vector<MasterNote>& notes) {
+// Goes on where the process before this one stopped. False if there was none.
+bool resume(Core& core, ExpiryMemory& memory, const std::vector<MasterNote>& notes) {
   const auto own = std::ranges::find(notes, core.options.master, &MasterNote::master);
   if (own == notes.end() || own->policy.empty()) {
     if (const auto last = last_activity(core, core.now())) memory.clock.advance({*last}, false);
-    return;
+    return false;
   }
   memory.clock = ExpiryClock::unpacked(Value::trusted(own->clock));
   if (!memory.clock.has_begun()) memory.clock.advance({own->time}, false);
   memory.last_round = own->time;
-  if (own->policy != policy_of(core.options)) return;
-  memory.tasks.restore(ProgressReader(Value::trusted(own->progress)));
+  if (own->policy == policy_of(core.options)) {
+    memory.tasks.restore(ProgressReader(Value::trusted(own->progress)));
+  }
+  return true;
 }
 
 void read_clocks(Core& core, ExpiryMemory& memory, const std::vector<MasterNote>& notes) {
   ExpiryClock& clock = memory.clock;
+  const bool is_first = !clock.has_begun() && !resume(core, memory, notes);
   const Time now = core.now();
   const Duration gap = clock.advance({now, uptime()}, static_cast<bool>(core.options.clock));
-  if (gap > kHour) {
+  if (gap > kHour && is_first) {
+    log(core.options, LogLevel::kInfo,
+        concat("this is the master's first upkeep of the store, so the jobs that it found there "
+               "stay up to ",
+               duration_text(gap), " longer. `jobcache expire` erases what is due at once"));
+  } else if (gap > kHour) {
     log(core.options, LogLevel::kWarning,
         concat("the clock says ", iso_time(now), ", but upkeep cannot tell that the last ",
                duration_text(gap), " really passed, so older jobs stay that much longer. If the ",
@@ -158,6 +168,12 @@ void read_clocks(Core& core, ExpiryMemory& memory, const std::vector<MasterNote>
              "is behind this one's. Until that is clear, expiry goes by its clock"));
 }
 
+std::set<std::string> masters_in(const Core& core, const std::vector<MasterNote>& notes) {
+  std::set<std::string> masters{core.options.master};
+  for (const MasterNote& note : notes) masters.insert(note.master);
+  return masters;
+}
+
 bool expire_some(Core& core, ExpiryMemory& memory, const std::vector<MasterNote>& notes, Time end) {
   const ExpiryOrder order;
   Round round(core, order, notes, memory.clock);
@@ -165,26 +181,28 @@ bool expire_some(Core& core, ExpiryMemory& memory, const std::vector<MasterNote>
   // Taken out, because after a failure its cursors may be ahead of what was erased.
   ExpiryTasks tasks = std::exchange(memory.tasks, {});
   if (round.now < memory.last_round) tasks = {};
-  memory.last_round = round.now;
+  const bool is_new_hour = std::exchange(memory.last_round, round.now) / kHour != round.now / kHour;
   const auto left = [end] { return std::max<Duration>(end - steady_time(), 0); };
   const bool done = tasks.advance(round, left());
   memory.tasks = std::move(tasks);
   erase_old_notes(core, notes, memory.clock, {});
+  if (is_new_hour) delete_retired(core, masters_in(core, notes));
   round.allow(left());
   return round.tidy() && done;
 }
 
 bool expire_and_note(Core& core, ExpiryMemory& memory, Time end) {
   const std::vector<MasterNote> notes = read_notes(core);
-  if (!memory.clock.has_begun()) resume(core, memory, notes);
   read_clocks(core, memory, notes);
-  const bool done =
-      attempt(core, memory, "expiry", [&] { return expire_some(core, memory, notes, end); });
+  std::optional<bool> done;
+  attempt(core, memory, "expiry", [&] { return *(done = expire_some(core, memory, notes, end)); });
+  // A wrong setting stops expiry, and must not stop the rest.
+  if (!done) attempt(core, memory, "tidying", [&] { return tidy_store(core, end, false); });
   attempt(core, memory, "noting this master in the store", [&] {
     write_note(core, notes, memory.clock, memory.tasks.progress());
     return true;
   });
-  return done;
+  return done.value_or(false);
 }
 
 }  // namespace
@@ -212,7 +230,10 @@ ExpiryReport expire(Cache& cache, const ExpiryOrder& order) {
   ExpiryTasks tasks;
   for (bool done = false; !done;) {
     done = tasks.advance(round, kStep);
-    if (done && !order.dry_run) erase_old_notes(core, all_notes, {}, order.forget_master);
+    if (done && !order.dry_run) {
+      erase_old_notes(core, all_notes, {}, order.forget_master);
+      delete_retired(core, masters_in(core, notes));
+    }
     round.allow(done ? kNever : kStep);
     round.tidy();
   }

@@ -82,6 +82,10 @@ Fact erased_event(const Fact& event) {
   return fact;
 }
 
+bool is_erased_event(const Fact& event) {
+  return intact(event, false) && Summary(event)[kTagField].text() == kErasedTag;
+}
+
 Event event_of(const Fact& fact) {
   const Summary summary(fact);
   return {.tag = std::string(summary[kTagField].text()),

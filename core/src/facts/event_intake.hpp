@@ -17,6 +17,7 @@ Fact event_fact(const Options& options, std::string_view tag, Value data, Stamp 
 // Takes the place of an event in any store that it is put in. Readers pass over it.
 inline constexpr std::string_view kErasedTag = "jobcache/erased";
 Fact erased_event(const Fact& event);
+bool is_erased_event(const Fact& event);
 
 Event event_of(const Fact& fact);  // With the data, if the fact was read with its payload.
 

@@ -40,6 +40,7 @@ enum class Kind : uint8_t {
   kFollower = 18,      // How far the follower has come, likewise.
   kParkedMinion = 19,  // A record that a full store could not take, likewise.
   kSlice = 20,         // Digests, in Space::kNotes; see slices/tree.hpp.
+  kLastStates = 21,    // See fleet/last_states.hpp; in Space::kNotes.
   kTold = 22,          // What a mirror was last told of this job. The key is the mirror's id.
   kSubscription = 23,  // How far a mirror has been told, in Space::kNotes.
   kChange = JOBCACHE_KIND_MINION,  // For sinks; in Space::kNotes while it waits for a master.

@@ -92,8 +92,7 @@ void add_kill(JobRecord& record, Kill kill, Time time) {
     if (answered ? !answer->succeeded : std::ranges::binary_search(record.expected, kill.minion)) {
       record.killed.push_back(std::move(kill.minion));
     }
-  } else if (answered && time <= answer->time && answer->kind != RunKind::kOther &&
-             answer->retcode == 0 && answer->states.failed == 0) {
+  } else if (answered && may_have_stopped(time, *answer)) {
     record.killed.push_back(kill.minion);
     if (answer->succeeded) record.soft_kills.push_back(std::move(kill));
   }

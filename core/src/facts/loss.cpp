@@ -47,12 +47,12 @@ Loss loss_of(const Fact& damaged) {
   return {damaged.space, damaged.job, damaged.kind, damaged.key};
 }
 
-Fact loss_fact(const Loss& loss, Time started) {
+Fact loss_fact(const Loss& loss, Time started, std::string_view cause) {
   const int kind = static_cast<int>(loss.kind.value_or(Kind{}));
   const uint64_t what = hash(loss.key, hash(concat(kind, " ", loss.earliest, " ", loss.records)));
   // It bears its job's start, so that it does not lengthen the job's life.
   Fact fact = new_fact(loss.job ? Space::kJobs : Space::kNotes, Kind::kLoss,
-                       loss.job.value_or(kLossNotes), hex(what), {started, {}});
+                       loss.job.value_or(kLossNotes), hex(what), {started, cause});
   fact.rank = -loss.latest;  // The longest span wins.
   MapPacker summary;
   if (loss.kind) {

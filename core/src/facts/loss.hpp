@@ -34,7 +34,9 @@ inline const std::string kLossNotes = "lost records";
 Loss loss_of(const Fact& damaged);
 
 // Stores `loss` in its job, which began at `started`. Without a job it goes to the notes.
-Fact loss_fact(const Loss& loss, Time started);
+// `cause` takes the place of a master's name.
+inline constexpr std::string_view kLostInExport = "an export";
+Fact loss_fact(const Loss& loss, Time started, std::string_view cause = {});
 std::optional<Loss> loss_in(const Fact& fact);  // If it records one.
 
 // Whether `fact` records a loss that its job's other facts have not made good, as an import may.

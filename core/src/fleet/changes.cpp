@@ -251,6 +251,8 @@ bool edit_and_tell(Core& core, std::span<const std::string> minions, const Watch
   return met_damage;
 }
 
+bool has_listener(Core& core) { return listener_if_any(core) != nullptr; }
+
 bool has_waiting_changes(const MinionRecord& record) { return !waiting_in(record).empty(); }
 
 }  // namespace jobcache

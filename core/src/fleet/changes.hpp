@@ -93,4 +93,6 @@ bool edit_and_tell(Core& core, std::span<const std::string> minions, const Watch
 
 bool has_waiting_changes(const MinionRecord& record);
 
+bool has_listener(Core& core);
+
 }  // namespace jobcache

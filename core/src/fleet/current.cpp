@@ -61,7 +61,10 @@ void CurrentRecords::catch_up(Update& update) {
     update.reloaded = true;
     unshipped_.clear();
     damaged_until_ = INT64_MIN;
-    for (auto& [minion, parked] : parked_records(stored, core_.now())) {
+    // Records that were being moved as they were read are parked by now; see retired.cpp.
+    FollowerNote later = read_follower_note(core_.storage);
+    later.parked.insert(later.parked.end(), stored.parked.begin(), stored.parked.end());
+    for (auto& [minion, parked] : parked_records(later, core_.now())) {
       if (!is_wanted(minion)) continue;
       merge(parked, record(minion).value_or(MinionRecord()), core_.now());
       records_[minion] = record_fact(minion, parked, 0, 0);

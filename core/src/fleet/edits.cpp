@@ -9,6 +9,7 @@
 #include "facts/seal.hpp"
 #include "fleet/changes.hpp"
 #include "fleet/follower.hpp"
+#include "fleet/news.hpp"
 #include "fleet/notes.hpp"
 #include "privacy/rules.hpp"
 #include "storage/job_walker.hpp"
@@ -52,7 +53,7 @@ int64_t dismiss(MinionRecord& record, const std::vector<std::string>& globs, Tim
   for (const auto& [key, trouble] : record.troubles) {
     if (key.kind == Trouble::Kind::kFlapping) continue;
     if (is_named(trouble, globs)) {
-      told.proofs.push_back(proof_against(key, time));
+      told.evidence.proofs.push_back(proof_against(key, time));
       states.insert(key.state);
     } else if (key.kind == Trouble::Kind::kFailing) {
       told.dismissed = 0;
@@ -62,11 +63,16 @@ int64_t dismiss(MinionRecord& record, const std::vector<std::string>& globs, Tim
   return std::ssize(states);
 }
 
-int64_t blank_words(MinionRecord& record, const std::set<std::string>& jids) {
+int64_t blank_words(Troubles& troubles, const std::set<std::string>& jids) {
   const auto is_erased = [&jids](const Occurrence& each) { return jids.contains(each.jid); };
   int64_t count = 0;
-  for (auto& [key, trouble] : record.troubles) {
-    if (!is_erased(trouble.streak.kept.back())) continue;
+  for (auto& [key, trouble] : troubles) {
+    // A change has the words of the run that made it flap, if that came late.
+    const bool may_have_words =
+        key.kind == Trouble::Kind::kFlapping
+            ? !trouble.id.empty() && std::ranges::any_of(trouble.streak.kept, is_erased)
+            : is_erased(trouble.streak.kept.back());
+    if (!may_have_words) continue;
     ++count;
     trouble.words = {.comment = "[jobcache: erased]"};
     if (!std::ranges::all_of(trouble.streak.kept, is_erased)) continue;
@@ -76,6 +82,10 @@ int64_t blank_words(MinionRecord& record, const std::set<std::string>& jids) {
   return count;
 }
 
+int64_t blank_words(MinionRecord& record, const std::set<std::string>& jids) {
+  return blank_words(record.troubles, jids) + blank_words(record.evidence.dropped, jids);
+}
+
 void import_records(Core& core, const std::multimap<std::string, const Fact*>& given) {
   const Options& options = core.options;
   // Their words were masked by the settings of another store.
@@ -83,16 +93,19 @@ void import_records(Core& core, const std::multimap<std::string, const Fact*>& g
       !options.redact.empty() || !options.redact_text.empty() || has_store_rule(options.rules);
   std::vector<std::string> minions;
   for (const auto& entry : given) minions.push_back(entry.first);
+  News news(core, {});
   const auto merge_given = [&](const std::string& minion, MinionRecord& record) {
     // A silence that comes with the import is history too.
     if (record.answers.empty()) record.noted = core.now();
     for (auto [each, end] = given.equal_range(minion); each != end; ++each) {
       MinionRecord other = record_of(*each->second);
       other.noted = 0;
-      for (auto& entry : other.troubles) {
-        if (redacts) entry.second.words = {};
+      for (Troubles* troubles : {&other.troubles, &other.evidence.dropped}) {
+        for (auto& entry : *troubles) {
+          if (redacts) entry.second.words = {};
+        }
       }
-      merge(record, std::move(other), core.now());
+      news.merge_into(record, std::move(other));
     }
   };
   edit_and_announce(core, minions, merge_given, Occasion::Kind::kHistory);
@@ -156,7 +169,7 @@ void note_accepted_keys(Cache& cache, std::vector<std::string> minions) {
   sort_distinct(minions);
   std::vector<std::string> held;
   for (const Fact& fact : read_records(core.storage).facts) {
-    const MinionRecord record = record_of(fact);
+    const MinionRecord record = record_of(fact, RecordParts::kCondition);
     const auto note = record.keys.find(master);
     if (note != record.keys.end() && note->second.held) held.push_back(fact.key);
   }

@@ -146,15 +146,17 @@ class Follower {
   }
 
   void take_in_parked() {
+    const Time newest = std::ranges::max_element(note_.parked, {}, &Fact::time)->time;
+    if (newest > core_.now() && newest <= core_.now() + kWaitOfParked + kClockSkew) return;
+    News news(core_, {});
     const std::map<std::string, MinionRecord> parked = parked_records(note_, core_.now());
     std::vector<std::string> minions;
     for (const auto& entry : parked) minions.push_back(entry.first);
     change_records(minions, 0, [&](auto& minion, auto& record, bool is_new, auto& watch) {
-      merge(record, parked.at(minion), core_.now());
+      news.merge_into(record, parked.at(minion));
       const Time time = record.last_seen();
       watch.look({kind_of_news(record, is_new, time, time <= note_.history_until), time});
     });
-    const Time newest = std::ranges::max_element(note_.parked, {}, &Fact::time)->time;
     Erasure group{Space::kNotes, note_.parked.front().job, newest};
     store([](FollowerNote& note) { ++note.edits; });
     core_.storage.with_store([&group](Store& store) { store.erase({&group, 1}); });
@@ -223,23 +225,6 @@ class Follower {
   bool lost_record_ = false;
 };
 
-std::vector<Fact> records_to_park(Core& core, std::span<const std::string> jids) {
-  News news(core, step_of_jobs(core.storage, jids));
-  const std::vector<std::string> minions = news.minions();
-  const Facts stored = minions.empty() ? Facts() : read_records(core.storage, minions);
-  std::map<std::string, MinionRecord> records;
-  for (const Fact& fact : stored.facts) records[fact.key] = record_of(fact);
-  std::vector<Fact> changed;
-  for (const std::string& minion : minions) {
-    MinionRecord& record = records[minion];
-    const std::string before = packed(record);
-    news.fold(minion, record);
-    if (packed(record) != before) changed.push_back(parked_fact(minion, record, core.now()));
-  }
-  if (news.partial() || stored.partial) throw store_is_down();
-  return changed;
-}
-
 }  // namespace
 
 bool follow(Core& core, Duration budget, bool may_rest) {
@@ -259,19 +244,13 @@ void follow_to_the_end(Core& core) {
 
 bool follow(Cache& cache, Duration budget) { return follow(cache.core(), budget); }
 
-std::vector<Fact> fold_before_erasing(Core& core, std::span<const std::string> jids) {
-  try {
-    Follower follower(core);
-    while (follower.follows_feed()) {
-      if (follower.take_step() && follower.follows_feed()) return {};
-    }
-    follower.fold(step_of_jobs(core.storage, jids), 0);
-    follower.store([](FollowerNote&) {});
-    return {};
-  } catch (const Error&) {
-    // A store that is too full to take the records must still get room back.
-    return records_to_park(core, jids);
+void fold_jobs(Core& core, std::span<const std::string> jids) {
+  Follower follower(core);
+  while (follower.follows_feed()) {
+    if (follower.take_step() && follower.follows_feed()) return;
   }
+  follower.fold(step_of_jobs(core.storage, jids), 0);
+  follower.store([](FollowerNote&) {});
 }
 
 Duration follower_lag(Cache& cache) {

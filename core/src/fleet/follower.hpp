@@ -19,9 +19,8 @@ namespace jobcache {
 bool follow(Core& core, Duration budget, bool may_rest = true);
 void follow_to_the_end(Core& core);  // However long it takes, and with a scan if one is needed.
 
-// Expiry calls this between reading jobs and erasing them. If the store is too full for the
-// changed records, it gives them as facts, for the caller to write as soon as it can.
-[[nodiscard]] std::vector<Fact> fold_before_erasing(Core& core, std::span<const std::string> jids);
+// Follows until these jobs are folded, as they are now. Throws if the store refuses the records.
+void fold_jobs(Core& core, std::span<const std::string> jids);
 
 // Core::write for an import. No change that these facts cause is told, and minions' records among
 // them are merged into the store's.

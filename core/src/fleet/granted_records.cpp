@@ -10,9 +10,9 @@ namespace jobcache {
 namespace {
 
 // As if it had been folded from return_without_results().
-MinionRecord without_results(MinionRecord record) {
-  std::map<TroubleKey, TroubleRecord> troubles;
-  for (auto& [own_key, trouble] : record.troubles) {
+Troubles without_results(Troubles given) {
+  Troubles troubles;
+  for (auto& [own_key, trouble] : given) {
     TroubleKey key = own_key;
     const bool is_state = trouble.subject == Trouble::Subject::kState;
     if (is_state &&
@@ -24,7 +24,12 @@ MinionRecord without_results(MinionRecord record) {
     if (is_state) trouble.words.names = {trouble.id};
     troubles.emplace(key, std::move(trouble));
   }
-  record.troubles = std::move(troubles);
+  return troubles;
+}
+
+MinionRecord without_results(MinionRecord record) {
+  record.troubles = without_results(std::move(record.troubles));
+  record.evidence.dropped = without_results(std::move(record.evidence.dropped));
   record.told.clear();
   return record;
 }
@@ -42,6 +47,12 @@ std::optional<Fact> parked_as_seen(Fact fact, const Grant& grant) {
   return parked_fact(minion, without_results(record), fact.time);
 }
 
+// It holds hashes of states' ids, as proofs do.
+std::optional<Fact> last_states_as_seen(Fact fact, const Grant& grant) {
+  return shows(grant, fact.key) ? std::optional(std::move(fact)) : std::nullopt;
+}
+
+const Registered<NoteRule> kLastStatesRule({Kind::kLastStates, last_states_as_seen});
 const Registered<NoteRule> kRecordRule({Kind::kMinion, record_as_seen});
 const Registered<NoteRule> kParkedRule({Kind::kParkedMinion, parked_as_seen});
 

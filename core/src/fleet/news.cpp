@@ -2,9 +2,11 @@
 
 #include <algorithm>
 
+#include "facts/kill.hpp"
 #include "facts/kinds.hpp"
 #include "facts/roster.hpp"
 #include "facts/seal.hpp"
+#include "fleet/last_states.hpp"
 #include "fleet/state_run.hpp"
 #include "salt/run_kind.hpp"
 #include "storage/job_walker.hpp"
@@ -25,6 +27,12 @@ bool needs_payload(const Return& answer) {
   return is_state_run(answer) && !is_uneventful(answer) && answer.withheld == Withheld::kNo;
 }
 
+// A step has all the kills of a job in which anything is new.
+bool is_new_in(const Step& step, const Fact& fact) {
+  return step.changes.empty() || !step.scanned.empty() ||
+         std::ranges::binary_search(step.changes, id_of(fact));
+}
+
 }  // namespace
 
 News::News(Core& core, const Step& step, const Wanted& wanted)
@@ -40,6 +48,9 @@ News::News(Core& core, const Step& step, const Wanted& wanted)
   for (std::span<const Fact> rest = step.facts; !rest.empty();) {
     const auto own = facts_of(rest, {Space::kJobs, {0, rest.front().job}});
     add_job(own, chosen);
+    for (const Fact& fact : own) {
+      if (fact.kind == Kind::kKill && is_new_in(step, fact)) add_kill(fact, chosen);
+    }
     rest = rest.subspan(own.size());
   }
   for (auto& [minion, own] : minions_) {
@@ -70,6 +81,7 @@ void News::add_job(std::span<const Fact> facts, const Wanted& wanted) {
   if (!record.belongs_to.empty()) return;  // Its return is in that job too.
 
   std::erase_if(record.returns, [&](const Return& answer) { return !wanted(answer.minion); });
+  std::erase_if(record.soft_kills, [&](const Kill& kill) { return !wanted(kill.minion); });
   if (record.from_format_1 || !record.soft_kills.empty()) complete(core_.storage, record);
   partial_ |= judge_again(core_.storage, record.returns) || record.partial;
   const Job& job = jobs_.emplace_back(std::move(record.job));
@@ -100,13 +112,25 @@ void News::add_roster(const Fact& fact, const JobRecord& record, bool is_publish
   if (!roster.syndic.empty() && wanted(roster.syndic)) minions_[roster.syndic].is_syndic = true;
 }
 
+void News::add_kill(const Fact& fact, const Wanted& wanted) {
+  const std::optional<Kill> kill = kill_of(fact);
+  if (!kill || !kill->soft || !wanted(kill->minion)) return;
+  minions_[kill->minion].kills.push_back({fact.time, fact.job, kill->state_id});
+}
+
 void News::read_payloads(const Step& step) {
   std::vector<FactId> needed;
   int64_t bytes = 0;
   for (const auto& [minion, own] : minions_) {
+    const Return* before = nullptr;
     for (const Answer& answer : own.answers) {
       const Return& run = answer.outcome;
-      if (!needs_payload(run) || bytes + run.stored_size > kBytesReadAhead) continue;
+      if (!is_state_run(run) || run.withheld != Withheld::kNo) continue;
+      // merge() will ask for the states of a run that follows a different one.
+      const bool is_usual =
+          before == nullptr || (can_be_listed(*before) && ran_same_states(*before, run));
+      before = &run;
+      if ((is_usual && !needs_payload(run)) || bytes + run.stored_size > kBytesReadAhead) continue;
       bytes += run.stored_size;
       needed.push_back({Space::kJobs, run.jid, Kind::kReturn, minion});
     }
@@ -134,9 +158,21 @@ std::vector<std::string> News::minions() const {
   return names;
 }
 
-void News::clear_by(const Return& highstate, MinionRecord& record) {
-  Proof proof = further_proof(highstate, record, [&] { return payload(highstate); });
-  if (!proof.marks.empty()) merge(record, {.proofs = {std::move(proof)}}, now_);
+std::vector<StateMark> News::states_of(const Return& run) {
+  if (run.withheld != Withheld::kNo) return states_of_highstate(run, "");
+  if (const std::string bytes = payload(run); !bytes.empty())
+    return states_of_highstate(run, bytes);
+  std::vector<StateMark> noted = noted_states(core_.storage, run);
+  return noted.empty() ? states_of_highstate(run, "") : noted;
+}
+
+void News::merge_into(MinionRecord& record, MinionRecord other) {
+  merge(record, std::move(other), now_, [this](const Return& run) { return states_of(run); });
+}
+
+// A soft kill did nothing if the state that it named has run.
+bool News::came_too_late(const KillNote& kill, const std::string& minion) {
+  return !kill.state.empty() && has_state(payload({.jid = kill.jid, .minion = minion}), kill.state);
 }
 
 void News::fold_answer(const Answer& answer, MinionRecord& record) {
@@ -148,15 +184,10 @@ void News::fold_answer(const Answer& answer, MinionRecord& record) {
   if (is_state_run(outcome)) {
     describe_state_run(outcome, *answer.job, needs_payload(outcome) ? payload(outcome) : "", told);
   }
-  const bool has_troubles = !told.troubles.empty();
-  merge(record, std::move(told), now_);
-  if (is_whole_highstate(outcome)) return clear_by(outcome, record);
-  if (!has_troubles) return;
-  // It may have come after a newer highstate that passed its states.
-  const auto newer = std::ranges::find_if(record.answers, is_clean);
-  if (newer != record.answers.end() && newer->time > outcome.time) {
-    clear_by(Return(*newer), record);
-  }
+  std::erase_if(record.evidence.kills, [&](const KillNote& kill) {
+    return kill.jid == outcome.jid && came_too_late(kill, outcome.minion);
+  });
+  merge_into(record, std::move(told));
 }
 
 void News::fold(const std::string& minion, MinionRecord& record, const Folded& folded) {
@@ -164,6 +195,11 @@ void News::fold(const std::string& minion, MinionRecord& record, const Folded& f
   if (found == minions_.end()) return;
   const OfMinion& own = found->second;
   record.is_syndic = record.is_syndic || own.is_syndic;
+  for (const KillNote& kill : own.kills) {
+    if (came_too_late(kill, minion)) continue;
+    merge(record, {.evidence = {.kills = {kill}}}, now_);
+    if (folded) folded(kill.time, kill.jid, nullptr);
+  }
   for (const Answer& answer : own.answers) {
     fold_answer(answer, record);
     if (folded) folded(answer.outcome.time, answer.outcome.jid, &answer.outcome);

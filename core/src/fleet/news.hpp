@@ -18,7 +18,8 @@ namespace jobcache {
 class News {
  public:
   using Wanted = std::function<bool(const std::string& minion)>;
-  // Called after each answer that was folded in, and without one after the jobs that were sent.
+  // Called after each answer that was folded in, and without one after a kill and after the jobs
+  // that were sent.
   using Folded = std::function<void(Time time, const std::string& jid, const Return* answer)>;
 
   // Reads the payloads that will be needed. `core` must outlive it.
@@ -27,6 +28,8 @@ class News {
   std::vector<std::string> minions() const;  // Sorted.
   void fold(const std::string& minion, MinionRecord& record, const Folded& folded = {});
   void fold_again(const Return& answer, MinionRecord& record);  // One that Folded was given.
+  // As merge(), with the states of listed runs from the store.
+  void merge_into(MinionRecord& record, MinionRecord other);
 
   bool partial() const { return partial_; }
   // The jobs that could not be read whole, each with the time of its newest fact.
@@ -47,15 +50,18 @@ class News {
   struct OfMinion {
     std::vector<Answer> answers;
     std::vector<const Call*> calls;
+    std::vector<KillNote> kills;
     bool is_syndic = false;
   };
 
   void add_job(std::span<const Fact> facts, const Wanted& wanted);
   void add_roster(const Fact& fact, const JobRecord& record, bool is_publish, const Wanted& wanted);
+  void add_kill(const Fact& fact, const Wanted& wanted);
   void read_payloads(const Step& step);
   std::string payload(const Return& answer);
   void fold_answer(const Answer& answer, MinionRecord& record);
-  void clear_by(const Return& highstate, MinionRecord& record);
+  std::vector<StateMark> states_of(const Return& run);
+  bool came_too_late(const KillNote& kill, const std::string& minion);
 
   Core& core_;
   Time now_;

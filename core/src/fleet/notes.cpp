@@ -62,6 +62,10 @@ std::string record_group_of(std::string_view minion) {
   return numbered_group(hash(minion) % kRecordGroups);
 }
 
+std::string states_group_of(std::string_view minion) {
+  return concat("jobcache: states ", hash(minion) % kRecordGroups);
+}
+
 Facts read_records(Storage& storage, std::span<const std::string> minions) {
   std::vector<std::string> groups;
   for (const std::string& minion : minions) groups.push_back(record_group_of(minion));
@@ -72,8 +76,8 @@ Facts read_records(Storage& storage, std::span<const std::string> minions) {
   return storage.read({Space::kNotes, groups, kinds(Kind::kMinion), 0, minions});
 }
 
-MinionRecord record_of(const Fact& fact) {
-  return unpacked_record(fact.key, Summary(fact)[kRecordField]);
+MinionRecord record_of(const Fact& fact, RecordParts parts) {
+  return unpacked_record(fact.key, Summary(fact)[kRecordField], parts);
 }
 
 Fact record_fact(const std::string& minion, const MinionRecord& record, int64_t version, Time now) {

@@ -24,12 +24,13 @@ inline bool is_followers(std::string_view group) { return group.starts_with("job
 // The facts of these minions' records, or of all; sorted by identity.
 Facts read_records(Storage& storage, std::span<const std::string> minions = {});
 std::string record_group_of(std::string_view minion);
+std::string states_group_of(std::string_view minion);  // See last_states.hpp.
 inline bool holds_records(std::string_view group) {
   return group.starts_with("jobcache: minions ");
 }
 
 // Throws kFailed for a damaged fact.
-MinionRecord record_of(const Fact& fact);
+MinionRecord record_of(const Fact& fact, RecordParts parts = RecordParts::kAll);
 Fact record_fact(const std::string& minion, const MinionRecord& record, int64_t version, Time now);
 
 // Runs again if another writer came first. `is_new` if the minion had no record.
@@ -57,6 +58,8 @@ FollowerNote edit_follower_note(Core& core, const std::function<void(FollowerNot
 
 // A store may be too full to take a record until the jobs in it are erased. The record then goes
 // through the spool, as a fact that competes with no other, and the follower merges it in later.
+// It waits for one that is dated up to kWaitOfParked ahead.
+inline constexpr Duration kWaitOfParked = kMinute;
 Fact parked_fact(const std::string& minion, const MinionRecord& record, Time now);
 std::map<std::string, MinionRecord> parked_records(const FollowerNote& note, Time now);
 

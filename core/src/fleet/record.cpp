@@ -2,237 +2,174 @@
 
 #include <algorithm>
 #include <iterator>
+#include <optional>
 
 #include "base/sorting.hpp"
+#include "facts/kill.hpp"
+#include "fleet/troubles.hpp"
+#include "salt/run_kind.hpp"
 
 namespace jobcache {
 namespace {
 
-using TroubleKind = Trouble::Kind;
-
 constexpr size_t kMostAnswers = 64;
-constexpr size_t kMostProofs = 32;
+constexpr size_t kRevocableOfScope = 4;
+constexpr size_t kMostRevocable = 12;
+constexpr size_t kMostKills = 16;
 constexpr size_t kMostSchedules = 8;
 constexpr size_t kRunsOfSchedule = 4;
 
-bool clears(TroubleKind kind, bool dry, StateResult result) {
-  const bool passed = result == StateResult::kOk || result == StateResult::kChanged;
-  if (kind == TroubleKind::kFailing) return passed && !dry;
-  if (kind == TroubleKind::kWouldFail) return result != StateResult::kFailed;
-  if (kind == TroubleKind::kPending) return passed;
-  return !dry && result != StateResult::kChanged;
+template <class Item>
+void append(std::vector<Item>& all, std::vector<Item>& more) {
+  std::ranges::move(more, std::back_inserter(all));
+  more.clear();
 }
 
-template <class Key>
-void merge_times(std::map<Key, std::vector<Time>>& lists, std::map<Key, std::vector<Time>>& more,
-                 size_t most, Time future) {
-  for (auto& [key, times] : more) std::ranges::copy(times, std::back_inserter(lists[key]));
-  for (auto& [key, times] : lists) {
-    std::erase_if(times, [future](Time time) { return time > future; });
-    sort_distinct(times);
-    if (times.size() > most) times.erase(times.begin(), times.end() - most);
+template <class Item>
+void keep_last(std::vector<Item>& items, size_t most) {
+  sort_distinct(items);
+  if (items.size() > most) items.erase(items.begin(), items.end() - static_cast<ptrdiff_t>(most));
+}
+
+// Every return of both records, once and newest first. Those that a kill stopped have failed.
+std::vector<Return> all_returns(MinionRecord& record, MinionRecord& other, Time now) {
+  std::vector<Return> all;
+  for (MinionRecord* side : {&record, &other}) {
+    append(all, side->answers);
+    append(all, side->evidence.highstates);
   }
-  std::erase_if(lists, [](const auto& entry) { return entry.second.empty(); });
-}
-
-void merge_answers(std::vector<Return>& answers, std::vector<Return>& more, Time now) {
-  std::ranges::move(more, std::back_inserter(answers));
-  std::ranges::sort(answers, [now](auto& one, auto& other) { return is_later(one, other, now); });
-  const auto place = [](const Return& answer) {
-    return std::tuple<bool, bool, const std::vector<std::string>&>(
-        answer.kind == RunKind::kHighstate, is_good_highstate(answer), answer.functions);
-  };
   // A cluster's peer may have had a trimmed copy, or the same return a moment later.
-  const auto quality = [](const Return& answer) {
-    return std::pair(answer.kind != RunKind::kUnknown, -answer.time);
+  std::ranges::sort(all, {}, [](const Return& each) {
+    return std::tuple(std::string_view(each.jid), each.kind == RunKind::kUnknown, each.time,
+                      each.succeeded);
+  });
+  const auto same_job = [](const Return& one, const Return& next) { return one.jid == next.jid; };
+  all.erase(std::unique(all.begin(), all.end(), same_job), all.end());
+  for (Return& each : all) {
+    // Once that date has come, it must not seem to be newer than what really followed it.
+    each.scope.narrowed |= each.kind == RunKind::kHighstate && each.time > now + kClockSkew;
+    if (!each.succeeded || !was_stopped(record, each)) continue;
+    each.succeeded = false;
+    if (each.kind == RunKind::kHighstate) other.failed_highstates.add({{{each.time, each.jid}}});
+  }
+  std::ranges::sort(all, [now](auto& one, auto& next) { return is_later(one, next, now); });
+  return all;
+}
+
+bool has_place_in(const std::vector<Return>& answers, const Return& answer) {
+  const auto place = [](const Return& each) {
+    return std::tuple<bool, bool, const std::vector<std::string>&>(
+        each.kind == RunKind::kHighstate, is_good_highstate(each), each.functions);
   };
-  std::vector<Return> kept;
-  for (Return& answer : answers) {
-    const auto same = std::ranges::find(kept, answer.jid, &Return::jid);
-    if (same != kept.end()) {
-      if (quality(answer) <= quality(*same)) continue;
-      kept.erase(same);
-    }
-    if ((kept.size() < kMostAnswers || answer.kind == RunKind::kHighstate) &&
-        std::ranges::none_of(kept, [&](auto& newer) { return place(newer) == place(answer); })) {
-      kept.push_back(std::move(answer));
-    }
-  }
-  answers = std::move(kept);
+  return (answers.size() < kMostAnswers || answer.kind == RunKind::kHighstate) &&
+         std::ranges::none_of(answers, [&](auto& newer) { return place(newer) == place(answer); });
 }
 
-// Joins those of one run, and leaves each mark only in the newest proof that has it.
-void settle_proofs(MinionRecord& record) {
-  const auto run = [](const Proof& proof) {
-    return std::tuple(proof.time, proof.scope, proof.dry);
-  };
-  std::ranges::sort(record.proofs, std::greater(), run);
-  Time last_clean = 0;
-  for (const auto& entry : record.clean_runs)
-    last_clean = std::max(last_clean, entry.second.back());
-  std::vector<Proof> joined;
-  for (Proof& proof : record.proofs) {
-    const auto clean = record.clean_runs.find(proof.scope);
-    if (clean != record.clean_runs.end() && proof.time < clean->second.back()) continue;
-    if (proof.time < last_clean - kLapse) continue;
-    if (joined.empty() || run(joined.back()) != run(proof)) {
-      joined.push_back(std::move(proof));
-    } else {
-      std::ranges::copy(proof.marks, std::back_inserter(joined.back().marks));
-    }
+// Gives the highstates that succeeded, sorted.
+std::vector<GoodRun> merge_answers(MinionRecord& record, MinionRecord& other, Time now) {
+  Evidence& evidence = record.evidence;
+  std::vector<GoodRun> runs;
+  for (const auto& [scope, time] : other.evidence.settled) {
+    evidence.settled[scope] = std::max(evidence.settled[scope], time);
   }
-  record.proofs.clear();
-  for (Proof& proof : joined) {
-    sort_distinct(proof.marks);
-    for (const Proof& newer : record.proofs) {
-      if (newer.dry != proof.dry || newer.scope != proof.scope) continue;
-      std::erase_if(proof.marks,
-                    [&](StateMark mark) { return std::ranges::binary_search(newer.marks, mark); });
-    }
-    if (!proof.marks.empty() && record.proofs.size() < kMostProofs) {
-      record.proofs.push_back(std::move(proof));
-    }
+  for (const auto& [scope, time] : evidence.settled) {
+    runs.push_back({time, GoodRun::Stage::kForgotten, scope});
   }
-}
-
-// The time of the newest clean run that ended a streak. It must be of a scope in which the streak
-// occurred, and must not be an occurrence itself, here or in the streak's `rest`.
-Time end_by_clean_runs(const MinionRecord& record, const Streak& streak, const Streak& rest) {
-  Time end = 0;
-  for (const Occurrence& occurrence : streak.kept) {
-    const auto clean = record.clean_runs.find(occurrence.scope);
-    if (clean == record.clean_runs.end()) continue;
-    const std::vector<Time>& times = clean->second;
-    const auto next = std::ranges::find_if(times, [&](Time time) {
-      return time > occurrence.time && !streak.has(time) && !rest.has(time);
-    });
-    if (next == times.end()) continue;
-    // The one that really ended it may be forgotten, and have come before other occurrences.
-    const bool unsure = next == times.begin() && times.size() == Streak::kNewestKept;
-    end = std::max(end, unsure ? occurrence.time + 1 : *next);
-  }
-  return end;
-}
-
-Time end_by_proofs(const MinionRecord& record, TroubleKey key) {
-  Time end = 0;
-  for (const Proof& proof : record.proofs) {
-    for (auto mark = std::ranges::lower_bound(proof.marks, key.state);
-         mark != proof.marks.end() && state_in(*mark) == key.state; ++mark) {
-      if (clears(key.kind, proof.dry, static_cast<StateResult>(*mark - key.state))) {
-        end = std::max(end, proof.time);
+  std::map<Scope, size_t> newer;
+  size_t all_newer = 0;
+  for (Return& answer : all_returns(record, other, now)) {
+    const bool has_place = has_place_in(record.answers, answer);
+    bool is_kept = false;
+    if (answer.kind == RunKind::kHighstate && ended_well(answer) &&
+        answer.time <= now + kClockSkew) {
+      const Scope scope = answer.scope.narrowed ? kNoScope : scope_of(answer);
+      const bool is_stale =
+          all_newer++ >= kRevocableOfScope && record.last_seen() - answer.time > kLapse;
+      is_kept = newer[scope]++ < kRevocableOfScope && evidence.highstates.size() < kMostRevocable &&
+                !is_stale;
+      const bool settles = !is_kept && !has_place;
+      if (answer.succeeded) {
+        runs.push_back({answer.time,
+                        settles ? GoodRun::Stage::kSettled : GoodRun::Stage::kRevocable, scope,
+                        answer.states.pending > 0});
+      }
+      if (settles && is_good_highstate(answer)) {
+        evidence.settled[scope] = std::max(evidence.settled[scope], answer.time);
       }
     }
-  }
-  return end;
-}
-
-// What is dated in the future has happened by now, and later evidence must be able to end it.
-void redate(Streak& streak, Time now) {
-  if (streak.empty() || streak.kept.back().time <= now + kClockSkew) return;
-  for (Occurrence& each : streak.kept) each.time = std::min(each.time, now);
-  streak.gap_end = std::min(streak.gap_end, now);
-  sort_distinct(streak.kept);
-}
-
-// Each side is cut before they join, so that an old repeat cannot become a streak's first.
-// Returns when a streak ended, or 0.
-Time merge_streaks(const MinionRecord& record, Streak& streak, Streak other, Time end, Time now) {
-  redate(streak, now);
-  redate(other, now);
-  end = std::max(
-      {end, end_by_clean_runs(record, streak, other), end_by_clean_runs(record, other, streak)});
-  bool ended = streak.cut_before(end);
-  ended = other.cut_before(end) || ended;
-  streak.add(std::move(other));
-  return ended ? end : 0;
-}
-
-void drop_lapsed(Streak& streak, Time last_seen) {
-  Time end = 0;
-  for (size_t i = 0; i < streak.kept.size() && streak.kept[i].scope == kNoScope; ++i) {
-    if (i == 0 && streak.gap_end > 0) continue;
-    const Time next = i + 1 < streak.kept.size() ? streak.kept[i + 1].time : last_seen;
-    if (next - streak.kept[i].time > kLapse) end = next;
-  }
-  streak.cut_before(end);
-}
-
-void merge_troubles(MinionRecord& record, MinionRecord& other, Time now) {
-  for (const auto& entry : other.troubles) record.troubles.try_emplace(entry.first);
-  std::vector<Proof> endings;
-  for (auto& [key, own] : record.troubles) {
-    Streak more;
-    if (const auto found = other.troubles.find(key); found != other.troubles.end()) {
-      TroubleRecord& given = found->second;
-      const auto newness = [](const TroubleRecord& trouble) {
-        return std::tuple(!trouble.id.empty(), trouble.streak.kept.back(),
-                          !trouble.words.comment.empty());
-      };
-      if (own.streak.empty() || newness(given) > newness(own)) std::swap(own, given);
-      more = std::move(given.streak);
+    if (has_place || is_kept) {
+      (has_place ? record.answers : evidence.highstates).push_back(std::move(answer));
     }
-    Streak& streak = own.streak;
-    const Time end =
-        merge_streaks(record, streak, std::move(more), end_by_proofs(record, key), now);
-    if (key.kind != TroubleKind::kFlapping) {
-      if (end > 0) endings.push_back(proof_against(key, end));
-    } else if (streak.gap_end > 0) {
-      // Changes are too common to remember when each ended, so their streaks are only as long as
-      // the memory of clean runs.
-      streak.cut_before(streak.gap_end);
-    } else if (streak.jobs() < kFewestFlaps) {
-      own = {std::move(streak)};  // The run that makes it flap will bring the words.
-    }
-    drop_lapsed(streak, std::min(record.last_seen(), now));
   }
-  std::erase_if(record.troubles, [](const auto& entry) { return entry.second.streak.empty(); });
-  std::ranges::move(endings, std::back_inserter(record.proofs));
+  const Time lapsed = std::min(record.last_seen(), now) - kLapse;
+  std::erase_if(evidence.settled, [lapsed](const auto& entry) {
+    return entry.second < lapsed && entry.first != scope_of({});
+  });
+  std::erase_if(evidence.kills, [lapsed](const KillNote& kill) { return kill.time < lapsed; });
+  std::ranges::sort(runs);
+  return runs;
 }
 
 void merge_missed(const MinionRecord& record, Streak& streak, Streak other, Time now) {
-  // By the clocks of two masters, an answer can seem older than its job.
-  const auto is_answered = [&record](const Occurrence& job) {
-    return std::ranges::count(record.answers, job.jid, &Return::jid) > 0;
-  };
   Time end = std::min(record.last_seen(), now + kClockSkew) + 1;
-  for (const Streak* side : {&streak, &other}) {
+  for (Streak* side : {&streak, &other}) {
+    side->redate(now);
+    // By the clocks of two masters, an answer can seem older than its job.
     for (const Occurrence& job : side->kept) {
-      if (is_answered(job)) end = std::max(end, job.time + 1);
+      if (std::ranges::count(record.answers, job.jid, &Return::jid) > 0) {
+        end = std::max(end, job.time + 1);
+      }
     }
   }
-  merge_streaks(record, streak, std::move(other), end, now);
+  streak.cut_before(end);
+  other.cut_before(end);
+  streak.add(std::move(other));
 }
 
 void merge_schedules(MinionRecord& record, MinionRecord& other, Time future) {
-  merge_times(record.schedules, other.schedules, kRunsOfSchedule, future);
-  while (record.schedules.size() > kMostSchedules) {
-    record.schedules.erase(std::ranges::min_element(
-        record.schedules, {}, [](const auto& entry) { return entry.second.back(); }));
+  auto& schedules = record.schedules;
+  for (auto& [name, times] : other.schedules) append(schedules[name], times);
+  for (auto& [name, times] : schedules) {
+    std::erase_if(times, [future](Time time) { return time > future; });
+    std::ranges::sort(times);
+    // Two masters may each have received one run.
+    const auto is_same = [](Time one, Time next) { return next - one < kSecond; };
+    times.erase(std::unique(times.begin(), times.end(), is_same), times.end());
+    keep_last(times, kRunsOfSchedule);
   }
+  std::erase_if(schedules, [](const auto& entry) { return entry.second.empty(); });
+  while (schedules.size() > kMostSchedules) {
+    schedules.erase(std::ranges::min_element(
+        schedules, {}, [](const auto& entry) { return entry.second.back(); }));
+  }
+}
+
+// Whether a list of states could clear or replace anything that is dated between these times.
+bool has_states_between(const MinionRecord& record, Time after, Time before) {
+  const auto is_between = [&](const auto& each) { return each.time > after && each.time < before; };
+  const auto occurs = [&](const auto& entry) {
+    return std::ranges::any_of(entry.second.streak.kept, is_between);
+  };
+  return std::ranges::any_of(record.evidence.proofs, is_between) ||
+         std::ranges::any_of(record.troubles, occurs) ||
+         std::ranges::any_of(record.evidence.dropped, occurs);
 }
 
 }  // namespace
 
 void merge(MinionRecord& record, MinionRecord other, Time now) {
   const Time future = now + kClockSkew;
-  merge_answers(record.answers, other.answers, now);
+  std::erase_if(other.evidence.proofs,
+                [future](const Proof& proof) { return proof.time > future; });
+  append(record.evidence.kills, other.evidence.kills);
+  keep_last(record.evidence.kills, kMostKills);
+
+  end_changes(record, other, now);
+  const std::vector<GoodRun> runs = merge_answers(record, other, now);
+  merge_troubles(record, other, runs, now);
   merge_schedules(record, other, future);
   merge_missed(record, record.missed_jobs, std::move(other.missed_jobs), now);
   merge_missed(record, record.missed_probes, std::move(other.missed_probes), now);
-
-  merge_times(record.clean_runs, other.clean_runs, Streak::kNewestKept, future);
-  std::ranges::move(other.proofs, std::back_inserter(record.proofs));
-  std::erase_if(record.proofs, [future](const Proof& proof) { return proof.time > future; });
-  merge_troubles(record, other, now);
-  settle_proofs(record);
-  Time good = record.dismissed = std::max(record.dismissed, other.dismissed);
-  for (const Return& answer : record.answers) {
-    if (answer.kind == RunKind::kHighstate && answer.succeeded && answer.time <= future) {
-      good = std::max(good, answer.time);
-    }
-  }
-  merge_streaks(record, record.failed_highstates, std::move(other.failed_highstates), good, now);
 
   for (const auto& [master, note] : other.keys) {
     KeyNote& own = record.keys.try_emplace(master, note).first->second;
@@ -244,11 +181,33 @@ void merge(MinionRecord& record, MinionRecord other, Time now) {
   record.noted = std::min(std::max(record.noted, other.noted), future);
 }
 
-Proof proof_against(TroubleKey key, Time time) {
-  const StateResult results[] = {StateResult::kChanged, StateResult::kPending, StateResult::kOk,
-                                 StateResult::kFailed};
-  const bool dry = key.kind == TroubleKind::kWouldFail || key.kind == TroubleKind::kPending;
-  return {time, kNoScope, dry, {mark_of(key.state, results[static_cast<size_t>(key.kind)])}};
+const Return* listed_run(const MinionRecord& record) {
+  const Return* listed = nullptr;
+  for (const auto* runs : {&record.answers, &record.evidence.highstates}) {
+    const auto found = std::ranges::find_if(*runs, can_be_listed);
+    if (found != runs->end() && (listed == nullptr || found->time > listed->time)) listed = &*found;
+  }
+  return listed;
+}
+
+void merge(MinionRecord& record, MinionRecord other, Time now, const StatesOf& states_of) {
+  const Return* own = listed_run(record);
+  const Return* given = listed_run(other);
+  if (given != nullptr && given->time > now + kClockSkew) given = nullptr;
+  const bool is_own_newer = own != nullptr && (given == nullptr || is_later(*own, *given, now));
+  const Return* newer = is_own_newer ? own : given;
+  const Return* older = is_own_newer ? given : own;
+  const bool differs = older != nullptr && !ran_same_states(*older, *newer);
+  // What is older than a side's own listed run has been held against those states already.
+  const auto is_unchecked = [&](const MinionRecord& side, const Return* listed) {
+    return has_states_between(side, listed != nullptr ? listed->time : 0, newer->time);
+  };
+  std::vector<Proof>& proofs = other.evidence.proofs;
+  if (newer != nullptr && (differs || is_unchecked(record, own) || is_unchecked(other, given))) {
+    if (differs) proofs.push_back({older->time, Proof::Sort::kReal, states_of(*older)});
+    proofs.push_back({newer->time, Proof::Sort::kReal, states_of(*newer), true});
+  }
+  merge(record, std::move(other), now);
 }
 
 bool is_later(const Return& one, const Return& other, Time now) {
@@ -256,6 +215,28 @@ bool is_later(const Return& one, const Return& other, Time now) {
     return std::tuple(answer.time <= now + kClockSkew, answer.time, std::string_view(answer.jid));
   };
   return order(one) > order(other);
+}
+
+bool was_stopped(const MinionRecord& record, const Return& run) {
+  return std::ranges::any_of(record.evidence.kills, [&run](const KillNote& kill) {
+    return kill.jid == run.jid && may_have_stopped(kill.time, run);
+  });
+}
+
+bool ended_well(const Return& run) {
+  return run.succeeded ||
+         (run.retcode == 0 && run.states.failed == 0 && state_count(run.states) > 0);
+}
+
+bool can_be_listed(const Return& run) {
+  return run.kind == RunKind::kHighstate && !run.scope.narrowed && run.states.pending == 0 &&
+         ended_well(run);
+}
+
+bool ran_same_states(const Return& one, const Return& other) {
+  if (one.scope != other.scope || one.withheld != other.withheld) return false;
+  return one.withheld != Withheld::kNo || one.jid == other.jid ||
+         (one.states_hash != 0 && one.states_hash == other.states_hash);
 }
 
 Scope scope_of(const Return& highstate) { return highstate.scope.environment | 1; }

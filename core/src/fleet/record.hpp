@@ -2,6 +2,7 @@
 // docs/follower.md explains it.
 #pragma once
 
+#include <functional>
 #include <jobcache/fleet.hpp>
 #include <map>
 #include <string>
@@ -28,19 +29,46 @@ struct TroubleKey {
 
 struct TroubleRecord {
   Streak streak;
+  Time ended = 0;  // Only of a state that changes: when its streak before this one ended.
   // The rest is from the streak's newest run.
   Trouble::Subject subject = Trouble::Subject::kState;
   bool by_requisite = false;
   std::string id, function, sls;
   StateWords words;
 };
+using Troubles = std::map<TroubleKey, TroubleRecord>;
 
 // How some states ended in one run. It clears older troubles, also those that arrive later.
 struct Proof {
+  // Stored numbers. An ending stands for evidence that is gone: in place of a result, each of its
+  // marks has the kind of trouble that ended.
+  enum class Sort { kReal = 0, kDry = 1, kEnding = 2 };
+
   Time time = 0;
-  Scope scope = kNoScope;
-  bool dry = false;
+  Sort sort = Sort::kReal;
   std::vector<StateMark> marks;  // Sorted.
+  bool borrowed = false;         // From the listed run, for one merge.
+};
+
+struct KillNote {
+  Time time = 0;
+  std::string jid;
+  std::string state;  // The id before which it stops the run; empty for the next state.
+
+  auto operator<=>(const KillNote&) const = default;
+};
+
+// What is kept only so that late news can be put in its place. No answer is read from it.
+struct Evidence {
+  std::vector<Proof> proofs;  // Newest first.
+  // A soft kill may yet turn one of the newest highstates into a failure. These are those that
+  // ended well and are not among the answers, newest first.
+  std::vector<Return> highstates;
+  std::map<Scope, Time> settled;  // The newest good one before those.
+  // What those highstates cleared only by being good. It comes back if they were not.
+  Troubles dropped;
+  Streak mended_highstates;
+  std::vector<KillNote> kills;
 };
 
 struct KeyNote {
@@ -53,11 +81,9 @@ struct KeyNote {
 struct MinionRecord {
   // The latest return of each function. Good and failed highstates each have a place of their own.
   std::vector<Return> answers;  // Newest first.
-  std::map<TroubleKey, TroubleRecord> troubles;
+  Troubles troubles;
   Streak failed_highstates;
-  std::vector<Proof> proofs;
-  // The newest whole, successful highstates. Each stands for a proof about all of its scope.
-  std::map<Scope, std::vector<Time>> clean_runs;
+  Evidence evidence;
   std::map<std::string, std::vector<Time>> schedules;  // The newest runs of each.
   Streak missed_jobs;                                  // Since the last answer.
   Streak missed_probes;                                // Likewise; a ping is in both.
@@ -76,6 +102,15 @@ struct MinionRecord {
 // docs/follower.md lists. `now` only tells which dates lie in the future and prove nothing.
 void merge(MinionRecord& record, MinionRecord other, Time now);
 
+// The newest of a record's runs that can_be_listed(). The record leaves its states in its job, and
+// holds those of older runs only where they differ. So a healthy minion's record is small.
+const Return* listed_run(const MinionRecord& record);
+
+// As merge(), and holds each side against the listed run of the other. `states_of` is called only
+// if that can make a difference.
+using StatesOf = std::function<std::vector<StateMark>(const Return& run)>;
+void merge(MinionRecord& record, MinionRecord other, Time now, const StatesOf& states_of);
+
 // A proof that clears just this trouble.
 Proof proof_against(TroubleKey key, Time time);
 
@@ -88,10 +123,26 @@ inline bool is_good_highstate(const Return& run) {
   return run.kind == RunKind::kHighstate && run.succeeded && run.states.pending == 0;
 }
 
+// By a soft kill that the record knows of. The run's job may have expired in between, and not know.
+bool was_stopped(const MinionRecord& record, const Return& run);
+
+// It succeeded, or else only a kill says that it did not.
+bool ended_well(const Return& run);
+
+// A highstate that was asked for the whole top file, ended well and has nothing pending.
+bool can_be_listed(const Return& run);
+bool ran_same_states(const Return& one, const Return& other);  // As far as their summaries tell.
+
 Scope scope_of(const Return& highstate);
 
-// As a fact's summary holds it.
+// As a fact's summary holds it. A record without its evidence is fit for minion_of(), and for no
+// merge.
+enum class RecordParts { kAll, kCondition };
 std::string packed(const MinionRecord& record);
-MinionRecord unpacked_record(const std::string& minion, Value packed);
+MinionRecord unpacked_record(const std::string& minion, Value packed,
+                             RecordParts parts = RecordParts::kAll);
+
+std::string_view bytes_of(const std::vector<StateMark>& marks);
+std::vector<StateMark> marks_in(std::string_view bytes);
 
 }  // namespace jobcache

@@ -8,12 +8,14 @@
 namespace jobcache {
 namespace {
 
+// An import may give anything, and times are added to.
+Time bounded(Time time) { return std::clamp<Time>(time, 0, INT64_MAX / 8); }
+
 class Fields : public Items {
  public:
   using Items::Items;
 
-  // Bounded, since an import may give anything, and times are added to.
-  Time time() { return std::clamp<Time>(integer(), 0, INT64_MAX / 8); }
+  Time time() { return bounded(integer()); }
   uint64_t hash() { return next().unsigned_integer().value_or(0); }
   template <class Enum>
   Enum number(Enum greatest) {
@@ -51,18 +53,19 @@ std::vector<Time> times_in(Value array) {
   std::vector<Time> times;
   Time time = 0;
   for (Fields in(array); in.has_more();) {
-    times.push_back(time = std::min(time + in.time(), INT64_MAX / 8));
+    times.push_back(time = bounded(time + in.time()));
   }
   return times;
 }
 
 void pack_answer(Packer& out, const Return& answer) {
   const StateCounts& states = answer.states;
-  out.array(15).integer(answer.time).text(answer.jid).texts(answer.functions).text(answer.master);
+  out.array(16).integer(answer.time).text(answer.jid).texts(answer.functions).text(answer.master);
   out.integer(answer.succeeded ? 1 : 0).integer(answer.retcode).integer(answer.size);
   out.integer(states.ok).integer(states.changed).integer(states.failed).integer(states.pending);
   out.integer(static_cast<int>(answer.withheld)).integer(static_cast<int>(answer.kind));
   out.unsigned_integer(answer.scope.environment).integer(answer.scope.narrowed ? 1 : 0);
+  out.integer(answer.states_hash);
 }
 
 void unpack_answer(Fields in, Return& answer) {
@@ -79,53 +82,140 @@ void unpack_answer(Fields in, Return& answer) {
   answer.scope.environment = in.hash();
   answer.scope.narrowed = in.integer() != 0;
   answer.scope.top_file = answer.kind == RunKind::kHighstate;
+  answer.states_hash = static_cast<uint32_t>(in.integer());
 }
 
-void pack_trouble(Packer& out, TroubleKey key, const TroubleRecord& trouble) {
-  out.array(11).integer(static_cast<int>(key.kind)).unsigned_integer(key.state);
-  pack_streak(out, trouble.streak);
-  out.integer(static_cast<int>(trouble.subject)).integer(trouble.by_requisite ? 1 : 0);
-  out.text(trouble.id).text(trouble.function).text(trouble.sls);
-  out.texts(trouble.words.names).text(trouble.words.comment).text(trouble.words.error_output);
+const Return* first_highstate(const std::vector<Return>& answers) {
+  const auto found = std::ranges::find(answers, RunKind::kHighstate, &Return::kind);
+  return found == answers.end() ? nullptr : &*found;
 }
 
-void unpack_trouble(Fields in, MinionRecord& record) {
-  const TroubleKey key{in.number(Trouble::Kind::kFlapping), state_in(in.hash())};
-  TroubleRecord trouble{streak_in(in.next()),
-                        in.number(Trouble::Subject::kWithheld),
-                        in.integer() != 0,
-                        in.text(),
-                        in.text(),
-                        in.text(),
-                        {in.next().texts(), in.text(), in.text()}};
-  if (!trouble.streak.empty()) record.troubles.emplace(key, std::move(trouble));
+bool differ_only_in_job(const Return& one, const Return& other) {
+  const auto rest = [](const Return& run) {
+    const StateCounts& states = run.states;
+    return std::tie(run.functions, run.master, run.succeeded, run.retcode, run.size, states.ok,
+                    states.changed, states.failed, states.pending, run.withheld, run.scope,
+                    run.states_hash);
+  };
+  return rest(one) == rest(other);
 }
 
-Proof proof_in(Fields in) {
-  Proof proof{in.time(), in.hash(), in.integer() != 0};
-  const std::string_view marks = in.next().text();
-  proof.marks.resize(marks.size() / sizeof(StateMark));
-  marks.copy(reinterpret_cast<char*>(proof.marks.data()), proof.marks.size() * sizeof(StateMark));
-  return proof;
+// One that is like the one before is only its distance from that, and the end of its jid.
+void pack_highstates(Packer& out, const MinionRecord& record) {
+  out.array(record.evidence.highstates.size());
+  const Return* before = first_highstate(record.answers);
+  for (const Return& run : record.evidence.highstates) {
+    if (before != nullptr && before->time >= run.time && differ_only_in_job(*before, run)) {
+      const auto shared = std::ranges::mismatch(run.jid, before->jid).in1 - run.jid.begin();
+      out.array(3).integer(before->time - run.time).integer(shared).text(run.jid.substr(shared));
+    } else {
+      pack_answer(out, run);
+    }
+    before = &run;
+  }
+}
+
+void unpack_highstates(Value array, MinionRecord& record) {
+  const Return* first = first_highstate(record.answers);
+  Return run = first != nullptr ? *first : Return();
+  for (const Value each : array.items()) {
+    Fields in(each);
+    if (each.size() == 3) {
+      run.time = std::max<Time>(run.time - in.time(), 0);
+      run.jid.resize(std::min<size_t>(in.time(), run.jid.size()));
+      run.jid += in.text();
+    } else {
+      unpack_answer(in, run);
+    }
+    record.evidence.highstates.push_back(run);
+  }
+}
+
+void pack_troubles(Packer& out, const Troubles& troubles) {
+  out.array(troubles.size());
+  for (const auto& [key, trouble] : troubles) {
+    out.array(12).integer(static_cast<int>(key.kind)).unsigned_integer(key.state);
+    pack_streak(out, trouble.streak);
+    out.integer(trouble.ended);
+    out.integer(static_cast<int>(trouble.subject)).integer(trouble.by_requisite ? 1 : 0);
+    out.text(trouble.id).text(trouble.function).text(trouble.sls);
+    out.texts(trouble.words.names).text(trouble.words.comment).text(trouble.words.error_output);
+  }
+}
+
+Troubles troubles_in(Value array) {
+  Troubles troubles;
+  for (const Value each : array.items()) {
+    Fields in(each);
+    const TroubleKey key{in.number(Trouble::Kind::kFlapping), state_in(in.hash())};
+    TroubleRecord trouble{streak_in(in.next()),
+                          in.time(),
+                          in.number(Trouble::Subject::kWithheld),
+                          in.flag(),
+                          in.text(),
+                          in.text(),
+                          in.text(),
+                          {in.next().texts(), in.text(), in.text()}};
+    if (!trouble.streak.empty()) troubles.emplace(key, std::move(trouble));
+  }
+  return troubles;
+}
+
+void pack_evidence(Packer& out, const MinionRecord& record) {
+  const Evidence& evidence = record.evidence;
+  out.array(6).array(evidence.proofs.size());
+  for (const Proof& proof : evidence.proofs) {
+    out.array(3)
+        .integer(proof.time)
+        .integer(static_cast<int>(proof.sort))
+        .binary(bytes_of(proof.marks));
+  }
+  pack_highstates(out, record);
+  out.map(evidence.settled.size());
+  for (const auto& [scope, time] : evidence.settled) out.unsigned_integer(scope).integer(time);
+  pack_troubles(out, evidence.dropped);
+  pack_streak(out, evidence.mended_highstates);
+  out.array(3 * evidence.kills.size());
+  for (const KillNote& kill : evidence.kills)
+    out.integer(kill.time).text(kill.jid).text(kill.state);
+}
+
+void unpack_evidence(Fields in, MinionRecord& record) {
+  Evidence& evidence = record.evidence;
+  for (const Value each : in.next().items()) {
+    Fields proof(each);
+    evidence.proofs.push_back(
+        {proof.time(), proof.number(Proof::Sort::kEnding), marks_in(proof.next().text())});
+  }
+  unpack_highstates(in.next(), record);
+  for (const auto& [scope, time] : in.next().entries()) {
+    evidence.settled[scope.unsigned_integer().value_or(0)] = bounded(time.integer_or(0));
+  }
+  evidence.dropped = troubles_in(in.next());
+  evidence.mended_highstates = streak_in(in.next());
+  for (Fields kills(in.next()); kills.has_more();) {
+    evidence.kills.push_back({kills.time(), kills.text(), kills.text()});
+  }
 }
 
 }  // namespace
 
+std::string_view bytes_of(const std::vector<StateMark>& marks) {
+  return {reinterpret_cast<const char*>(marks.data()), marks.size() * sizeof(StateMark)};
+}
+
+std::vector<StateMark> marks_in(std::string_view bytes) {
+  std::vector<StateMark> marks(bytes.size() / sizeof(StateMark));
+  bytes.copy(reinterpret_cast<char*>(marks.data()), marks.size() * sizeof(StateMark));
+  return marks;
+}
+
 std::string packed(const MinionRecord& record) {
   Packer out;
-  out.array(15).array(record.answers.size());
+  out.array(14).array(record.answers.size());
   for (const Return& answer : record.answers) pack_answer(out, answer);
-  out.array(record.troubles.size());
-  for (const auto& [key, trouble] : record.troubles) pack_trouble(out, key, trouble);
-  out.array(record.proofs.size());
-  for (const Proof& proof : record.proofs) {
-    out.array(4).integer(proof.time).unsigned_integer(proof.scope).integer(proof.dry ? 1 : 0);
-    out.binary({reinterpret_cast<const char*>(proof.marks.data()),
-                proof.marks.size() * sizeof(StateMark)});
-  }
-  out.map(record.clean_runs.size());
-  for (const auto& [scope, times] : record.clean_runs)
-    pack_times(out.unsigned_integer(scope), times);
+  pack_troubles(out, record.troubles);
+  pack_evidence(out, record);
   out.map(record.schedules.size());
   for (const auto& [name, times] : record.schedules) pack_times(out.text(name), times);
   out.array(record.keys.size());
@@ -140,7 +230,7 @@ std::string packed(const MinionRecord& record) {
   return out.value(Value::trusted(record.told)).take();
 }
 
-MinionRecord unpacked_record(const std::string& minion, Value packed) {
+MinionRecord unpacked_record(const std::string& minion, Value packed, RecordParts parts) {
   MinionRecord record;
   Fields in(packed);
   const Value answers = in.next();
@@ -150,11 +240,9 @@ MinionRecord unpacked_record(const std::string& minion, Value packed) {
     answer.minion = minion;
     unpack_answer(Fields(each), answer);
   }
-  for (const Value each : in.next().items()) unpack_trouble(Fields(each), record);
-  for (const Value each : in.next().items()) record.proofs.push_back(proof_in(Fields(each)));
-  for (const auto& [scope, times] : in.next().entries()) {
-    record.clean_runs[scope.unsigned_integer().value_or(0)] = times_in(times);
-  }
+  record.troubles = troubles_in(in.next());
+  const Value evidence = in.next();
+  if (parts == RecordParts::kAll) unpack_evidence(Fields(evidence), record);
   for (const auto& [name, times] : in.next().entries()) {
     record.schedules[std::string(name.text())] = times_in(times);
   }

@@ -1,7 +1,6 @@
 #include "fleet/state_run.hpp"
 
 #include <algorithm>
-#include <map>
 #include <optional>
 
 #include "base/hash.hpp"
@@ -25,6 +24,7 @@ std::string both_ends(std::string_view text, size_t bytes) {
 
 void for_each_report(std::string_view payload, bool with_ok,
                      const std::function<void(StateId, const StateReport&)>& each) {
+  if (payload.empty()) return;
   for_each_state(Envelope(Value::trusted(payload)),
                  [&](std::string_view key, Value fields, StateResult result) {
                    if (!with_ok && result == StateResult::kOk) return;
@@ -40,10 +40,6 @@ void keep_worst(std::vector<StateMark>& marks) {
   });
   const auto same = [](StateMark one, StateMark other) { return state_in(one) == state_in(other); };
   marks.erase(std::unique(marks.begin(), marks.end(), same), marks.end());
-}
-
-bool leaves_mark(const StateReport& state) {
-  return state.result != StateResult::kOk || state.ran();
 }
 
 void add_trouble(TroubleRecord& trouble, const StateReport& state, const Occurrence& occurrence) {
@@ -78,20 +74,34 @@ StateId state_of_run(const Return& run, const Job& job, bool narrowed) {
   return state_in(hash(hex(run.scope.environment), asked));
 }
 
-void judge_whole_run(const Return& run, const Job& job, std::string_view payload,
-                     const Occurrence& occurrence, Proof& proof, MinionRecord& record) {
-  const bool withheld = run.withheld != Withheld::kNo;
-  if (run.succeeded || (!withheld && state_count(run.states) > 0)) {
-    proof.marks.push_back(mark_of(state_of_run(run, job, true), StateResult::kChanged));
-    if (run.scope.narrowed || !run.scope.top_file) return;
-    proof.marks.push_back(mark_of(state_of_run(run, job, false), StateResult::kChanged));
-    return;
+bool lists_its_states(const Return& run) {
+  return ended_well(run) || (run.withheld == Withheld::kNo && state_count(run.states) > 0);
+}
+
+std::vector<StateMark> marks_of_run(const Return& run, const Job& job, std::string_view payload) {
+  std::vector<StateMark> marks;
+  for_each_report(payload, true, [&](StateId state, const StateReport& report) {
+    if (report.result != StateResult::kOk || report.ran())
+      marks.push_back(mark_of(state, report.result));
+  });
+  if (lists_its_states(run)) {
+    marks.push_back(mark_of(state_of_run(run, job, true), StateResult::kChanged));
+    if (run.scope.top_file && !run.scope.narrowed) {
+      marks.push_back(mark_of(state_of_run(run, job, false), StateResult::kChanged));
+    }
   }
+  keep_worst(marks);
+  return marks;
+}
+
+void add_failed_run(const Return& run, const Job& job, std::string_view payload,
+                    MinionRecord& record) {
   // A mistyped sls is no failure of the minion's.
   if (!run.scope.top_file && run.states.failed == 0) return;
-  TroubleRecord& trouble = record.troubles[{*trouble_kind(StateResult::kFailed, proof.dry),
+  const bool withheld = run.withheld != Withheld::kNo;
+  TroubleRecord& trouble = record.troubles[{*trouble_kind(StateResult::kFailed, !really_ran(run)),
                                             state_of_run(run, job, run.scope.narrowed)}];
-  trouble.streak.kept = {{occurrence.time, run.jid, proof.scope}};
+  trouble.streak.kept = {{run.time, run.jid, run.scope.top_file ? scope_of(run) : kNoScope}};
   trouble.subject = withheld ? Trouble::Subject::kWithheld : Trouble::Subject::kUnrendered;
   trouble.id = run.scope.top_file ? "highstate" : "states";
   trouble.function = join(run.functions, ",");
@@ -112,19 +122,16 @@ bool is_state_run(const Return& answer) {
          (answer.kind == RunKind::kDry && std::ranges::any_of(answer.functions, runs_states));
 }
 
-bool is_clean(const Return& run) { return is_whole_highstate(run) && is_good_highstate(run); }
-
-bool is_uneventful(const Return& run) { return is_clean(run) && run.states.changed == 0; }
+bool is_uneventful(const Return& run) { return can_be_listed(run) && run.states.changed == 0; }
 
 void describe_state_run(const Return& run, const Job& job, std::string_view payload,
                         MinionRecord& record) {
-  const bool clean = is_clean(run);
-  Proof proof{run.time, run.scope.top_file ? scope_of(run) : kNoScope, !really_ran(run)};
+  const bool dry = !really_ran(run);
   // A state that came with the run's own pillar may be in no other highstate.
-  const Occurrence occurrence{run.time, run.jid, run.scope.narrowed ? kNoScope : proof.scope};
-  for_each_report(payload, !clean, [&](StateId state, const StateReport& report) {
-    if (!clean && leaves_mark(report)) proof.marks.push_back(mark_of(state, report.result));
-    if (const auto kind = trouble_kind(report.result, proof.dry)) {
+  const bool in_scope = run.scope.top_file && !run.scope.narrowed;
+  const Occurrence occurrence{run.time, run.jid, in_scope ? scope_of(run) : kNoScope};
+  for_each_report(payload, false, [&](StateId state, const StateReport& report) {
+    if (const auto kind = trouble_kind(report.result, dry)) {
       add_trouble(record.troubles[{*kind, state}], report, occurrence);
     }
   });
@@ -132,42 +139,25 @@ void describe_state_run(const Return& run, const Job& job, std::string_view payl
     return entry.first.kind == Trouble::Kind::kFlapping &&
            record.troubles.contains({Trouble::Kind::kFailing, entry.first.state});
   });
+  if (!lists_its_states(run)) add_failed_run(run, job, payload, record);
   if (run.kind == RunKind::kHighstate && !run.succeeded) {
     record.failed_highstates.kept = {{run.time, run.jid}};
   }
-  if (clean) {
-    record.clean_runs[proof.scope] = {run.time};
-    return;
+  if (!can_be_listed(run)) {
+    record.evidence.proofs.push_back(
+        {run.time, dry ? Proof::Sort::kDry : Proof::Sort::kReal, marks_of_run(run, job, payload)});
   }
-  judge_whole_run(run, job, payload, occurrence, proof, record);
-  keep_worst(proof.marks);
-  record.proofs.push_back(std::move(proof));
 }
 
-// A clean run leaves no marks, so for a trouble from outside its scope its states must be read. One
-// with pending states has left marks, but is no clean run, so there it is absence that is sought.
-Proof further_proof(const Return& run, const MinionRecord& record,
-                    const std::function<std::string()>& payload) {
-  std::map<StateId, bool> older;  // Whether it began in the run's scope.
-  for (const auto& [key, trouble] : record.troubles) {
-    const Occurrence& first = trouble.streak.kept.front();
-    const bool in_scope = first.scope == scope_of(run);
-    if (first.time < run.time && in_scope != is_clean(run)) older[key.state] = in_scope;
-  }
-  Proof proof{run.time};
-  const std::string bytes = older.empty() || run.withheld != Withheld::kNo ? "" : payload();
-  if (bytes.empty()) return proof;
-  for_each_report(bytes, true, [&](StateId state, const StateReport& report) {
-    const auto found = older.find(state);
-    if (found == older.end()) return;
-    if (!found->second && leaves_mark(report)) proof.marks.push_back(mark_of(state, report.result));
-    if (found->second) older.erase(found);
-  });
-  for (const auto& [state, in_scope] : older) {
-    if (in_scope) proof.marks.push_back(mark_of(state, StateResult::kOk));
-  }
-  keep_worst(proof.marks);
-  return proof;
+std::vector<StateMark> states_of_highstate(const Return& run, std::string_view payload) {
+  return marks_of_run(run, {}, payload);
+}
+
+bool has_state(std::string_view payload, std::string_view id) {
+  bool found = false;
+  for_each_report(payload, true,
+                  [&](StateId, const StateReport& report) { found = found || report.id() == id; });
+  return found;
 }
 
 }  // namespace jobcache

@@ -1,9 +1,9 @@
 // What one state run shows: the troubles that it has, and the proof against others.
 #pragma once
 
-#include <functional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "fleet/record.hpp"
 
@@ -11,10 +11,7 @@ namespace jobcache {
 
 bool is_state_run(const Return& answer);  // Real or dry.
 
-// A whole, good highstate. It clears every trouble of its scope.
-bool is_clean(const Return& run);
-
-// Whether the summary says all: a clean run that changed nothing.
+// Whether the summary says all: a whole highstate that ended well and changed nothing.
 bool is_uneventful(const Return& run);
 
 // Adds the run to `record`, which holds nothing else and is then fit for merge(). `payload` is
@@ -22,9 +19,9 @@ bool is_uneventful(const Return& run);
 void describe_state_run(const Return& run, const Job& job, std::string_view payload,
                         MinionRecord& record);
 
-// What a whole, successful highstate proves against the older troubles in `record`, beyond what
-// describe_state_run() gave. `payload` is called only if there are any that it may concern.
-Proof further_proof(const Return& run, const MinionRecord& record,
-                    const std::function<std::string()>& payload);
+// What describe_state_run() leaves out of a run that can_be_listed(): how each state ended.
+std::vector<StateMark> states_of_highstate(const Return& run, std::string_view payload);
+
+bool has_state(std::string_view payload, std::string_view id);
 
 }  // namespace jobcache

@@ -4,10 +4,13 @@
 #include <iterator>
 
 #include "base/sorting.hpp"
+#include "base/units.hpp"
 
 namespace jobcache {
 
-bool Streak::has(Time time) const { return std::ranges::count(kept, time, &Occurrence::time) > 0; }
+bool Streak::has(std::string_view jid) const {
+  return std::ranges::count(kept, jid, &Occurrence::jid) > 0;
+}
 
 int64_t Streak::jobs() const {
   int64_t count = in_gap;
@@ -30,15 +33,29 @@ void Streak::add(Streak other) {
     gap_end = newest->time;
     in_gap += newest->jid != newest[1].jid && newest->jid != kept.front().jid;
   }
+  // A streak that has been in a highstate must still say so.
+  for (auto each = kept.begin(); each != newest && kept.front().scope == kNoScope; ++each) {
+    kept.front().scope = each->scope;
+  }
   kept.erase(kept.begin() + 1, newest);
 }
 
-bool Streak::cut_before(Time time) {
-  if (empty() || kept.front().time >= time) return false;
-  std::erase_if(kept, [time](const Occurrence& each) { return each.time < time; });
+Streak Streak::cut_before(Time time) {
+  if (empty() || kept.front().time >= time) return {};
+  const auto rest = std::ranges::lower_bound(kept, time, {}, &Occurrence::time);
+  Streak before{{kept.begin(), rest}, gap_end, in_gap, exact};
+  kept.erase(kept.begin(), rest);
   exact = gap_end < time;
+  if (!exact) before.gap_end = before.in_gap = 0;
   gap_end = in_gap = 0;
-  return true;
+  return before;
+}
+
+void Streak::redate(Time now) {
+  if (empty() || kept.back().time <= now + kClockSkew) return;
+  for (Occurrence& each : kept) each.time = std::min(each.time, now);
+  gap_end = std::min(gap_end, now);
+  sort_distinct(kept);
 }
 
 }  // namespace jobcache

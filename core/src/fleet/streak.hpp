@@ -29,12 +29,18 @@ struct Streak {
   bool exact = true;             // False once a cut fell into the gap: the first is not known.
 
   bool empty() const { return kept.empty(); }
-  bool has(Time time) const;
+  bool has(std::string_view jid) const;
+  bool is_in_gap(Time time) const {
+    return !empty() && time <= gap_end && time > kept.front().time;
+  }
   int64_t jobs() const;  // One job may occur twice, as when two masters received its return.
   Since since() const { return {kept.front().time, kept.front().jid, exact}; }
 
   void add(Streak other);
-  bool cut_before(Time time);  // Returns whether that took any.
+  Streak cut_before(Time time);  // Returns what that took.
+
+  // What is dated in the future has happened by now, and later evidence must be able to end it.
+  void redate(Time now);
 };
 
 }  // namespace jobcache

@@ -118,6 +118,7 @@ HistoryPage state_runs(Cache& cache, const std::string& minion, size_t limit,
     if (really_ran(run) && std::ranges::count(runs, run.jid, &Return::jid) == 0)
       runs.push_back(run);
   }
+  for (Return& run : runs) run.succeeded &= !(record && was_stopped(*record, run));
   const Time now = core.now();
   std::ranges::sort(runs, [now](auto& one, auto& other) { return is_later(one, other, now); });
 

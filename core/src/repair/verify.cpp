@@ -50,6 +50,14 @@ struct VerifyPass {
     if (heads[0].space != Space::kJobs) return;
     report.jobs +=
         std::ranges::any_of(heads, [](const Fact& fact) { return makes_a_job(fact.kind); });
+    if (std::ranges::any_of(heads, [heads](const Fact& fact) {
+          return fact.kind == Kind::kLoss && fact.master == kLostInExport && intact(fact, false) &&
+                 is_still_lost(fact, heads);
+        })) {
+      report.problems.push_back(
+          concat("job ", in_quotes(heads[0].job),
+                 " lacks a line of the export that it came from; import the whole export"));
+    }
     if (has(Kind::kLoad) || !has(Kind::kReturn)) return;
     jobs_without_load.insert(heads[0].job);
     report.problems.push_back(

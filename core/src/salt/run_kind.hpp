@@ -38,13 +38,6 @@ inline bool really_ran(const Return& answer) {
   return answer.kind == RunKind::kHighstate || answer.kind == RunKind::kSls;
 }
 
-// Whether a state that it does not list is gone from the top file of its environment. A run that
-// failed may have been stopped by `failhard`. `answer` must come from a JobRecord, which knows the
-// job's arguments and its kills.
-inline bool is_whole_highstate(const Return& answer) {
-  return answer.kind == RunKind::kHighstate && answer.succeeded && !answer.scope.narrowed;
-}
-
 std::string_view name_of(RunKind kind);
 RunKind kind_named(std::string_view name);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "facts/event_intake.hpp"
 #include "facts/seal.hpp"
 
 namespace jobcache {
@@ -18,7 +19,7 @@ StoredJob stored_job_of(const Place& place, std::span<const Fact> facts) {
   bool has_unknown = false;
   for (const Fact& fact : facts) {
     stored.newest = std::max(stored.newest, fact.time);
-    stored.events += fact.kind == Kind::kEvent;
+    stored.events += fact.kind == Kind::kEvent && !is_erased_event(fact);
     stored.told |= fact.kind == Kind::kTold && !is_import_mark(fact);
     stored.is_job |= place.space == Space::kJobs && makes_a_job(fact.kind);
     has_unknown |= !is_known(fact.kind) && fact.kind != Kind::kFutureDate &&

@@ -31,7 +31,8 @@ void ExportCheck::end_job() {
   const int64_t whole = job_.part.of > 0 ? job_.part.of : lines_ + (after_bad_line_ ? 1 : 0);
   if (!job_.jid.empty() && lines_ < whole && job_.jid.size() <= JOBCACHE_MAX_NAME) {
     const Time latest = std::max(newest_, importer_.now());
-    importer_.add(loss_fact({.job = job_.jid, .latest = latest, .records = whole}, job_.time));
+    importer_.add(
+        loss_fact({.job = job_.jid, .latest = latest, .records = whole}, job_.time, kLostInExport));
   }
   job_ = {};
   lines_ = newest_ = 0;
