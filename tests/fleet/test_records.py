@@ -103,6 +103,18 @@ def test_a_state_that_was_also_tried_alone_goes_when_the_highstate_drops_it(mast
     assert ids(master) == []
 
 
+def test_exclude_among_long_arguments_clears_no_failure(master):
+    master.run("whole", {"a": state("app", False)}, "state.apply")
+    long = [{"__kwarg__": True, "metadata": "x" * 5000, "exclude": "app"}]
+    master.run("fewer", {"a": state("motd")}, "state.apply", arg=long)
+    assert ids(master) == ["app"]
+
+
+def test_a_requested_run_is_in_the_history(master):
+    tell(master, "run-request-not-a-run")
+    assert master.cache.history("a")[0]["function"] == "state.run_request"
+
+
 def test_a_run_that_the_minion_made_dry_clears_no_failure(master):
     master.run("real", {"a": state("app", False) | state("old", False)}, "state.apply")
     master.run("dry", {"a": state("app", None) | state("old")}, "state.apply")
@@ -233,6 +245,8 @@ def test_a_deleted_key_retires_its_minion_unless_the_master_never_had_it(fresh_u
     assert upkeep("two") == ["new", "old"]
     assert upkeep("one", "new", "unused") == ["new", "unused"]
     assert (ids(master), names(master.cache.latest())) == ([], ["new"])
+    gauges = master.command("minions", "--out", "prometheus").stdout.splitlines()
+    assert {"jobcache_minions 2", "jobcache_minions_failing 0"} <= set(gauges)
     assert upkeep("one", "new") == ["new"]
     master.now = time.time() + 1
     master.run("back", {"old": True})

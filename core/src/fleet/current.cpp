@@ -124,9 +124,10 @@ Time CurrentRecords::heard_until(const MinionRecord& record, Time now) const {
                   std::min(record.noted, now));
 }
 
-std::optional<MinionRecord> CurrentRecords::record(const std::string& minion) const {
+std::optional<MinionRecord> CurrentRecords::record(const std::string& minion,
+                                                   RecordParts parts) const {
   const auto found = records_.find(minion);
-  return found == records_.end() ? std::nullopt : std::optional(record_of(found->second));
+  return found == records_.end() ? std::nullopt : std::optional(record_of(found->second, parts));
 }
 
 }  // namespace jobcache

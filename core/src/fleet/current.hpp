@@ -27,7 +27,8 @@ class CurrentRecords {
   Update update();
 
   std::vector<std::string> minions() const;  // Sorted.
-  std::optional<MinionRecord> record(const std::string& minion) const;
+  std::optional<MinionRecord> record(const std::string& minion,
+                                     RecordParts parts = RecordParts::kAll) const;
   Time heard_until(const MinionRecord& record, Time now) const;  // See hearing.hpp.
 
   bool partial() const { return partial_; }

@@ -50,15 +50,13 @@ class Follower {
     const bool checks =
         !step.more && (note_.next_check <= as_of || note_.next_check > as_of + kMostBetweenChecks);
     if (checks) check_all(as_of);
-    if (step.empty() && !step.begins_scan && !checks && to.scanned_to == from.scanned_to) {
+    // A cursor that has only passed over tidying's copies is stored too, but not at each step.
+    const bool is_idle =
+        step.empty() && !step.begins_scan && !checks && to.scanned_to == from.scanned_to &&
+        (to.cursor == from.cursor || std::abs(as_of - note_.caught_up) < kPauseBetweenScans);
+    if (is_idle) {
       note_.bookmark = to;
       return !step.more;
-    }
-    // A feed may have to pass over the records just stored. That is then done once, not by each
-    // question.
-    if (FeedPage next = core_.storage.feed(to.cursor, 1);
-        !next.too_old && next.changes.empty() && next.vacated.empty()) {
-      to.cursor = std::move(next.cursor);
     }
     const Time checked = note_.next_check;
     store([&](FollowerNote& note) {
@@ -166,7 +164,7 @@ class Follower {
   void check_all(Time as_of) {
     std::vector<std::string> due;
     for (const Fact& fact : read_records(core_.storage).facts) {
-      const MinionRecord record = record_of(fact);
+      const MinionRecord record = record_of(fact, RecordParts::kCondition);
       if (is_due(record, as_of) || has_waiting_changes(record)) due.push_back(fact.key);
     }
     change_records(due, as_of, [](auto&&...) {});

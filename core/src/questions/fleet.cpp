@@ -23,7 +23,7 @@ struct Fleet::Parts {
     // A view cannot take back a doubt, and many changes cost less all at once.
     if ((entry.minion && entry.minion->in_doubt) || unshown.size() > 64 + entries.size() / 16)
       view.reset();
-    const MinionRecord record = *records.record(name);
+    const MinionRecord record = *records.record(name, RecordParts::kCondition);
     const Time heard = records.heard_until(record, now);
     entry = {std::make_shared<const Minion>(minion_of(name, record, core.options, heard)),
              next_change(record, core.options, heard)};

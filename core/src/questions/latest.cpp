@@ -16,7 +16,7 @@ Latest latest(Cache& cache, const LatestQuery& query) {
   Latest found{.partial = records.partial(), .damaged = records.lost_records()};
   const Time now = core.now();
   for (const std::string& minion : records.minions()) {
-    MinionRecord record = *records.record(minion);
+    MinionRecord record = *records.record(minion, RecordParts::kCondition);
     const auto last = std::ranges::find_if(record.answers, [&query](const Return& answer) {
       return (!query.highstate || answer.kind == RunKind::kHighstate) &&
              functions_pass(answer.functions, query.functions, query.all);
