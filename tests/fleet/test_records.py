@@ -112,7 +112,7 @@ def test_exclude_among_long_arguments_clears_no_failure(master):
 
 def test_a_requested_run_is_in_the_history(master):
     tell(master, "run-request-not-a-run")
-    assert "state.run_request" in master.command("history", "a").stdout
+    assert master.cache.history("a")[0]["jid"] == "20261225100003000003"
 
 
 def test_a_run_that_the_minion_made_dry_clears_no_failure(master):
