@@ -23,18 +23,18 @@ endforeach()
 target_compile_definitions(jobcache_objects PRIVATE JOBCACHE_VERSION="${PROJECT_VERSION}")
 jobcache_unit_per_folder(jobcache_objects)
 
-function(jobcache_add_core target type)
+function(jobcache_add_core target type re2)
   add_library(${target} ${type} $<TARGET_OBJECTS:jobcache_objects> $<TARGET_OBJECTS:jobcache_base>)
   target_include_directories(${target} PUBLIC
     $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
   target_link_libraries(${target} PRIVATE
-    ${RE2_LIBRARY} ${ZSTD_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS})
+    ${re2} ${ZSTD_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS})
   set_target_properties(${target} PROPERTIES LINKER_LANGUAGE CXX)
 endfunction()
 
 # A shared library that exports what `map` allows. Its fork handlers forbid unloading it.
 function(jobcache_add_shared_core target name alias map)
-  jobcache_add_core(${target} SHARED)
+  jobcache_add_core(${target} SHARED ${RE2_LIBRARY})
   add_library(jobcache::${alias} ALIAS ${target})
   set(script ${CMAKE_CURRENT_SOURCE_DIR}/${map})
   set_target_properties(${target} PROPERTIES
@@ -43,8 +43,18 @@ function(jobcache_add_shared_core target name alias map)
   add_dependencies(${target} jobcache_returners)
 endfunction()
 
-# For the command, the conformance suite and the tests.
-jobcache_add_core(jobcache_internal STATIC)
+# For the command, the conformance suite and the tests. Loading RE2, and with it libstdc++, takes a
+# sixth of a quick question's time. So it is linked in, wherever its archive needs no others.
+include(CheckCXXSourceCompiles)
+string(REGEX REPLACE "\\.so$" ".a" re2_archive ${RE2_LIBRARY})
+set(CMAKE_REQUIRED_INCLUDES ${RE2_INCLUDE})
+set(CMAKE_REQUIRED_LIBRARIES ${re2_archive} Threads::Threads)
+check_cxx_source_compiles("#include <re2/re2.h>\nint main() { return RE2(\"\").ok(); }"
+  RE2_ARCHIVE_LINKS)
+if(NOT RE2_ARCHIVE_LINKS)
+  set(re2_archive ${RE2_LIBRARY})
+endif()
+jobcache_add_core(jobcache_internal STATIC ${re2_archive})
 target_include_directories(jobcache_internal PUBLIC src)
 target_link_libraries(jobcache_internal PUBLIC jobcache::sdk)
 

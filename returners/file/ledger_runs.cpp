@@ -7,6 +7,7 @@ namespace jobcache::file {
 namespace {
 
 constexpr size_t kFanIn = 4;
+constexpr size_t kShareThatUpkeepSaves = 8;
 // A writer merges this many entries for each record that it has indexed: about three times what
 // keeps pace, and some milliseconds' work.
 constexpr size_t kEntriesPerRecord = 32;
@@ -249,7 +250,9 @@ bool Ledger::merge(Call& call, RunName name, size_t& budget) {
 bool Ledger::tidy_index(Call& call) {
   save_runs();
   remove_leftovers();
-  if (tail_is_full()) save_tail(call);
+  // Sooner than a writer would, since each new process reads the tail.
+  const bool is_long = index_.tail().records() > thresholds_.tail_records / kShareThatUpkeepSaves;
+  if (is_long || tail_is_full()) save_tail(call);
   return merge_some(call, thresholds_.tail_records * kEntriesPerRecord);
 }
 

@@ -17,9 +17,9 @@ void keep_earlier(std::optional<Since>& since, const Since& other) {
 std::optional<Duration> usual_interval(const MinionRecord& record) {
   std::optional<Duration> usual;
   for (const auto& [name, times] : record.schedules) {
-    std::vector<Duration> gaps;
-    for (size_t i = 1; i < times.size(); ++i) gaps.push_back(times[i] - times[i - 1]);
-    if (gaps.size() < 2) continue;
+    if (times.size() < 3) continue;
+    std::vector<Duration> gaps(times.size() - 1);
+    for (size_t i = 0; i < gaps.size(); ++i) gaps[i] = times[i + 1] - times[i];
     std::ranges::sort(gaps);
     const Duration median = gaps[gaps.size() / 2];
     if (record.last_seen() - times.back() > kRunsMissed * median) continue;

@@ -1,9 +1,11 @@
 #include "questions/selection.hpp"
 
 #include <algorithm>
+#include <iterator>
 #include <map>
 #include <optional>
 #include <set>
+#include <utility>
 
 #include "base/sorting.hpp"
 #include "facts/kinds.hpp"
@@ -302,6 +304,14 @@ bool for_each_job(Storage& storage, const JobFilter& filter, const Window& windo
     partial = MinionScan(storage, walker, {filter.minions.begin(), filter.minions.end()})
                   .run(range, matcher);
   } else if (concerns_classes(filter)) {
+    // Rare jobs lie each in a stretch of its own, and are best read together.
+    std::vector<Place> found;
+    const auto gather = [&](std::vector<Place>& page) {
+      std::ranges::move(page, std::back_inserter(found));
+      if (found.size() < kFewJobs) return true;
+      page = std::exchange(found, {});
+      return take(page);
+    };
     for_each_stretch(
         matcher.digests(), range.last->started, after.started,
         [&](const JobClass& jobs) { return class_may_pass(filter, jobs) ? INT64_MAX : INT64_MIN; },
@@ -310,8 +320,9 @@ bool for_each_job(Storage& storage, const JobFilter& filter, const Window& windo
               {.newest_first = true,
                .after = last < after.started ? Position{last + 1, {}} : after,
                .last = Position{first, {}}},
-              take);
+              gather);
         });
+    if (!found.empty()) take(found);
   } else {
     walker.for_each_page(range, take);
   }
