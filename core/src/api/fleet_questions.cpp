@@ -3,8 +3,10 @@
 #include <jobcache/fleet.hpp>
 
 #include "base/text.hpp"
+#include "fleet/view.hpp"
 #include "question.hpp"
 #include "questions/damage.hpp"
+#include "questions/each_minion.hpp"
 #include "questions/filter.hpp"
 #include "questions/minion_rows.hpp"
 #include "questions/rows.hpp"
@@ -14,12 +16,6 @@ namespace {
 
 constexpr int64_t kSlowestShown = 20;
 constexpr int64_t kHistoryRows = 50;
-
-std::shared_ptr<const FleetView> fleet_now(Cache& cache, const std::vector<std::string>& globs) {
-  Fleet fleet(cache, globs);
-  fleet.refresh();
-  return fleet.view();
-}
 
 Exit exit_of(Gaps gaps, const Reply& reply) {
   return exit_of_reading(gaps.partial, gaps.damaged, reply);
@@ -50,18 +46,17 @@ void pack_ending(MapPacker& row, const StateEnding& ending) {
 }
 
 Exit answer_minions(Cache& cache, const Request& request, const Reply& reply) {
-  auto view = fleet_now(cache, request.texts("glob"));
   const Time now = cache.core().now();
-  if (const auto patience = request.duration("silent_after")) {
-    view = std::make_shared<const FleetView>(with_silent_after(cache, *view, *patience));
-  }
+  const std::optional<Duration> patience = request.duration("silent_after");
   const bool only_failed = request.flag("failed");
   const bool only_silent = request.flag("silent");
-  for (const auto& minion : view->minions) {
-    if ((only_failed && !minion->failing) || (only_silent && !minion->silent)) continue;
-    reply.row(row_of(*minion, now));
-  }
-  return exit_of({view->partial, view->damaged}, reply);
+  const auto tell = [&](Minion& minion) {
+    if (patience) minion.silent = silence_after(minion, *patience, now);
+    if ((only_failed && !minion.failing) || (only_silent && !minion.silent)) return;
+    reply.row(row_of(minion, now));
+  };
+  return exit_of(for_each_minion(cache.core(), request.texts("glob"), WhichMinions::kAll, tell),
+                 reply);
 }
 
 const Registered<Question> kMinionsQuestion(
@@ -80,18 +75,6 @@ const Registered<Question> kMinionsQuestion(
      .answer = answer_minions,
      .command = "minions",
      .runner_key = "minions"});
-
-// With only the troubles that a run at or after `since` had.
-FleetView troubles_since(const FleetView& view, Time since) {
-  std::vector<std::shared_ptr<const Minion>> minions;
-  for (const auto& minion : view.minions) {
-    if (minion->troubles.empty()) continue;
-    Minion recent = *minion;
-    std::erase_if(recent.troubles, [since](const Trouble& each) { return each.last_time < since; });
-    minions.push_back(std::make_shared<const Minion>(std::move(recent)));
-  }
-  return view_of(minions);
-}
 
 Exit tell_causes(const std::vector<Cause>& causes, int64_t limit, const Reply& reply) {
   int64_t withheld = 0;
@@ -138,24 +121,28 @@ Exit answer_states(Cache& cache, const Request& request, const Reply& reply) {
     throw Error(Error::kInvalid, "give exactly one of failing, flapping, pending and slowest");
   }
   const std::vector<std::string> globs = request.texts("minion");
-  auto view = fleet_now(cache, globs);
-  Gaps gaps{view->partial, view->damaged};
+  const std::optional<Time> since = request.time("since");
+  std::vector<std::shared_ptr<const Minion>> minions;
+  const auto which = slowest || !globs.empty() ? WhichMinions::kAll : WhichMinions::kTroubled;
+  Gaps gaps = for_each_minion(cache.core(), globs, which, [&](Minion& minion) {
+    std::erase_if(minion.troubles, [&](const Trouble& each) { return each.last_time < since; });
+    minions.push_back(std::make_shared<const Minion>(std::move(minion)));
+  });
+  const FleetView view = view_of(minions);
   Exit exit = Exit::kFine;
   for (const std::string& glob : globs) {
     const auto matches = [&](const auto& minion) { return any_matches({&glob, 1}, minion->name); };
-    if (!gaps.partial && std::ranges::none_of(view->minions, matches)) {
+    if (!gaps.partial && std::ranges::none_of(view.minions, matches)) {
       exit = unknown_minion(glob, reply);
     }
   }
-  const std::optional<Time> since = request.time("since");
   if (slowest) {
-    tell_slowest(slowest_states(cache, *view, since.value_or(0), gaps),
+    tell_slowest(slowest_states(cache, view, since.value_or(0), gaps),
                  limit_of(request, kSlowestShown), reply);
   } else {
-    if (since) view = std::make_shared<const FleetView>(troubles_since(*view, *since));
-    const std::vector<Cause>& causes = failing   ? view->failing_states
-                                       : pending ? view->pending_states
-                                                 : view->flapping_states;
+    const std::vector<Cause>& causes = failing   ? view.failing_states
+                                       : pending ? view.pending_states
+                                                 : view.flapping_states;
     exit = std::max(exit, tell_causes(causes, limit_of(request, 0), reply));
   }
   return std::max(exit, exit_of(gaps, reply));

@@ -26,7 +26,8 @@ class CurrentRecords {
   // Throws kUnavailable in an outage, if nothing at all is known.
   Update update();
 
-  std::vector<std::string> minions() const;  // Sorted.
+  const std::map<std::string, Fact>& sealed() const { return records_; }  // By minion.
+  std::vector<std::string> minions() const;                               // Sorted.
   std::optional<MinionRecord> record(const std::string& minion,
                                      RecordParts parts = RecordParts::kAll) const;
   Time heard_until(const MinionRecord& record, Time now) const;  // See hearing.hpp.

@@ -80,6 +80,8 @@ MinionRecord record_of(const Fact& fact, RecordParts parts) {
   return unpacked_record(fact.key, Summary(fact)[kRecordField], parts);
 }
 
+bool is_untroubled(const Fact& fact) { return is_untroubled(Summary(fact)[kRecordField]); }
+
 Fact record_fact(const std::string& minion, const MinionRecord& record, int64_t version, Time now) {
   MapPacker summary;
   summary.numbered(kRecordField).raw(packed(record));

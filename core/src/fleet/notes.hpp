@@ -31,6 +31,7 @@ inline bool holds_records(std::string_view group) {
 
 // Throws kFailed for a damaged fact.
 MinionRecord record_of(const Fact& fact, RecordParts parts = RecordParts::kAll);
+bool is_untroubled(const Fact& fact);
 Fact record_fact(const std::string& minion, const MinionRecord& record, int64_t version, Time now);
 
 // Runs again if another writer came first. `is_new` if the minion had no record.

@@ -141,6 +141,8 @@ enum class RecordParts { kAll, kCondition };
 std::string packed(const MinionRecord& record);
 MinionRecord unpacked_record(const std::string& minion, Value packed,
                              RecordParts parts = RecordParts::kAll);
+// Whether it has no troubles and was never lost, for a fifth of what unpacking it costs.
+bool is_untroubled(Value packed);
 
 std::string_view bytes_of(const std::vector<StateMark>& marks);
 std::vector<StateMark> marks_in(std::string_view bytes);

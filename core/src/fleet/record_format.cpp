@@ -51,6 +51,7 @@ void pack_times(Packer& out, const std::vector<Time>& times) {
 
 std::vector<Time> times_in(Value array) {
   std::vector<Time> times;
+  times.reserve(array.size());
   Time time = 0;
   for (Fields in(array); in.has_more();) {
     times.push_back(time = bounded(time + in.time()));
@@ -228,6 +229,15 @@ std::string packed(const MinionRecord& record) {
   out.integer(record.forgotten).integer(record.dismissed).integer(record.is_syndic ? 1 : 0);
   out.integer(record.lost).integer(record.noted);
   return out.value(Value::trusted(record.told)).take();
+}
+
+bool is_untroubled(Value packed) {
+  constexpr int kItemsBetweenTroublesAndLost = 9;
+  Fields in(packed);
+  in.next();
+  if (in.next().size() > 0) return false;
+  for (int i = 0; i < kItemsBetweenTroublesAndLost; ++i) in.next();
+  return in.time() == 0;
 }
 
 MinionRecord unpacked_record(const std::string& minion, Value packed, RecordParts parts) {

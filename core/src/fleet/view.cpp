@@ -173,14 +173,20 @@ FleetView part_of(const FleetView& view, const std::function<bool(const Minion&)
   return remade(view, minions);
 }
 
+std::optional<Since> silence_after(const Minion& minion, Duration patience, Time now) {
+  const Time seen = minion.last_seen.value_or(0);
+  if (minion.silent || now - seen <= patience) return minion.silent;
+  return Since{seen + patience};
+}
+
 FleetView with_silent_after(Cache& cache, const FleetView& view, Duration patience) {
   const Time now = cache.core().now();
   auto minions = view.minions;
   for (std::shared_ptr<const Minion>& minion : minions) {
-    const Time seen = minion->last_seen.value_or(0);
-    if (minion->silent || now - seen <= patience) continue;
+    const std::optional<Since> silent = silence_after(*minion, patience, now);
+    if (minion->silent || !silent) continue;
     Minion overdue = *minion;
-    overdue.silent = Since{seen + patience};
+    overdue.silent = silent;
     minion = std::make_shared<const Minion>(std::move(overdue));
   }
   return remade(view, minions);

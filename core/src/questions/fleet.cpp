@@ -7,6 +7,7 @@
 #include "fleet/current.hpp"
 #include "fleet/view.hpp"
 #include "questions/damage.hpp"
+#include "questions/each_minion.hpp"
 
 namespace jobcache {
 
@@ -38,10 +39,7 @@ struct Fleet::Parts {
     return records.lost_records() || (entries.empty() && records.damaged_until() >= 0) ||
            std::ranges::any_of(entries, [&](const auto& entry) {
              const Minion& minion = *entry.second.minion;
-             if (minion.retired) return false;
-             const Time newest =
-                 minion.highstate ? minion.highstate->time : minion.last_seen.value_or(0);
-             return newest <= records.damaged_until() || doubts.cover_newest(minion.name, newest);
+             return !minion.retired && may_lack_a_run(minion, records, doubts);
            });
   }
 
