@@ -22,8 +22,8 @@ from .tables import Figure, megabytes, milliseconds, number, print_table, times
 
 FAILING = 16  # Of so many minions, one fails.
 BATCH = 1000
-ROUNDS = 7
-RETURNS_BETWEEN = 5  # Written before each request.
+ROUNDS = 13
+RETURNS_BETWEEN = 3  # Written before each request.
 TEAM = "m000*"  # A thousand minions, in a fleet of any size.
 BROWSERS = 50
 SECONDS_WATCHED = 4
@@ -197,7 +197,8 @@ def _measure(session: Session, backend: str) -> list[Figure]:
         first("/", "a team's first request", "team")
         for pattern in ["/", "/jobs", "/jobs/{jid}"]:
             warm(pattern, f"a team's `{pattern}` as returns come", "team", writing=True)
-        return [*figures, _browsers_against_one(fleets[0].store, fleets[0].server, fleets[0].cache)]
+        figures.append(_browsers_against_one(fleets[0].store, fleets[0].server, fleets[0].cache))
+    return figures
 
 
 def screens_and_browsers(session: Session) -> None:

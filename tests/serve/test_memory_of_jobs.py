@@ -109,3 +109,26 @@ def test_a_return_costs_a_page_a_small_part_of_its_job(path, serve):
         master.cache.expire(keep="1d")
         master.cache.save_return(a_run(chance, "j", fleet[1]))
         assert bytes_read() < first / 10
+
+
+def test_returns_that_were_seen_in_the_spool_are_not_news_once_they_are_shipped(serve, tmp_path):
+    states = {key: fields for n in range(40) for key, fields in state(f"s{n}", number=n).items()}
+    fleet = [f"m{number:04}" for number in range(3000)]
+    with Redis() as redis:
+        server = serve(redis.url)
+        master = Master(redis.url, time.time() - 60, cachedir=str(tmp_path / "server0/cache"))
+        master.publish("j", fleet, "state.apply")
+        master.cache.save_returns(a_return("j", m, states, 0, "state.apply") for m in fleet[2:])
+
+        def bytes_read(missing):
+            before = int(redis.info("stats")["total_net_output_bytes"])
+            assert f"{missing} of 3,000 minions missing" in server.get("/jobs/j").text
+            return int(redis.info("stats")["total_net_output_bytes"]) - before
+
+        first = bytes_read(2)
+        redis.command("CONFIG", "SET", "maxmemory", 1)
+        master.answer("j", fleet[0], states)
+        redis.command("CONFIG", "SET", "maxmemory", 0)
+        bytes_read(1)
+        assert master.cache.drain()["drained"] > 0
+        assert bytes_read(1) < first / 10

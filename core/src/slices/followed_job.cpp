@@ -23,9 +23,13 @@ uint64_t identity_print(const Fact& fact) {
   return hash(fact.key, static_cast<uint64_t>(fact.kind));
 }
 
-// A summary's checksum covers the other fields but the start.
+// A summary's checksum covers the other fields but the start. A return's summary will not do: it
+// changes when the store codes a state run that was in the spool.
 uint64_t fact_print(const Fact& fact) {
-  return hash(fact.summary, static_cast<uint64_t>(fact.started));
+  if (fact.kind != Kind::kReturn) return hash(fact.summary, static_cast<uint64_t>(fact.started));
+  const int64_t numbers[] = {fact.rank, fact.started, Summary(fact).integer(kSizeField)};
+  return hash(fact.master,
+              hash({reinterpret_cast<const char*>(numbers), sizeof numbers}, fact.digest));
 }
 
 // Whether each return decides about its own minion alone.
