@@ -40,12 +40,17 @@ Array array_of(const jobcache_bytes* items, size_t count) {
   return array;
 }
 
-// A condition on `kind`.
-std::string is_among(uint32_t kinds) {
+std::string list_of(uint32_t kinds) {
   std::string list;
   for (uint8_t kind = 1; kind < 32; ++kind) {
     if (plugin::has_kind(kinds, kind)) list += concat(list.empty() ? "" : ", ", kind);
   }
+  return list;
+}
+
+// A condition on `kind`.
+std::string is_among(uint32_t kinds) {
+  const std::string list = list_of(kinds);
   return list.empty() ? "false" : concat("kind IN (", list, ")");
 }
 
@@ -67,13 +72,17 @@ class Store {
     const Array jobs = array_of(query.jobs, query.job_count);
     const Array keys = array_of(query.keys, query.key_count);
     const bool by_key = query.key_count > 0;
+    // Given a key and a list of kinds, the planner would pass over all of a job's facts.
+    const std::string each_wanted = concat("unnest($2::bytea[]) wanted_key, unnest('{",
+                                           list_of(query.kinds), "}'::smallint[]) wanted_kind, ");
     Statement statement{
         concat(kSelectFacts, "CASE WHEN ", is_among(query.payload_kinds), " THEN f.payload END ",
                "FROM unnest($1::bytea[]) wanted, LATERAL (SELECT * FROM jobcache.stored_jobs ",
                "WHERE name = wanted AND space = ", query.space, " OFFSET 0) j, ",
-               by_key ? "unnest($2::bytea[]) wanted_key, " : "",
+               by_key ? each_wanted : "",
                "LATERAL (SELECT * FROM jobcache.stored_facts WHERE job = j.id AND ",
-               is_among(query.kinds), by_key ? " AND key = wanted_key" : "", " OFFSET 0) f"),
+               by_key ? "kind = wanted_kind AND key = wanted_key" : is_among(query.kinds),
+               " OFFSET 0) f"),
         {jobs.bytes()}};
     if (by_key) statement.parameters.push_back(keys.bytes());
     statement.large_rows = query.payload_kinds != 0;

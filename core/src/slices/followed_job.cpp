@@ -45,8 +45,9 @@ FollowedJob::Changes FollowedJob::read_feed() {
   Changes changes;
   const auto note = [&](std::vector<FactId> ids) {
     for (FactId& id : ids) {
-      if (id.space == Space::kJobs && id.job == jid_ && is_followed(id.kind))
-        changes.keys.push_back(std::move(id.key));
+      if (id.space != Space::kJobs || id.job != jid_ || !is_followed(id.kind)) continue;
+      changes.keys.push_back(std::move(id.key));
+      changes.wanted |= kinds(id.kind);
     }
   };
   note(core_.storage.unshipped(Space::kJobs));
@@ -135,9 +136,9 @@ std::optional<FollowedJob::News> FollowedJob::catch_up() {
   std::vector<Fact> returns;
   try {
     Changes changes = read_feed();
-    if (!changes.known) changes.keys.clear();
+    if (!changes.known) changes = {.known = false, .wanted = kFollowedKinds};
     if (!changes.known || !changes.keys.empty()) {
-      const ReadQuery query{Space::kJobs, {&jid_, 1}, kFollowedKinds, 0, changes.keys};
+      const ReadQuery query{Space::kJobs, {&jid_, 1}, changes.wanted, 0, changes.keys};
       if (prints_.empty() || !take_in(core_.storage.read(query), !changes.known, returns))
         return read_whole();
     }

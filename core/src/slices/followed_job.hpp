@@ -39,6 +39,7 @@ class FollowedJob {
   struct Changes {
     bool known = true;  // If not, any fact may have come or gone.
     std::vector<std::string> keys;
+    Kinds wanted = kinds(Kind::kLoad, Kind::kConflict);  // A read finds conflicts in the spool.
   };
 
   Changes read_feed();
