@@ -5,15 +5,17 @@
 #include <array>
 #include <bit>
 #include <cstring>
+#include <jobcache/error.hpp>
 
 #include "base/json.hpp"
+#include "base/text.hpp"
 
 namespace jobcache {
 namespace {
 
 using Type = Value::Type;
 
-// The start of a value, which `checked` has found well-formed.
+// The start of a value.
 struct Header {
   Type type;
   size_t size;      // Its own bytes.
@@ -73,12 +75,27 @@ bool has_bytes(Type type) {
   return type == Type::kString || type == Type::kBinary || type == Type::kExt;
 }
 
-// The size of a value where its first byte tells it, and else 0. That spares most tokens every
-// branch that the processor could guess wrong.
-constexpr std::array<uint8_t, 256> kSizeByLead = [] {
+constexpr size_t kLongestHeader = 9;
+
+// How many bytes header_at reads.
+size_t header_size(uint8_t lead) {
+  const char filled_up[kLongestHeader] = {static_cast<char>(lead)};
+  return header_at(filled_up).size;
+}
+
+uint64_t elements_after(const Header& header) {
+  return header.type == Type::kMap ? 2 * header.number
+                                   : header.number * (header.type == Type::kArray ? 1 : 0);
+}
+
+bool is_signed(std::string_view integer) { return static_cast<uint8_t>(integer[0]) >= 0xd0; }
+
+}  // namespace
+
+constinit const std::array<uint8_t, 256> Value::kSizeByLead = [] {
   std::array<uint8_t, 256> sizes{};
   for (size_t lead = 0; lead < sizes.size(); ++lead) {
-    if (lead <= 0x80 || lead == 0x90 || lead >= 0xe0 || (lead >= 0xc0 && lead <= 0xc3))
+    if (lead < 0x80 || lead >= 0xe0 || lead == 0xc0 || lead == 0xc2 || lead == 0xc3)
       sizes[lead] = 1;
     if (lead >= 0xa0 && lead < 0xc0) sizes[lead] = 1 + (lead & 31);
     if (lead == 0xca || lead == 0xcb) sizes[lead] = 1 + (4 << (lead - 0xca));
@@ -87,41 +104,80 @@ constexpr std::array<uint8_t, 256> kSizeByLead = [] {
   return sizes;
 }();
 
-bool is_signed(std::string_view integer) { return static_cast<uint8_t>(integer[0]) >= 0xd0; }
+// The one place where bytes from outside are parsed. It builds nothing, so a header that promises
+// billions of elements costs no memory.
+Value Value::checked(std::string_view bytes, std::string_view what, int64_t max_depth,
+                     std::vector<Entry>* entries) {
+  const size_t end = bytes.size();
+  const auto malformed = [&](const char* fault, size_t at) {
+    return Error(Error::kInvalid, concat(what, " is not valid msgpack: it ", fault, " (at byte ",
+                                         std::min(at, end), " of ", end, ")"));
+  };
+  std::vector<uint64_t> outer;  // How many elements are left in each open container but the last.
+  size_t next = 0;
+  // Takes a whole element of the top value, or else the top's first token.
+  const auto take_checked = [&](bool whole) {
+    size_t at = next;
+    for (uint64_t left = 1; left > 0 || !outer.empty();) {
+      if (left-- == 0) {
+        left = outer.back();
+        outer.pop_back();
+        continue;
+      }
+      if (at >= end) throw malformed(end == 0 ? "is empty" : "is cut short", at);
+      const auto lead = static_cast<uint8_t>(bytes[at]);
+      if (const size_t size = kSizeByLead[lead]; size != 0) {
+        at += size;
+        continue;
+      }
+      if (lead == 0xc1) throw malformed("holds a byte that starts no value", at);
+      if (end - at < kLongestHeader && end - at < header_size(lead))
+        throw malformed("is cut short", at);
+      const Header header = header_at(&bytes[at]);
+      at += header.size;
+      if (has_bytes(header.type)) {
+        at += header.number;
+      } else if (std::ssize(outer) + (whole ? 1 : 0) >= max_depth) {
+        throw Error(Error::kInvalid, concat(what, " is nested deeper than ", max_depth,
+                                            " levels; flatten it or raise jobcache.max_depth"));
+      } else if (whole && header.number > 0) {
+        outer.push_back(left);
+        left = elements_after(header);
+      }
+    }
+    if (at > end) throw malformed("is cut short", at);
+    const size_t start = std::exchange(next, at);
+    return Value(bytes.substr(start, at - start));
+  };
 
-}  // namespace
+  const Value top = take_checked(false);
+  const bool is_map = top.is(Type::kMap);
+  for (size_t left = top.size(); left > 0; --left) {
+    const Value first = take_checked(true);
+    const Value second = is_map ? take_checked(true) : Value();
+    if (is_map && entries != nullptr) entries->emplace_back(first, second);
+  }
+  if (next < end) throw malformed("goes on after its value", next);
+  return Value(bytes);
+}
 
-void Value::take(std::string_view& rest, Value& item) {
-  const char* at = rest.data();
+size_t Value::long_value_size(const char* at) {
+  size_t size = 0;
   for (uint64_t left = 1; left > 0; --left) {
-    if (const size_t size = kSizeByLead[static_cast<uint8_t>(*at)]; size != 0) {
-      at += size;
+    if (const size_t known = kSizeByLead[static_cast<uint8_t>(at[size])]; known != 0) {
+      size += known;
       continue;
     }
-    const Header header = header_at(at);
-    at += header.size;
-    if (has_bytes(header.type)) at += header.number;
-    if (header.type == Type::kArray) left += header.number;
-    if (header.type == Type::kMap) left += 2 * header.number;
+    const Header header = header_at(at + size);
+    size += header.size + (has_bytes(header.type) ? header.number : 0);
+    left += elements_after(header);
   }
-  item.bytes_ = {rest.data(), at};
-  rest.remove_prefix(item.bytes_.size());
+  return size;
 }
 
-Value Value::take_token(std::string_view& rest) {
-  size_t size = kSizeByLead[static_cast<uint8_t>(rest[0])];
-  if (size == 0) {
-    const Header header = header_at(rest.data());
-    size = header.size + (has_bytes(header.type) ? header.number : 0);
-  }
-  const Value token({rest.data(), size});
-  rest.remove_prefix(size);
-  return token;
-}
-
-void Value::take(std::string_view& rest, Entry& entry) {
-  take(rest, entry.first);
-  take(rest, entry.second);
+size_t Value::long_token_size(const char* at) {
+  const Header header = header_at(at);
+  return header.size + (has_bytes(header.type) ? header.number : 0);
 }
 
 std::string_view Value::contents() const { return bytes_.substr(header_of(bytes_).size); }
@@ -159,7 +215,7 @@ std::optional<double> Value::number() const {
   return exact ? static_cast<double>(*exact) : static_cast<double>(header.number);
 }
 
-std::string_view Value::text() const {
+std::string_view Value::long_text() const {
   const Header header = header_of(bytes_);
   return has_bytes(header.type) ? bytes_.substr(header.size) : std::string_view();
 }

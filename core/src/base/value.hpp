@@ -1,6 +1,7 @@
 // Reads msgpack in place. Parts of a value are slices of the caller's bytes, never re-encoded.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -21,14 +22,17 @@ class Value {
 
   Value() = default;
 
-  // Throws kInvalid, calling the bytes `what`, unless they are exactly one value.
-  static Value checked(std::string_view bytes, std::string_view what, int64_t max_depth = 512);
+  // Throws kInvalid, calling the bytes `what`, unless they are exactly one value. If that is a map,
+  // `entries` gets them, which spares a second walk.
+  static Value checked(std::string_view bytes, std::string_view what, int64_t max_depth = 512,
+                       std::vector<Entry>* entries = nullptr);
   // For bytes that were checked before, or that a Packer made. Empty bytes are absent.
   static Value trusted(std::string_view bytes) { return Value(bytes); }
 
   // Takes the next scalar off well-formed bytes, or the header of an array or a map. Of such a
   // header only the type and the size may be asked; its elements are the tokens that follow.
-  static Value take_token(std::string_view& rest);
+  static Value take_token(std::string_view& rest) { return take_by(long_token_size, rest); }
+  static Value take(std::string_view& rest) { return take_by(long_value_size, rest); }  // Whole.
 
   explicit operator bool() const { return !bytes_.empty(); }
   std::string_view bytes() const { return bytes_; }
@@ -48,7 +52,11 @@ class Value {
     return lead < 0x80 ? lead : integer().value_or(fallback);
   }
 
-  std::string_view text() const;  // Of a string, binary or extension.
+  // Of a string, binary or extension.
+  std::string_view text() const {
+    const bool is_short = !bytes_.empty() && (static_cast<uint8_t>(bytes_[0]) & 0xe0) == 0xa0;
+    return is_short ? std::string_view(bytes_.data() + 1, bytes_.size() - 1) : long_text();
+  }
   int ext_type() const;
   size_t size() const;  // Of an array or a map.
 
@@ -62,8 +70,25 @@ class Value {
  private:
   explicit Value(std::string_view bytes) : bytes_(bytes) {}
   std::string_view contents() const;
-  static void take(std::string_view& rest, Value& item);
-  static void take(std::string_view& rest, Entry& entry);
+  std::string_view long_text() const;
+  static size_t long_token_size(const char* at);
+  static size_t long_value_size(const char* at);
+
+  static Value take_by(size_t (&long_size)(const char*), std::string_view& rest) {
+    const size_t size = kSizeByLead[static_cast<uint8_t>(rest[0])];
+    const Value taken({rest.data(), size != 0 ? size : long_size(rest.data())});
+    rest.remove_prefix(taken.bytes_.size());
+    return taken;
+  }
+  static void take(std::string_view& rest, Value& item) { item = take(rest); }
+  static void take(std::string_view& rest, Entry& entry) {
+    entry.first = take(rest);
+    entry.second = take(rest);
+  }
+
+  // The size of a value where its first byte tells it, and else 0. That spares most tokens every
+  // branch that the processor could guess wrong.
+  static const std::array<uint8_t, 256> kSizeByLead;
 
   std::string_view bytes_;
 };

@@ -7,40 +7,12 @@
 #include <vector>
 
 #include "base/hash.hpp"
+#include "codec/steps.hpp"
 #include "codec/timings.hpp"
 #include "codec/tokens.hpp"
 
 namespace jobcache {
 namespace {
-
-using namespace std::string_view_literals;
-
-// A column is a series of steps: a size, that many bytes as they are, and one of these.
-enum class Mark : uint8_t {
-  kEnd,        // Of the run, of a body or of an sls.
-  kText,       // A string's header, which is known
-  kEndOfText,  // once this is reached.
-  kEndOfKey,   // The same for a state's key. Its body is the next in the column of bodies.
-  kMinion,
-  kHost,  // The minion's id up to its first dot.
-  kId,    // These two are parts of the state's key.
-  kName,
-  kSls,  // Is next in the column of keys.
-  kRunNumber,
-  kStart,
-  kDuration,
-};
-
-struct Step {
-  std::string_view bytes;
-  Mark mark = Mark::kEnd;
-};
-
-constexpr uint8_t kLongStep = 255;  // As a size: the real one is in the next four bytes.
-
-// In place of a body: it is that of the last state of the same function, if that was this short.
-constexpr std::string_view kSameBody = "\0\0"sv;
-constexpr size_t kLongestRepeatedBody = 512;
 
 constexpr size_t kNowhere = std::string_view::npos;
 
@@ -51,83 +23,12 @@ void add_step(std::string& column, std::string_view bytes, Mark mark) {
   column.append(bytes) += static_cast<char>(mark);
 }
 
-// A column that is cut short ends there.
-[[gnu::always_inline]] inline Step take_step(std::string_view& column) {
-  if (column.empty()) return {};
-  uint32_t size = static_cast<uint8_t>(column[0]);
-  size_t header = 1;
-  if (size == kLongStep && column.size() > sizeof size) {
-    std::memcpy(&size, &column[1], sizeof size);
-    header += sizeof size;
-  }
-  if (header + size >= column.size()) return {};
-  const Step step{{&column[header], size}, static_cast<Mark>(column[header + size])};
-  column.remove_prefix(header + size + 1);
-  return step;
-}
-
-// module_|-id_|-name_|-function
-struct KeyParts {
-  std::string_view id, name;
-  size_t context = 0;  // The same for all states of one function.
-  bool whole = false;
-
-  KeyParts() = default;
-  explicit KeyParts(std::string_view key) {
-    std::array<size_t, 3> bars{};  // The first, the second and the last.
-    size_t count = 0;
-    for (size_t at = 0; (at = key.find('|', at + 1)) != kNowhere && at + 1 < key.size();) {
-      if (key[at - 1] == '_' && key[at + 1] == '-') bars[std::min<size_t>(count++, 2)] = at;
-    }
-    if (count < 3) return;
-    id = key.substr(bars[0] + 2, bars[1] - bars[0] - 3);
-    name = key.substr(bars[1] + 2, bars[2] - bars[1] - 3);
-    context = hash(key.substr(bars[2] + 2), hash(key.substr(0, bars[0] - 1))) % kStateContexts;
-    whole = true;
-  }
-};
-
-// Nearly all pieces are so short that a call of memcmp or memcpy would take longer than its work.
-// This gives `each` the offset and width of chunks that cover them, perhaps with overlap.
-template <class Each>
-[[gnu::always_inline]] inline void in_chunks(size_t size, const Each& each) {
-  if (size >= sizeof(uint64_t)) {
-    for (size_t at = 0; at + sizeof(uint64_t) < size; at += sizeof(uint64_t)) each(at, uint64_t{});
-    each(size - sizeof(uint64_t), uint64_t{});
-  } else if (size >= sizeof(uint32_t)) {
-    each(0, uint32_t{});
-    each(size - sizeof(uint32_t), uint32_t{});
-  } else {
-    for (size_t at = 0; at < size; ++at) each(at, uint8_t{});
-  }
-}
-
 // Whether `rest` begins with `bytes`. If so, it loses them.
 [[gnu::always_inline]] inline bool skip_bytes(std::string_view& rest, std::string_view bytes) {
-  if (bytes.size() > rest.size()) return false;
-  bool same = true;
-  in_chunks(bytes.size(), [&](size_t at, auto chunk) {
-    same &= std::memcmp(rest.data() + at, bytes.data() + at, sizeof chunk) == 0;
-  });
+  if (!bytes.empty() && !rest.starts_with(bytes)) return false;
   rest.remove_prefix(bytes.size());
-  return same;
+  return true;
 }
-
-// What marks stand for at some point of a run.
-struct Words {
-  std::string_view minion, host;
-  KeyParts key;
-  size_t keys = 0;
-
-  explicit Words(std::string_view id) : minion(id), host(id.substr(0, id.find('.'))) {}
-
-  std::string_view operator[](Mark mark) const {
-    return mark == Mark::kName     ? key.name
-           : mark == Mark::kId     ? key.id
-           : mark == Mark::kMinion ? minion
-                                   : host;
-  }
-};
 
 // Writes a column. Each mark replaces some of the run's bytes; those between are kept as they are.
 class ColumnWriter {
@@ -335,143 +236,8 @@ class Splitter {
   std::array<uint64_t, 64> sls_files_{};  // A bit for each, so that their order plays no part.
 };
 
-class Joiner {
- public:
-  Joiner(std::string_view timings, std::string_view minion, size_t most)
-      : timings_(timings),
-        words_(minion),
-        room_(most + kHeaderRoom),
-        out_(room_ + sizeof(Token::Bits), '\0') {}
-
-  std::optional<std::string> join(std::string_view text) {
-    uint32_t size = 0;
-    text.copy(reinterpret_cast<char*>(&size), sizeof size);
-    if (size < sizeof size || size > text.size()) return std::nullopt;
-    keys_ = text.substr(0, size).substr(sizeof size);
-    bodies_ = text.substr(size);
-    if (!follow(keys_, Part::kRun) || end_ + kHeaderRoom > room_) return std::nullopt;
-    out_.resize(end_);
-    return std::move(out_);
-  }
-
- private:
-  enum class Part { kRun, kBody, kSls };  // Each can hold only the next.
-
-  bool follow(std::string_view& steps, Part part) {
-    for (bool sound = true; sound;) {
-      const auto [bytes, mark] = take_step(steps);
-      if (!add(bytes)) break;
-      switch (mark) {
-        case Mark::kEnd:
-          return true;
-        case Mark::kText:
-          sound = begin_text();
-          break;
-        case Mark::kEndOfText:
-          sound = end_text().has_value();
-          break;
-        case Mark::kEndOfKey:
-          sound = part == Part::kRun && add_state(end_text());
-          break;
-        case Mark::kMinion:
-        case Mark::kHost:
-        case Mark::kId:
-        case Mark::kName:
-          sound = add(words_[mark]);
-          break;
-        case Mark::kSls:
-          sound = part == Part::kBody && follow(keys_, Part::kSls);
-          break;
-        case Mark::kRunNumber:
-          sound = add(integer_token(words_.keys - 1));
-          break;
-        case Mark::kStart:
-          sound = add(start_token(timings_.start()));
-          break;
-        case Mark::kDuration:
-          sound = add(duration_token(timings_.duration()));
-          break;
-        default:
-          sound = false;
-      }
-    }
-    return false;
-  }
-
-  bool add_state(std::optional<std::string_view> key) {
-    if (!key) return false;
-    words_.key = KeyParts(*key);
-    ++words_.keys;
-    timings_.begin_state(words_.key.context);
-    std::string_view& last = last_bodies_[words_.key.context];
-    if (bodies_.starts_with(kSameBody)) {
-      bodies_.remove_prefix(kSameBody.size());
-      std::string_view body = last;
-      return follow(body, Part::kBody);
-    }
-    const char* const body = bodies_.data();
-    if (!follow(bodies_, Part::kBody)) return false;
-    if (const std::string_view read(body, bodies_.data()); read.size() <= kLongestRepeatedBody)
-      last = read;
-    return true;
-  }
-
-  [[gnu::always_inline]] bool add(std::string_view bytes) {
-    if (bytes.size() > room_ - end_) return false;
-    char* const to = out_.data() + std::exchange(end_, end_ + bytes.size());
-    in_chunks(bytes.size(), [&](size_t at, auto chunk) {
-      std::memcpy(to + at, bytes.data() + at, sizeof chunk);
-    });
-    return true;
-  }
-
-  [[gnu::always_inline]] bool add(const Token& token) {
-    if (token.size > room_ - end_) return false;
-    std::memcpy(&out_[end_], &token.bits, sizeof token.bits);
-    end_ += token.size;
-    return true;
-  }
-
-  bool begin_text() {
-    text_ = end_ += kHeaderRoom;
-    return end_ <= room_;
-  }
-
-  std::optional<std::string_view> end_text() {
-    if (text_ == 0) return std::nullopt;
-    const size_t size = end_ - text_;
-    const Token header = text_header(size);
-    end_ = text_ - kHeaderRoom;
-    if (header.size + size > room_ - end_) return std::nullopt;
-    char* const text = &out_[end_ + header.size];
-    if (header.size != kHeaderRoom) std::memmove(text, &out_[text_], size);
-    in_chunks(header.size, [&](size_t at, auto chunk) {
-      std::memcpy(&out_[end_ + at], reinterpret_cast<const char*>(&header.bits) + at, sizeof chunk);
-    });
-    end_ += header.size + size;
-    text_ = 0;
-    return std::string_view(text, size);
-  }
-
-  static constexpr size_t kHeaderRoom = 2;  // What most strings with a word in them need.
-
-  std::string_view keys_, bodies_;
-  TimingReader timings_;
-  Words words_;
-  std::array<std::string_view, kStateContexts> last_bodies_;
-  size_t room_;
-  std::string out_;  // With room beyond for a whole Token.
-  size_t end_ = 0;
-  size_t text_ = 0;  // Where the open string begins, or 0.
-};
-
 }  // namespace
 
 Columns columns_of(Value run, std::string_view minion) { return Splitter(run, minion).split(); }
-
-std::optional<std::string> joined(std::string_view text, std::string_view timings,
-                                  std::string_view minion, size_t most) {
-  return Joiner(timings, minion, most).join(text);
-}
 
 }  // namespace jobcache

@@ -2,6 +2,7 @@
 // made and compared in registers.
 #pragma once
 
+#include <array>
 #include <bit>
 #include <cstdint>
 #include <cstring>
@@ -31,7 +32,10 @@ struct Token {
   }
 
   bool begins(std::string_view bytes) const {
-    return size <= bytes.size() && (front_of(bytes) ^ bits) << (8 * (sizeof bits - size)) == 0;
+    const Bits differing = front_of(bytes) ^ bits;
+    return size <= bytes.size() &&
+           (size <= 8 ? static_cast<uint64_t>(differing) << 8 * (8 - size) == 0
+                      : differing << 8 * (sizeof bits - size) == 0);
   }
 };
 
@@ -55,12 +59,15 @@ inline Token duration_token(int64_t time) {
 
 // HH:MM:SS.ffffff
 [[gnu::always_inline]] inline Token start_token(int64_t time) {
-  const auto pair = [](uint32_t number) -> uint64_t {
-    return ('0' + number / 10 % 10) | ('0' + number % 10) << 8;
-  };
+  static constexpr auto kPairs = [] {
+    std::array<uint16_t, 100> pairs{};
+    for (int i = 0; i < 100; ++i) pairs[i] = ('0' + i / 10) | ('0' + i % 10) << 8;
+    return pairs;
+  }();
+  const auto pair = [](uint32_t number) -> uint64_t { return kPairs[number]; };
   const auto seconds = static_cast<uint32_t>(time / kSecond);
   const auto fraction = static_cast<uint32_t>(time % kSecond);
-  const uint64_t low = 0xaf | pair(seconds / 3600) << 8 | uint64_t{':'} << 24 |
+  const uint64_t low = 0xaf | pair(seconds / 3600 % 100) << 8 | uint64_t{':'} << 24 |
                        pair(seconds / 60 % 60) << 32 | uint64_t{':'} << 48 |
                        pair(seconds % 60) << 56;
   const uint64_t high = pair(seconds % 60) >> 8 | uint64_t{'.'} << 8 |

@@ -44,8 +44,9 @@ class Draft {
   Value value_;
 };
 
-Value checked_map(std::string_view bytes, std::string_view what, const Limits& limits) {
-  const Value value = Value::checked(bytes, what, limits.depth);
+Value checked_map(std::string_view bytes, std::string_view what, const Limits& limits,
+                  std::vector<Value::Entry>* entries = nullptr) {
+  const Value value = Value::checked(bytes, what, limits.depth, entries);
   if (!value.is(Type::kMap)) throw Error(Error::kInvalid, concat(what, " must be a msgpack map"));
   return value;
 }
@@ -129,8 +130,8 @@ void take_roster(const Options& options, std::string_view jid, Roster roster, St
 
 CheckedReturn::CheckedReturn(const Options& options, std::string_view payload)
     : options_(options),
-      payload_(checked_map(payload, "the return", options.limits)),
-      envelope_(payload_) {
+      payload_(checked_map(payload, "the return", options.limits, &fields_)),
+      envelope_(fields_) {
   summary_.jid = id_in_return(envelope_.jid, "jid", "jid", options.limits);
   summary_.minion = id_in_return(envelope_.id, "id", "minion id", options.limits);
   if (!envelope_.value) {
@@ -198,14 +199,12 @@ void CheckedReturn::add_kills(Stamp stamp, std::vector<Fact>& facts) const {
 }
 
 Fact CheckedReturn::derived_load(Stamp stamp) const {
-  // The result gives way to a nil first, which saves a walk through it.
-  const std::string_view whole = payload_.bytes();
-  const std::string_view result = envelope_.value.bytes();
-  const size_t before = result.data() - whole.data();
-  const std::string hollow =
-      concat(whole.substr(0, before), "\xc0", whole.substr(before + result.size()));
-  Draft draft(Value::trusted(hollow));
-  draft.apply(without_keys(draft.value(), {"return", "Minions"}));
+  MapPacker fields;
+  for (const auto& [name, value] : fields_) {
+    if (name.text() != "return" && name.text() != "Minions") fields.keyed(name).value(value);
+  }
+  const std::string load = fields.take();
+  Draft draft(Value::trusted(load));
   if (static_cast<int64_t>(draft.value().bytes().size()) > options_.limits.return_size) {
     draft.apply(without_keys(Value::trusted(outcome_with_marker(envelope_, {})), {"return"}));
   }

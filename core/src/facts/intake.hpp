@@ -45,6 +45,7 @@ class CheckedReturn {
   Fact whole_fact(Stamp stamp);
 
   const Options& options_;
+  std::vector<Value::Entry> fields_;
   Value payload_;
   Envelope envelope_;
   Return summary_;

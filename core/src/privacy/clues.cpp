@@ -5,6 +5,7 @@
 #endif
 #include <strings.h>
 
+#include <array>
 #include <bit>
 #include <cstdint>
 #include <optional>
@@ -31,21 +32,72 @@ constexpr ClueWord kClueWords[] = {
 
 constexpr size_t kSieved = 4;  // Bytes at the start of a word.
 
-// Each distinct start of a word has one of 16 bits. bits[half][i][n] says which of them may have a
-// byte with the low nibble n at offset i. A letter's two cases have the same low nibble.
+constexpr bool is_letter(char byte) { return (byte | 0x20) >= 'a' && (byte | 0x20) <= 'z'; }
+
+// Has a bit for each word. kWordsWith[i][b] are those that may have the byte b at offset i.
+static_assert(std::size(kClueWords) <= 32);
+constexpr auto kWordsWith = [] {
+  std::array<std::array<uint32_t, 256>, kSieved> words{};
+  for (size_t word = 0; word < std::size(kClueWords); ++word) {
+    const std::string_view text = kClueWords[word].text;
+    for (size_t i = 0; i < kSieved; ++i) {
+      for (int byte = 0; byte < 256; ++byte) {
+        if (i >= text.size() || text[i] == (byte >= 'A' && byte <= 'Z' ? byte | 0x20 : byte))
+          words[i][byte] |= 1U << word;
+      }
+    }
+  }
+  return words;
+}();
+
+bool names_user(std::string_view after_scheme) {
+  constexpr size_t kLongestUser = 256;
+  for (const char byte : after_scheme.substr(0, kLongestUser)) {
+    if (byte == ':' || byte == '/') return byte == ':';
+  }
+  return false;
+}
+
+// The first of `words` that `rest` begins with.
+std::optional<Clue> clue_among(uint32_t words, std::string_view rest) {
+  for (; words != 0; words &= words - 1) {
+    const auto& [text, clue] = kClueWords[std::countr_zero(words)];
+    if (rest.size() < text.size() || strncasecmp(rest.data(), text.data(), text.size()) != 0)
+      continue;
+    const std::string_view after = rest.substr(text.size());
+    const bool goes_on = is_letter(text.back()) && !after.empty() && is_letter(after[0]);
+    if (clue == Clue::kUrl ? names_user(after) : !goes_on) return clue;
+  }
+  return std::nullopt;
+}
+
+[[gnu::always_inline]] inline std::optional<Clue> clue_at(std::string_view bytes, size_t at) {
+  uint32_t words = UINT32_MAX;
+#pragma GCC unroll 4
+  for (size_t i = 0; i < kSieved; ++i) {
+    words &= kWordsWith[i][at + i < bytes.size() ? static_cast<uint8_t>(bytes[at + i]) : 0];
+  }
+  return words != 0 ? clue_among(words, bytes.substr(at)) : std::nullopt;
+}
+
+#if defined(__x86_64__)
+// A coarser table, for 16 places at a time. Each distinct start of a word has one of 16 bits.
+// bits[half][i][n] says which of them may have a byte with the low nibble n at offset i. A letter's
+// two cases have the same low nibble.
 struct Sieve {
-  uint8_t bits[2][kSieved][16] = {};
+  alignas(16) uint8_t bits[2][kSieved][16] = {};
 };
 
 constexpr Sieve kSieve = [] {
   Sieve sieve;
-  int bit = -1;
+  int starts = -1;
   std::string_view start = " ";
   for (const ClueWord& word : kClueWords) {
     if (!word.text.starts_with(start)) {
       start = word.text.substr(0, kSieved);
-      bit += bit < 15 ? 1 : 0;  // Sharing a bit only lets more through.
+      ++starts;
     }
+    const int bit = starts < 16 ? starts : starts - 15;  // Sharing a bit only lets more through.
     for (size_t i = 0; i < kSieved; ++i) {
       for (int nibble = 0; nibble < 16; ++nibble) {
         if (i >= start.size() || (start[i] & 15) == nibble)
@@ -56,40 +108,7 @@ constexpr Sieve kSieve = [] {
   return sieve;
 }();
 
-bool is_letter(char byte) { return (byte | 0x20) >= 'a' && (byte | 0x20) <= 'z'; }
-
-std::optional<Clue> clue_starting(std::string_view rest) {
-  if (rest.starts_with("://")) {
-    constexpr size_t kLongestUser = 256;
-    for (const char byte : rest.substr(3, kLongestUser)) {
-      if (byte == ':') return Clue::kUrl;
-      if (byte == '/') break;
-    }
-    return std::nullopt;
-  }
-  for (const auto& [text, clue] : kClueWords) {
-    if ((text[0] | 0x20) != (rest[0] | 0x20) || rest.size() < text.size() ||
-        strncasecmp(rest.data(), text.data(), text.size()) != 0) {
-      continue;
-    }
-    const bool goes_on = rest.size() > text.size() && is_letter(rest[text.size()]);
-    if (!goes_on || !is_letter(text.back())) return clue;
-  }
-  return std::nullopt;
-}
-
-bool passes_sieve(std::string_view rest) {
-  unsigned low = 0xff;
-  unsigned high = 0xff;
-  for (size_t i = 0; i < kSieved && i < rest.size(); ++i) {
-    low &= kSieve.bits[0][i][rest[i] & 15];
-    high &= kSieve.bits[1][i][rest[i] & 15];
-  }
-  return (low | high) != 0;
-}
-
-#if defined(__x86_64__)
-// The first place that passes the sieve, 16 at a time; or the first that is too near the end.
+// The first place with a clue, or else the first that is too near the end.
 [[gnu::target("ssse3")]] size_t skip_quickly(std::string_view bytes, size_t at) {
   const auto* bits = reinterpret_cast<const __m128i*>(kSieve.bits);
   for (; at + 16 + kSieved <= bytes.size(); at += 16) {
@@ -100,11 +119,13 @@ bool passes_sieve(std::string_view rest) {
       __m128i block = _mm_loadu_si128(reinterpret_cast<const __m128i*>(bytes.data() + at + i));
       // A shuffle gives 0 for a byte above 127, but any byte may follow a word of three.
       if (i == kSieved - 1) block &= _mm_set1_epi8(15);
-      low &= _mm_shuffle_epi8(_mm_loadu_si128(bits + i), block);
-      high &= _mm_shuffle_epi8(_mm_loadu_si128(bits + kSieved + i), block);
+      low &= _mm_shuffle_epi8(bits[i], block);
+      high &= _mm_shuffle_epi8(bits[kSieved + i], block);
     }
-    const unsigned stopped = _mm_movemask_epi8(_mm_cmpeq_epi8(low | high, _mm_setzero_si128()));
-    if (stopped != 0xffff) return at + std::countr_one(stopped);
+    unsigned passed = _mm_movemask_epi8(_mm_cmpeq_epi8(low | high, _mm_setzero_si128())) ^ 0xffff;
+    for (; passed != 0; passed &= passed - 1) {
+      if (const size_t place = at + std::countr_zero(passed); clue_at(bytes, place)) return place;
+    }
   }
   return at;
 }
@@ -113,12 +134,11 @@ bool passes_sieve(std::string_view rest) {
 }  // namespace
 
 FoundClue find_clue(std::string_view bytes, size_t from) {
-  for (size_t at = from; at < bytes.size(); ++at) {
 #if defined(__x86_64__)
-    if (__builtin_cpu_supports("ssse3")) at = skip_quickly(bytes, at);
+  if (__builtin_cpu_supports("ssse3")) from = skip_quickly(bytes, from);
 #endif
-    if (!passes_sieve(bytes.substr(at))) continue;
-    if (const auto clue = clue_starting(bytes.substr(at))) return {at, *clue};
+  for (size_t at = from; at < bytes.size(); ++at) {
+    if (const auto clue = clue_at(bytes, at)) return {at, *clue};
   }
   return {bytes.size(), Clue::kField};
 }

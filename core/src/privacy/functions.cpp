@@ -1,6 +1,7 @@
 #include "privacy/functions.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <span>
 
 #include "base/text.hpp"
@@ -55,8 +56,11 @@ constexpr std::string_view kStoreAllButThePath[] = {"vault.write_*", "vault.patc
 
 bool is_among(std::span<const std::string_view> globs, std::string_view function) {
   // Every return is asked about, and the first letters settle nearly every glob.
+  constexpr size_t kPlainStart = 3;
+  if (function.size() < kPlainStart) return false;
   return std::ranges::any_of(globs, [function](std::string_view glob) {
-    return function.starts_with(glob.substr(0, 3)) && glob_matches(glob, function);
+    return std::memcmp(glob.data(), function.data(), kPlainStart) == 0 &&
+           function.starts_with(glob.substr(0, glob.find('*'))) && glob_matches(glob, function);
   });
 }
 

@@ -141,10 +141,9 @@ class SecretWalk {
   }
 
   Value take(std::string_view& rest) const {
-    const bool is_result = rest.data() == result_.bytes().data();
-    const Value value = is_result ? result_ : *Value::Range<Value>(rest, 1);
-    rest.remove_prefix(value.bytes().size());
-    return value;
+    if (rest.data() != result_.bytes().data()) return Value::take(rest);
+    rest.remove_prefix(result_.bytes().size());
+    return result_;
   }
 
   // What stands for the results in this map, if it is a state or a call whose results are withheld.

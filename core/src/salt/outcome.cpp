@@ -39,17 +39,17 @@ struct StateFields {
     std::string_view inside = rest;
     const Value header = Value::take_token(inside);
     if (!header.is(Type::kMap)) {
-      rest.remove_prefix((*Value::Range<Value>(rest, 1)).bytes().size());
+      Value::take(rest);
       return;
     }
-    const char* end = inside.data();
-    for (const auto& [name, field] : Value::Range<Value::Entry>(inside, header.size())) {
-      if (name.bytes().ends_with("result") && name.text() == "result") result = field;
-      if (name.bytes().ends_with("changes") && name.text() == "changes") changes = field;
-      end = field.bytes().data() + field.bytes().size();
+    for (size_t left = header.size(); left > 0; --left) {
+      const std::string_view name = Value::take(inside).text();
+      const Value field = Value::take(inside);
+      if (name == "result") result = field;
+      if (name == "changes") changes = field;
     }
-    all = Value::trusted({begin, end});
-    rest.remove_prefix(all.bytes().size());
+    all = Value::trusted({begin, inside.data()});
+    rest = inside;
   }
 };
 
@@ -59,8 +59,7 @@ bool visit_states(Value value, bool dry, const EachState& each) {
   bool any = false;
   std::string_view rest = value.bytes();
   for (size_t left = Value::take_token(rest).size(); left > 0; --left) {
-    const Value key = *Value::Range<Value>(rest, 1);
-    rest.remove_prefix(key.bytes().size());
+    const Value key = Value::take(rest);
     const auto [state, result, changes] = StateFields(rest);
     if (!result || !is_state_key(key.text())) continue;
     any = true;
@@ -187,9 +186,13 @@ void note_sighting(Value job, std::vector<Sighting>& sightings) {
 
 }  // namespace
 
-Envelope::Envelope(Value payload) {
+Envelope::Envelope(Value payload) { note_fields(payload.entries()); }
+Envelope::Envelope(std::span<const Value::Entry> entries) { note_fields(entries); }
+
+template <class Entries>
+void Envelope::note_fields(const Entries& entries) {
   Value resource;
-  for (const auto& [key, field] : payload.entries()) {
+  for (const auto& [key, field] : entries) {
     const std::string_view name = key.text();
     if (name == "jid") jid = field;
     if (name == "id") id = field;

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <jobcache/job.hpp>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,9 +17,14 @@ inline constexpr std::string_view kQueuedAsKey = "jobcache_queued_as";
 // The fields of a return that matter here, found in one pass.
 struct Envelope {
   explicit Envelope(Value payload);
+  explicit Envelope(std::span<const Value::Entry> entries);
 
   Value jid, id, fun, user, arguments, value, retcode, success, out;
   Value queued_as;  // Our own field; see Return::queued_as.
+
+ private:
+  template <class Entries>
+  void note_fields(const Entries& entries);
 };
 
 // What the function gave, without the wrapping that a runner or salt-ssh puts around it.
