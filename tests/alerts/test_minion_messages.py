@@ -5,47 +5,19 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support.stories import NOON, a_return, state
+from support.alerting import highstate, run
+from support.stories import NOON, state
 
 import jobcache
 
 MINUTE, HOUR = 60, 3600
 DOWN = "redis+unix:///nonexistent/socket"
-JIDS = map("run{}".format, itertools.count())
-
-
-def highstate(minion, *failing, comment="no such package"):
-    states = {}
-    for number, name in enumerate(("nginx", "ntp")):
-        states |= state(name, name not in failing, comment=comment, number=number)
-    retcode = 2 if failing else 0
-    return a_return(next(JIDS), minion, states, retcode, "state.highstate", tgt=minion, fun_args=[])
-
-
-def run(master, minion, *failing, **more):
-    master.now += 1
-    master.cache.save_return(highstate(minion, *failing, **more))
 
 
 def told(hook):
     """Since the last call."""
     lines, hook.posts[:] = hook.messages(), []
     return [(line["minion"], line["data"]["change"]) for line in lines]
-
-
-@pytest.fixture
-def chat(master, ship, hook):
-    """A master, and a call that lets time pass and gives the posts."""
-    one = master({"url": hook.url, "send": ["minions"], "options": {"format": "text"}})
-
-    def posts_after(seconds):
-        ship(one)
-        one.now += seconds
-        ship(one)
-        lines, hook.posts[:] = hook.messages(), []
-        return [line["text"].strip("`\n") for line in lines]
-
-    return one, posts_after
 
 
 def test_each_change_is_one_message_for_the_whole_cluster(url, master, ship, hook):
@@ -130,6 +102,29 @@ def test_imported_history_sends_nothing(master, ship, hook, fresh_url):
     run(one, "web1", "ntp")
     ship(one)
     assert told(hook) == [("web1", "failing")]
+
+
+def test_what_a_store_held_before_it_was_followed_sends_nothing(master, ship, hook):
+    older = master(None, "older")
+    run(older, "broken", "nginx")
+    run(older, "dead")
+    older.publish("ping", ["dead"])
+    one = master({"url": hook.url, "send": ["minions"]}, now=older.now + HOUR)
+    ship(one)
+    assert told(hook) == [] and [row["silent"] for row in one.cache.ask("minions")] == [False, True]
+    run(one, "broken")
+    ship(one)
+    assert told(hook) == [("broken", "recovered")]
+
+
+def test_a_dry_run_neither_opens_nor_closes_an_alert(master, ship, hook):
+    one = master({"url": hook.url, "send": ["minions"]})
+    run(one, "broken", "nginx")
+    one.now += 1
+    for dry in (highstate("broken"), highstate("fine", "nginx")):
+        one.cache.save_return(dry | {"fun_args": ["test=True"]})
+    ship(one)
+    assert told(hook) == [("broken", "failing")]
 
 
 def test_an_import_silences_no_older_change_that_waits(master, ship, hook, fresh_url):
@@ -304,92 +299,3 @@ def test_a_condition_on_jobs_is_refused_for_a_mirror_of_minions(master, hook):
     with pytest.raises(jobcache.InvalidError, match="only 'minion' and 'outcome'"):
         mirror = {"url": hook.url, "send": ["minions"], "when": {"function": "state.*"}}
         jobcache.Cache.from_config({"cachedir": "/nonexistent", "jobcache.mirrors": [mirror]})
-
-
-def test_in_chat_300_minions_that_break_for_one_cause_make_one_post(chat):
-    one, posts_after = chat
-    for first in range(0, 300, 100):
-        one.cache.save_returns(highstate(f"web{n:03}", "nginx") for n in range(first, first + 100))
-        assert posts_after(5) == []
-    run(one, "db1", "nginx", comment="the disk is full")
-    many, other = posts_after(15)
-    assert many.startswith("300 minions: failing") and "nginx: no such package" in many
-    assert "web000, web001" in many and " more\n" in many
-    assert other.startswith("db1: failing") and "the disk is full" in other
-
-    for straggler in ("late1", "late2"):
-        run(one, straggler, "nginx")
-        assert posts_after(MINUTE) == []
-    (late,) = posts_after(10 * MINUTE)
-    assert "for the same cause as before\n  late1, late2\n  nginx" in late
-
-
-def test_in_chat_a_minion_that_flaps_is_damped_and_said_to(chat):
-    one, posts_after = chat
-    posts = []
-    for number in range(9):
-        run(one, "web1", *["nginx"] * (1 - number % 2))
-        posts += posts_after(30 * MINUTE)
-    assert [post.split()[1] for post in posts] == ["failing", "recovered"] * 2
-    assert ["flapping" in post for post in posts] == [False, False, False, True]
-
-    (steady,) = posts_after(2 * HOUR)
-    assert steady.startswith("web1: failing") and "no longer flapping" in steady
-
-
-def test_in_chat_a_minion_that_comes_back_failing_is_not_shown_as_fine_meanwhile(chat):
-    one, posts_after = chat
-    run(one, "web2")
-    one.publish("ping", ["web2"])
-    assert [post.split()[1] for post in posts_after(2 * MINUTE) + posts_after(15)] == ["silent"]
-    run(one, "web1", "nginx")
-    assert len(posts_after(15)) == 1
-    run(one, "web2", "nginx")
-    assert [post.split()[1] for post in posts_after(15)] == ["back", "failing"]
-
-
-def test_in_chat_a_damped_recovery_is_not_posted_after_a_later_failure(chat):
-    one, posts_after = chat
-    for number in range(6):
-        run(one, "web1", *["nginx"] * (1 - number % 2))
-    run(one, "web1", "ntp")
-    posts = posts_after(MINUTE) + posts_after(3 * HOUR)
-    assert [post.split()[1] for post in posts] == ["failing", "recovered"] * 2 + ["failing"]
-
-
-def test_held_posts_are_counted_and_outlast_upkeep_and_drain_sends_them(master, hook):
-    mirror = {"url": hook.url, "send": ["minions"], "options": {"format": "text"}}
-    one = master(mirror, keep_jobs_seconds=HOUR)
-    for minion in ("web1", "web2"):
-        run(one, minion, "nginx")
-        one.cache.upkeep()
-    for number in range(5):
-        run(one, "db1", *["ntp"] * (1 - number % 2))
-    one.cache.upkeep()
-    assert len(hook.messages()) == 5 and one.cache.stats()["spools"][1]["facts"] == 2
-    assert one.cache.drain()["finished"]
-    flapping, late = (line["text"] for line in hook.messages()[5:])
-    assert "db1: failing" in flapping and "still flapping" in flapping and "web2: failing" in late
-    assert one.cache.stats()["spools"][1]["facts"] == 0
-
-
-def test_drain_beside_an_engine_waits_until_that_has_sent_what_was_gathering(master, ship, hook):
-    mirror = {"url": hook.url, "send": ["minions"], "options": {"format": "text"}}
-    engine, command = master(mirror), master(mirror)
-    run(engine, "web1", "nginx")
-    ship(engine)
-    assert hook.messages() == []
-    with ThreadPoolExecutor(1) as pool:
-        drained = pool.submit(command.cache.drain, 60)
-        while not drained.done():
-            ship(engine)
-    assert drained.result()["finished"] and len(hook.messages()) == 1
-
-
-def test_upkeep_beside_an_engine_does_not_split_a_post(chat):
-    one, posts_after = chat
-    for minion in ("web1", "web2"):
-        run(one, minion, "nginx")
-        assert posts_after(1) == []
-        one.cache.upkeep()
-    assert [post.split(":")[0] for post in posts_after(15)] == ["2 minions"]

@@ -42,7 +42,9 @@ class Pager {
     for (int i = 0; i < kMasters; ++i) {
       call(i, kMaintenance, [](Cache& cache) { note_accepted_keys(cache, kPagedMinions); });
     }
+    world_.meanwhile = [this] { race(); };
     for (int i = 0; i < 50; ++i) step();
+    world_.meanwhile = nullptr;
     world_.links = {};
     world_.writes_to_live = 0;
     c_is_dead_ = true;
@@ -75,15 +77,26 @@ class Pager {
   bool call(int master, Process process, const std::function<void(Cache&)>& use) {
     std::optional<Cache>& cache = caches_.at(master).at(process);
     if (!cache) cache.emplace(options_.at(master));
+    bool ended = false;
+    at_work_.push_back(master);
     try {
       use(*cache);
-      return true;
+      ended = true;
     } catch (const Killed&) {
       cache.reset();
     } catch (const Error&) {
       EXPECT_NE(process, kWorker);
     }
-    return false;
+    at_work_.pop_back();
+    return ended;
+  }
+
+  // Another master's engine takes a turn between two calls to the store.
+  void race() {
+    if (at_work_.size() != 1 || world_.pick(150) > 0) return;
+    const int other = (at_work_.front() + 1 + world_.pick(kMasters - 1)) % kMasters;
+    if (world_.links.at(other) != Link::kGood) return;
+    for (size_t destination = 0; destination < 2; ++destination) ship(other, destination, kSecond);
   }
 
   // As Salt, which sends again what was not acknowledged.
@@ -280,6 +293,7 @@ class Pager {
   std::string path_ = scratch_.path() + "/pager.jsonl";
   std::array<Options, kMasters> options_;
   std::array<std::array<std::optional<Cache>, kProcesses>, kMasters> caches_;
+  std::vector<int> at_work_;  // The masters that are in a call.
   bool c_is_dead_ = false;
   std::map<std::string, std::vector<Highstate>> highstates_;
   std::map<std::string, Deploy> deploys_;
