@@ -96,6 +96,17 @@ TEST_F(Slices, WithNoTimeToSpareEachRoundStillGetsFurther) {
   EXPECT_FALSE(SliceTree(cache_.core().storage, SliceSource::kStore).top().parts[0].stale);
 }
 
+TEST_F(Slices, ALostNoteIsStoredAgainEvenIfItComesOutTheSame) {
+  for (int hour = 0; hour < 3; ++hour) run_highstate(kNoon + hour * kHour);
+  keep_slices(cache_.core(), 0);
+  for (const Fact& note : notes()) {
+    if (note.job.starts_with("jobcache: slice 2")) replace(note, true);  // The day's.
+  }
+  int rounds = 1;
+  while (!keep_slices(cache_.core(), 0) && rounds < 100) ++rounds;
+  EXPECT_EQ(rounds, 3);
+}
+
 TEST_F(Slices, TheNotesOfExpiredJobsGoWithThem) {
   for (int day = 0; day < 3; ++day) run_highstate(kNoon + day * 40 * kDay);
   keep_slices(cache_.core(), kHour);

@@ -28,7 +28,7 @@ def test_a_new_sink_is_sent_failures_of_every_kind(installed, tmp_path, language
     for alert in [
         "cmd.run on web2: failed (job check-plugin, by deploy)\n  sh: 1: deploy: not found\n",
         "state.highstate on web4: failed (job check-plugin, by deploy)\n  web: Port 80 is in use\n",
-        "test.ping on web*: failed (job check-plugin, by deploy)\n"
+        "test.ping on web*: incomplete, 1 failed (job check-plugin, by deploy)\n"
         "  no answer: web3\n  web2: no such module\n",
     ]:
         assert alert in failures

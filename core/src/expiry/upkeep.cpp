@@ -208,7 +208,6 @@ bool expire_and_note(Core& core, ExpiryMemory& memory, Time end) {
 }  // namespace
 
 ExpiryReport expire(Cache& cache, const ExpiryOrder& order) {
-  constexpr Duration kStep = 10 * kSecond;
   Core& core = cache.core();
   std::vector<MasterNote> notes = read_notes(core);
   const auto is_forgotten = [&](const MasterNote& note) {
@@ -228,15 +227,17 @@ ExpiryReport expire(Cache& cache, const ExpiryOrder& order) {
     log(core.options, LogLevel::kInfo, concat("the follower is left behind: ", error.what()));
   }
   ExpiryTasks tasks;
-  for (bool done = false; !done;) {
-    done = tasks.advance(round, kStep);
-    if (done && !order.dry_run) {
-      erase_old_notes(core, all_notes, {}, order.forget_master);
-      delete_retired(core, masters_in(core, notes));
-    }
-    round.allow(done ? kNever : kStep);
+  // Room is given back between steps. They grow, since a damaged store cannot keep all progress.
+  for (Duration step = 10 * kSecond; !tasks.advance(round, step); step += step / 8) {
+    round.allow(step);
     round.tidy();
   }
+  if (!order.dry_run) {
+    erase_old_notes(core, all_notes, {}, order.forget_master);
+    delete_retired(core, masters_in(core, notes));
+  }
+  round.allow(kNever);
+  round.tidy();
   return round.report();
 }
 

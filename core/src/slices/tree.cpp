@@ -116,6 +116,7 @@ std::optional<Tally> SliceTree::tally_of(const Position& job) {
 void SliceTree::list_parts(Slice& slice) {
   if (open(slice)) return;
   slice.has_parts = slice.is_changed = true;
+  slice.checksum = 0;  // Its note must be stored again, even if it comes out as its parent expects.
   if (slice.level == Slice::kOfHour) return digest_minutes(slice, slice.start, slice.end());
   const int64_t gaps = source_.gaps();
   for (const Space space : source_.spaces()) {
@@ -177,12 +178,13 @@ bool SliceTree::refresh(Slice& slice, Time deadline) {
       digest_minutes(slice, first->start, std::prev(past)->end());
     }
   } else {
-    // The newest first, as they are asked for most. One is done however late it is.
-    bool has_worked = false;
+    // The newest first, as they are asked for most. One is made fresh however late it is: a part
+    // with a gap stays stale, and must not take every turn.
+    bool has_advanced = false;
     for (auto part = slice.parts.rbegin(); part != slice.parts.rend() && is_done; ++part) {
       if (!part->stale) continue;
-      is_done = (!std::exchange(has_worked, true) || steady_time() < deadline) &&
-                refresh(*part, deadline);
+      is_done = (!has_advanced || steady_time() < deadline) && refresh(*part, deadline);
+      has_advanced |= !part->stale;
     }
   }
   slice.digest = {};
