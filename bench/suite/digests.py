@@ -27,7 +27,7 @@ WRITING_TURNS = {"ping": 12, "scheduled": 12, "highstate": 4}
 
 def _first_round(store: Filled, fallbacks: Iterator[int]) -> None:
     """Under a policy that differs from the last, so that the round must sweep all history."""
-    settings = RETENTION | {"keep_jobs_seconds": next(fallbacks)}
+    settings: dict[str, Any] = RETENTION | {"keep_jobs_seconds": next(fallbacks)}
     with Cache(store.store.url, timeout=60, **settings) as cache:
         if not cache.upkeep()["finished"]:
             raise RuntimeError("a round of upkeep did not finish")

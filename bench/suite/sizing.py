@@ -34,7 +34,8 @@ def _limit(session: Session, name: str) -> list[Figure]:
             if name == DISTANT:
                 relay = stack.enter_context(support("relay").Relay(store.server.port, DELAY))
                 url, fleet = relay.relayed(url), {"writers": "2"}
-            return _answer(store, url, minions=round(minions), keep="1s", **fleet)
+            row = _answer(store, url, minions=round(minions), keep="1s", **fleet)
+        return row
 
     few = 50 if name == DISTANT else 500
     most = few * answer(few)["headroom"]
