@@ -10,13 +10,14 @@ namespace jobcache {
 namespace {
 
 // As if it had been folded from return_without_results().
-Troubles without_results(Troubles given) {
+Troubles without_results(const Troubles& given) {
   Troubles troubles;
-  for (auto& [own_key, trouble] : given) {
-    TroubleKey key = own_key;
+  for (const auto& entry : given) {
+    TroubleKey key = entry.first;
+    TroubleRecord trouble = entry.second;
     const bool is_state = trouble.subject == Trouble::Subject::kState;
-    if (is_state &&
-        trouble.sls.empty()) {  // Its id was an argument, and its key is a hash of that.
+    // Without an sls its id was an argument, and its key is a hash of that.
+    if (is_state && trouble.sls.empty()) {
       trouble.id = kNotShown;
       key.state = state_in(hash(trouble.streak.kept.front().jid, hash(trouble.function)));
     }
@@ -28,8 +29,8 @@ Troubles without_results(Troubles given) {
 }
 
 MinionRecord without_results(MinionRecord record) {
-  record.troubles = without_results(std::move(record.troubles));
-  record.evidence.dropped = without_results(std::move(record.evidence.dropped));
+  record.troubles = without_results(record.troubles);
+  record.evidence.dropped = without_results(record.evidence.dropped);
   record.told.clear();
   return record;
 }

@@ -28,8 +28,8 @@ std::vector<std::string> NewsKeeper::save(std::span<const std::string> jids,
   std::vector<std::string> staying;
   try {
     fold_jobs(core_, jids);
-  } catch (
-      const Error&) {  // A store that is too full to take the records must still get room back.
+  } catch (const Error&) {
+    // A store that is too full to take the records must still get room back.
     staying = park(jids);
   }
   note_states(jids, highstates);
@@ -41,8 +41,8 @@ std::vector<std::string> NewsKeeper::park(std::span<const std::string> jids) {
   std::map<std::string, MinionRecord> records;
   std::vector<std::string> changed;
   std::vector<std::string> with_news;
-  for (auto jid = jids.rbegin(); jid != jids.rend(); ++jid) {
-    News news(core_, step_of_jobs(core_.storage, {&*jid, 1}));
+  for (size_t at = jids.size(); at-- > 0;) {
+    News news(core_, step_of_jobs(core_.storage, jids.subspan(at, 1)));
     std::vector<std::string> unread = news.minions();
     std::erase_if(unread, [&](const auto& minion) { return !records.try_emplace(minion).second; });
     const Facts stored = unread.empty() ? Facts() : read_records(core_.storage, unread);
@@ -55,7 +55,7 @@ std::vector<std::string> NewsKeeper::park(std::span<const std::string> jids) {
       news.fold(minion, record);
       if (packed(record) == before) continue;
       changed.push_back(minion);
-      with_news.push_back(*jid);
+      with_news.push_back(jids[at]);
     }
     if (news.partial() || stored.partial) throw store_is_down();
   }
