@@ -1,3 +1,4 @@
+#include <jobcache/upkeep.hpp>
 #include <mutex>
 #include <thread>
 
@@ -37,6 +38,15 @@ namespace {
   ship_for_ever(options, 0);
 }
 
+void tell_what_waits(Cache& cache, Output& output) {
+  output.line({{"Some still wait; see 'jobcache stats'.", Colour::kYellow}});
+  for (const SpoolStats& spool : stats(cache).spools) {
+    if (spool.outage.empty()) continue;
+    output.line(printable(concat(spool.store, " was down at the last try: ", spool.outage)));
+    if (spool.has_shipper) output.line("The engine will try again by itself.");
+  }
+}
+
 Exit drain(const Setup& setup, const Request& request, Output& output) {
   Options options = setup.options();
   if (options.spool_dir.empty()) {
@@ -67,7 +77,7 @@ Exit drain(const Setup& setup, const Request& request, Output& output) {
       output.line({{concat("Refused by the store and set aside: ", with_commas(total.rejected)),
                     Colour::kRed}});
     }
-    if (!total.finished) output.line({{"Some still wait; see 'jobcache stats'.", Colour::kYellow}});
+    if (!total.finished) tell_what_waits(cache, output);
   } else {
     MapPacker row;
     row["drained"].integer(total.drained);

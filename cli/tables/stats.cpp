@@ -66,6 +66,9 @@ void print_spools(Value stats, Output& output) {
                 {"SHIPPER"}},
                rows);
   for (const Value each : stats["spools"].items()) {
+    if (each["outage"].is_text())
+      output.line(
+          {{concat(text_of(each["store"]), " is down: ", text_of(each["outage"])), Colour::kRed}});
     if (each["outcomes_only"].integer_or(0) == 0) continue;
     output.line({{concat("The spool for ", text_of(each["store"]), " came near its cap of ",
                          bytes_of(each["cap"]), ": ", count_of(each["outcomes_only"]),

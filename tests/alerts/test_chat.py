@@ -42,6 +42,16 @@ def test_in_chat_300_minions_that_break_for_one_cause_make_one_post(chat):
     assert "for the same cause as before\n  late1, late2\n  nginx" in late
 
 
+def test_in_chat_a_cause_that_has_hit_one_minion_holds_nothing_back(chat):
+    one, posts_after = chat
+    for minion, failing in [("a", ["nginx"]), ("a", ["ntp"]), ("a", ["nginx", "ntp"])]:
+        run(one, minion, *failing)
+        assert len(posts_after(15)) == 1
+    run(one, "b", "nginx")
+    (post,) = posts_after(15)
+    assert post.startswith("b: failing") and "no such package" in post
+
+
 def test_in_chat_a_minion_that_flaps_is_damped_and_said_to(chat):
     one, posts_after = chat
     posts = []
@@ -60,6 +70,7 @@ def test_in_chat_a_minion_that_comes_back_failing_is_not_shown_as_fine_meanwhile
     run(one, "web2")
     one.publish("ping", ["web2"])
     assert [post.split()[1] for post in posts_after(2 * MINUTE) + posts_after(15)] == ["silent"]
+    run(one, "web0", "nginx")
     run(one, "web1", "nginx")
     assert len(posts_after(15)) == 1
     run(one, "web2", "nginx")
@@ -86,7 +97,7 @@ def test_in_chat_a_late_failure_and_a_master_that_is_away_are_named(chat, master
 
 def test_in_chat_erase_takes_a_states_id_out_of_a_post_that_is_held(chat):
     one, posts_after = chat
-    for minion, posts in [("web1", 1), ("web2", 0)]:
+    for minion, posts in [("web0", 1), ("web1", 1), ("web2", 0)]:
         one.answer(minion, minion, state("hunter2", False), 2, fun="state.single", tgt=minion)
         assert len(posts_after(15)) == posts
     one.cache.ask("erase", jids=["web2"])
@@ -106,15 +117,15 @@ def test_in_chat_a_damped_recovery_is_not_posted_after_a_later_failure(chat):
 def test_held_posts_are_counted_and_outlast_upkeep_and_drain_sends_them(master, hook):
     mirror = {"url": hook.url, "send": ["minions"], "options": {"format": "text"}}
     one = master(mirror, keep_jobs_seconds=HOUR)
-    for minion in ("web1", "web2"):
+    for minion in ("web0", "web1", "web2"):
         run(one, minion, "nginx")
         one.cache.upkeep()
     for number in range(5):
         run(one, "db1", *["ntp"] * (1 - number % 2))
     one.cache.upkeep()
-    assert len(hook.messages()) == 5 and one.cache.stats()["spools"][1]["facts"] == 2
+    assert len(hook.messages()) == 6 and one.cache.stats()["spools"][1]["facts"] == 2
     assert one.cache.drain()["finished"]
-    flapping, late = (line["text"] for line in hook.messages()[5:])
+    flapping, late = (line["text"] for line in hook.messages()[6:])
     assert "db1: failing" in flapping and "still flapping" in flapping and "web2: failing" in late
     assert one.cache.stats()["spools"][1]["facts"] == 0
 

@@ -251,3 +251,17 @@ def test_a_text_says_why_and_whether_it_was_dry_and_holds_no_diff(
     ship(one)
     (text,) = texts(hook)
     assert said in text and "hunter2" not in text and text.startswith("dry run") == bool(arg)
+
+
+def test_a_job_is_dry_if_it_was_asked_to_be_and_not_for_one_dry_minion(master, ship, hook):
+    one = master(failures(hook, options={"format": "text"}))
+    one.publish("refused", ["a"], "state.apply", arg=["test=True"])
+    one.answer("refused", "a", ['The function "state.apply" is running as PID 7'], 1)
+    one.publish("real", ["a", "b"], "state.apply")
+    one.answer("real", "a", state("x", None), fun_args=["test=True"])
+    one.answer("real", "b", state("x", False), 2)
+    ship(one)
+    assert {text.partition(" on ")[0]: "(job real" in text for text in texts(hook)} == {
+        "dry run of state.apply": False,
+        "state.apply": True,
+    }

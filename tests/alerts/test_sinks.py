@@ -105,6 +105,16 @@ def test_a_webhook_that_refuses_everything_is_an_outage(master, ship, hook, capl
     assert one.cache.stats()["spools"][1]["rejected"] == 0
 
 
+def test_drain_and_stats_say_why_a_mirror_waits(master, hook, tmp_path):
+    hook.answer, hook.complaint = lambda body: 400, b"Invalid webhook."
+    one = master({"url": hook.url, "send": ["returns"]})
+    one.answer("job", "a")
+    config = {"cachedir": str(tmp_path / "one"), "jobcache.url": one.url}
+    (tmp_path / "master").write_text(json.dumps(config | {"jobcache.mirrors": [{"url": hook.url}]}))
+    for words in ("drain", "stats"):
+        assert "Invalid webhook." in command("-c", tmp_path, words).stdout
+
+
 def test_refused_messages_hold_up_none_that_come_later(master, ship, hook):
     hook.answer = lambda body: 400 if '"bad' in body else 200
     one = master({"url": hook.url, "send": ["returns"]})

@@ -42,7 +42,9 @@ void check_spools(Examination& exam) {
       exam.say("spool", kProblem,
                concat(backlog.facts, " records (", size_text(backlog.bytes), ") have waited up to ",
                       duration_text(age), " for ", backlog.store,
-                      "; once it answers, run `jobcache drain`"));
+                      backlog.outage.empty() ? "" : concat(" (", backlog.outage, ")"),
+                      backlog.has_shipper ? "; once it answers, the engine sends them"
+                                          : "; once it answers, run `jobcache drain`"));
     }
     if (backlog.outcomes_only > 0) {
       exam.say(

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "base/hash.hpp"
 #include "base/packer.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
@@ -42,8 +43,9 @@ Chat::Chat(Value memory) {
   for (const auto& [subject, swings] : memory["swings"].entries()) {
     swings_[key(subject)] = {swings["count"].integer_or(0), swings["last"].integer_or(0)};
   }
-  for (const auto& [cause, time] : memory["waves"].entries())
-    waves_[key(cause)] = time.integer_or(0);
+  for (const auto& [cause, wave] : memory["waves"].entries()) {
+    waves_[key(cause)] = {wave["time"].integer_or(0), key(wave["only_on"])};
+  }
   for (const Value each : memory["held"].items()) {
     const Held held{MinionNews::unpacked(each["news"]), each["flaps"].boolean() == true};
     held_[held.news.minion].push_back(held);
@@ -58,7 +60,10 @@ std::string Chat::packed() const {
     all_swings.string("last").integer(swings.last);
   }
   Packer& waves = memory["waves"].map(waves_.size());
-  for (const auto& [cause, time] : waves_) waves.unsigned_integer(cause).integer(time);
+  for (const auto& [cause, wave] : waves_) {
+    waves.unsigned_integer(cause).map(2).string("time").integer(wave.time);
+    waves.string("only_on").unsigned_integer(wave.only_on);
+  }
   Packer items;
   size_t count = 0;
   for (const auto& entry : held_) {
@@ -80,7 +85,11 @@ std::vector<MinionNews*> Chat::held() {
 }
 
 // It joins an earlier post of its cause, unless that would turn one minion's changes round.
-void Chat::post(MinionNews news, std::string remark) {
+void Chat::post(MinionNews news, std::string remark, Time now) {
+  if (news.change == "failing") {
+    Wave& wave = waves_.try_emplace(news.cause, Wave{now, hash(news.minion)}).first->second;
+    if (wave.only_on != hash(news.minion)) wave.only_on = 0;
+  }
   size_t& place = post_of_cause_.try_emplace({news.cause, remark}, posts_.size()).first->second;
   const auto last = last_post_of_minion_.find(news.minion);
   if (last != last_post_of_minion_.end() && last->second >= place) place = posts_.size();
@@ -96,7 +105,7 @@ void Chat::post(MinionNews news, std::string remark) {
 bool Chat::is_due(const Held& held, Time now) const {
   if (held.flaps) return std::abs(now - held.news.time) >= kSteady;
   const auto wave = waves_.find(held.news.cause);
-  return wave == waves_.end() || std::abs(now - wave->second) >= kWave;
+  return wave == waves_.end() || std::abs(now - wave->second.time) >= kWave;
 }
 
 // Posts the first `count` of one minion's.
@@ -105,7 +114,7 @@ void Chat::release(std::vector<Held>& held, size_t count, Time now) {
     const char* remark = !each.flaps         ? "for the same cause as before"
                          : is_due(each, now) ? "no longer flapping"
                                              : "still flapping";
-    post(std::move(each.news), remark);
+    post(std::move(each.news), remark, now);
   }
   held.erase(held.begin(), held.begin() + static_cast<ptrdiff_t>(count));
 }
@@ -121,9 +130,9 @@ void Chat::take(MinionNews news, Time now) {
     return held.push_back({without_words(std::move(news)), true});
 
   // A failure does not wait behind a post of its minion, which would seem to say that all is well.
-  if (news.change == "failing" && !waves_.try_emplace(news.cause, now).second &&
-      swings.count == 1 && !post_of_cause_.contains({news.cause, ""}) &&
-      !last_post_of_minion_.contains(news.minion)) {
+  const auto wave = waves_.find(news.cause);
+  if (wave != waves_.end() && wave->second.only_on == 0 && swings.count == 1 &&
+      !post_of_cause_.contains({news.cause, ""}) && !last_post_of_minion_.contains(news.minion)) {
     return held.push_back({without_words(std::move(news))});
   }
   release(held, held.size(), now);
@@ -131,7 +140,8 @@ void Chat::take(MinionNews news, Time now) {
        swings.count < kSwingsOfFlapping
            ? ""
            : concat("flapping: no more is posted of this until it has been steady for ",
-                    duration_text(kSteady)));
+                    duration_text(kSteady)),
+       now);
 }
 
 std::vector<MinionNews> Chat::posts(std::vector<MinionNews> news, Time now, bool may_hold) {
@@ -144,9 +154,9 @@ std::vector<MinionNews> Chat::posts(std::vector<MinionNews> news, Time now, bool
     std::erase_if(held_, [](const auto& entry) { return entry.second.empty(); });
   };
   release_due();
-  std::erase_if(waves_, [now](const auto& wave) { return std::abs(now - wave.second) >= kWave; });
-  for (const Post& each : posts_) {
-    if (each.news.change == "failing") waves_.try_emplace(each.news.cause, now);
+  std::erase_if(waves_, [now](auto& wave) { return std::abs(now - wave.second.time) >= kWave; });
+  for (const Post& each : posts_) {  // A wave that goes on.
+    if (each.news.change == "failing") waves_.try_emplace(each.news.cause, Wave{now});
   }
   for (MinionNews& each : news) take(std::move(each), now);
   release_due();

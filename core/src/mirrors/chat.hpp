@@ -30,6 +30,11 @@ class Chat {
     int64_t count = 0;  // Without a steady spell between them.
     Time last = 0;
   };
+  // A cause that was posted lately. Once it has hit several minions, further ones are held.
+  struct Wave {
+    Time time = 0;
+    uint64_t only_on = 0;  // The hash of its one minion, or 0.
+  };
   struct Held {
     MinionNews news;
     bool flaps = false;  // If not, its cause has just been posted.
@@ -43,10 +48,10 @@ class Chat {
   bool is_due(const Held& held, Time now) const;
   void take(MinionNews news, Time now);
   void release(std::vector<Held>& held, size_t count, Time now);
-  void post(MinionNews news, std::string remark);
+  void post(MinionNews news, std::string remark, Time now);
 
   std::map<uint64_t, Swings> swings_;              // By subject.
-  std::map<uint64_t, Time> waves_;                 // When each recent cause was posted.
+  std::map<uint64_t, Wave> waves_;                 // By cause.
   std::map<std::string, std::vector<Held>> held_;  // By minion, and in order.
 
   // During posts().

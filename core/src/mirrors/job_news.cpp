@@ -10,6 +10,7 @@
 #include "questions/filter.hpp"
 #include "questions/rows.hpp"
 #include "questions/status.hpp"
+#include "salt/run_kind.hpp"
 #include "storage/mirror_filter.hpp"
 #include "storage/opening_ping.hpp"
 
@@ -213,7 +214,10 @@ Fact message_of(Core& core, const JobNews& news) {
   const std::string row = row_of(status);
   MapPacker data;
   for (const auto& [key, value] : Value::trusted(row).entries()) data[key.text()].value(value);
-  data["dry_run"].boolean(!status.dry.empty());
+  const Job& asked = status.job;
+  data["dry_run"].boolean((!status.dry.empty() && status.dry.size() == status.arrivals.size()) ||
+                          asked_run(asked.functions, Value::trusted(asked.arguments)).kind ==
+                              RunKind::kDry);
   std::vector<std::string> groups;
   const auto add_failures = [&](const Rollout& job) {
     if (status.failed.empty()) return;

@@ -14,8 +14,13 @@ using Reasons = std::vector<std::string>;
 constexpr size_t kLongestExcerpt = 200;
 constexpr size_t kMostReasons = 5;
 
+std::string in_one_line(std::string text) {
+  std::ranges::replace(text, '\n', ' ');
+  return printable(text);
+}
+
 std::string excerpt(std::string_view text) {
-  return printable(cut_to_bytes(text, kLongestExcerpt));
+  return in_one_line(cut_to_bytes(text, kLongestExcerpt));
 }
 std::string excerpt(jobcache_bytes text) { return excerpt(plugin::view(text)); }
 
@@ -50,7 +55,7 @@ std::string reason_of_state(std::string_view id, Value comment, Value error_outp
   words.resize(std::min(words.size(), words.find("\n@@ ")));
   const std::string_view error = error_output.text();
   return concat(excerpt(id), words.empty() ? "" : ": ", excerpt(words), error.empty() ? "" : ": ",
-                printable(last_bytes(error, kLongestExcerpt)));
+                in_one_line(last_bytes(error, kLongestExcerpt)));
 }
 
 Reasons reasons_of_return(Value payload, int64_t retcode) {
