@@ -332,3 +332,28 @@ def test_a_store_that_is_too_full_for_the_records_expires_and_forgets_nothing(tm
         master.cache.ask("follow")
         assert ids(Master(redis.url, now=master.now)) == ["x", "y"]
         assert "parked" not in export_of(redis.url)
+
+
+def test_a_minion_whose_schedule_was_deleted_is_not_silent_for_that(master):
+    for _ in range(4):
+        master.now += 1800
+        for minion in "ab":
+            scheduled(master, minion, state("x"))
+    master.run("delete", {"a": {"result": True}}, "schedule.delete")
+    master.now += DAY
+    assert [row["minion"] for row in master.cache.minions(silent=True)] == ["b"]
+
+
+def test_diff_goes_back_to_a_whole_highstate_of_the_same_environment(master):
+    master.run("good", {"a": state("x") | state("y")}, "state.apply")
+    master.run("fewer", {"a": state("y")}, "state.apply", arg=["exclude=x"])
+    master.run("dev", {"a": state("z")}, "state.apply", arg=["saltenv=dev"])
+    master.run("bad", {"a": state("x", False) | state("y")}, "state.apply")
+    assert [(row["id"], row["before"]["jid"]) for row in master.cache.diff("a")] == [("x", "good")]
+
+
+@pytest.mark.parametrize("command", ["minions", "diff"])
+def test_a_mistyped_minion_is_named(master, command):
+    master.run("job", {"web01": state("x")}, "state.apply")
+    assert "'wbe01' is an unknown minion" in master.command(command, "wbe01").stderr
+    assert "unknown" not in master.command(command, "web01").stderr

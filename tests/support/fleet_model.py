@@ -144,10 +144,15 @@ class MinionModel:
     def troubles(self, now):
         highstates = [run for run in self.runs if run.kind in HIGHSTATES]
         lasting = {"base", "dev" if highstates and highstates[-1].kind == "dev" else "base"}
-        return {
+        found = {
             key: runs
             for key, runs in (self.failures() | self.changes()).items()
             if now < runs[-1].time + LAPSE or lasting & {SCOPES.get(run.kind) for run in runs}
+        }
+        return {
+            (what, name): runs
+            for (what, name), runs in found.items()
+            if what != "would fail" or ("failing", name) not in found
         }
 
     def interval(self):
@@ -189,7 +194,6 @@ class MinionModel:
         }
 
     def state_rows(self, now):
-        troubles = self.troubles(now)
         return {
             (what, name): {
                 "since": iso(runs[0].time),
@@ -198,6 +202,5 @@ class MinionModel:
                 "runs": len(runs),
                 "comment": [run.jid for run in (runs if what == "flapping" else runs[-1:])],
             }
-            for (what, name), runs in troubles.items()
-            if what != "would fail" or ("failing", name) not in troubles
+            for (what, name), runs in self.troubles(now).items()
         }

@@ -22,7 +22,7 @@ Exit exit_of(Gaps gaps, const Reply& reply) {
 }
 
 Exit unknown_minion(const std::string& name, const Reply& reply) {
-  reply.note(concat(in_quotes(name), " is an unknown minion; `jobcache minions` lists them"));
+  reply.note(unknown_minion_text(name));
   return Exit::kIncomplete;
 }
 
@@ -50,13 +50,18 @@ Exit answer_minions(Cache& cache, const Request& request, const Reply& reply) {
   const std::optional<Duration> patience = request.duration("silent_after");
   const bool only_failed = request.flag("failed");
   const bool only_silent = request.flag("silent");
+  std::vector<std::string> unmatched = request.texts("glob");
   const auto tell = [&](Minion& minion) {
+    std::erase_if(unmatched, [&](auto& glob) { return any_matches({&glob, 1}, minion.name); });
     if (patience) minion.silent = silence_after(minion, *patience, now);
     if ((only_failed && !minion.failing) || (only_silent && !minion.silent)) return;
     reply.row(row_of(minion, now));
   };
-  return exit_of(for_each_minion(cache.core(), request.texts("glob"), WhichMinions::kAll, tell),
-                 reply);
+  const Gaps gaps = for_each_minion(cache.core(), request.texts("glob"), WhichMinions::kAll, tell);
+  for (const std::string& glob : unmatched) {
+    if (!gaps.partial) reply.note(unknown_minion_text(glob));
+  }
+  return exit_of(gaps, reply);
 }
 
 const Registered<Question> kMinionsQuestion(

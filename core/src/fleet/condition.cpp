@@ -13,11 +13,19 @@ void keep_earlier(std::optional<Since>& since, const Since& other) {
   if (!since || other.time < since->time) since = other;
 }
 
+bool may_stop_a_schedule(const Return& answer) {
+  constexpr std::string_view kStopping[] = {"schedule.delete", "schedule.disable",
+                                            "schedule.disable_job", "schedule.modify",
+                                            "schedule.purge"};
+  return std::ranges::find_first_of(answer.functions, kStopping) != answer.functions.end();
+}
+
 // Of the most frequent schedule that the minion still ran when it was last seen.
 std::optional<Duration> usual_interval(const MinionRecord& record) {
+  const auto stop = std::ranges::find_if(record.answers, may_stop_a_schedule);
   std::optional<Duration> usual;
   for (const auto& [name, times] : record.schedules) {
-    if (times.size() < 3) continue;
+    if (times.size() < 3 || (stop != record.answers.end() && times.back() < stop->time)) continue;
     std::vector<Duration> gaps(times.size() - 1);
     for (size_t i = 0; i < gaps.size(); ++i) gaps[i] = times[i + 1] - times[i];
     std::ranges::sort(gaps);
@@ -62,9 +70,15 @@ Time lapse_of(const Streak& streak, const Return* highstate) {
 
 void add_troubles(Minion& minion, const MinionRecord& record, Time now) {
   const Return* highstate = latest_highstate(record, false);
+  const auto fails = [&](StateId state) {
+    const auto found = record.troubles.find({Trouble::Kind::kFailing, state});
+    return found != record.troubles.end() && now < lapse_of(found->second.streak, highstate);
+  };
   for (const auto& [key, trouble] : record.troubles) {
     const Streak& streak = trouble.streak;
     if (now >= lapse_of(streak, highstate)) continue;
+    // The dry failure of a state that really fails tells nothing more.
+    if (key.kind == Trouble::Kind::kWouldFail && fails(key.state)) continue;
     if (key.kind == Trouble::Kind::kFlapping && streak.jobs() < kFewestFlaps) continue;
     if (key.kind == Trouble::Kind::kFailing) keep_earlier(minion.failing, streak.since());
     if (key.kind == Trouble::Kind::kWouldFail || key.kind == Trouble::Kind::kPending) {

@@ -179,7 +179,7 @@ void News::fold_answer(const Answer& answer, MinionRecord& record) {
   const Return& outcome = answer.outcome;
   MinionRecord told{.answers = {outcome}};
   if (answer.job->origin == Origin::kScheduled) {
-    told.schedules[answer.job->schedule] = {outcome.time};
+    told.schedules[answer.job->schedule].assign(1, outcome.time);
   }
   if (is_state_run(outcome)) {
     describe_state_run(outcome, *answer.job, needs_payload(outcome) ? payload(outcome) : "", told);

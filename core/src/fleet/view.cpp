@@ -18,16 +18,6 @@ uint64_t cause_key(const Minion& minion, const Trouble& trouble) {
                  gist_of(trouble.words.comment, minion.name, key));
 }
 
-// The dry failure of a state that really fails tells nothing more.
-std::vector<uint64_t> failing_states_of(const Minion& minion) {
-  std::vector<uint64_t> states;
-  for (const Trouble& trouble : minion.troubles) {
-    if (trouble.kind == Trouble::Kind::kFailing) states.push_back(trouble.state);
-  }
-  std::ranges::sort(states);
-  return states;
-}
-
 std::vector<Cause>& causes_for(FleetView& view, Trouble::Kind kind) {
   if (kind == Trouble::Kind::kPending) return view.pending_states;
   return kind == Trouble::Kind::kFlapping ? view.flapping_states : view.failing_states;
@@ -113,12 +103,7 @@ class CauseEditor {
   }
 
   void for_each_case(const Minion& minion, void (*each)(Cause&, const Cause::Case&)) {
-    const std::vector<uint64_t> failing = failing_states_of(minion);
     for (const Trouble& trouble : minion.troubles) {
-      if (trouble.kind == Trouble::Kind::kWouldFail &&
-          std::ranges::binary_search(failing, trouble.state)) {
-        continue;
-      }
       std::vector<Cause>& causes = causes_for(view_, trouble.kind);
       const uint64_t key =
           (cause_key(minion, trouble) & ~uint64_t{3}) | static_cast<int>(trouble.kind);

@@ -5,21 +5,22 @@
 #include "base/text.hpp"
 #include "core.hpp"
 #include "fleet/record.hpp"
+#include "questions/each_minion.hpp"
 #include "questions/state_runs.hpp"
 
 namespace jobcache {
 namespace {
 
-// The latest highstate and the last good one before it, the older first. Fewer if there are none.
+// The latest highstate and the last good one like it, the older first. Fewer if there are none.
 std::vector<std::string> runs_to_compare(const HistoryPage& history) {
-  std::vector<std::string> jids;
-  for (const Return& run : history.runs) {
-    if (jids.empty() ? run.kind == RunKind::kHighstate
-                     : jids.size() < 2 && is_good_highstate(run)) {
-      jids.insert(jids.begin(), run.jid);
-    }
-  }
-  return jids;
+  const auto latest = std::ranges::find(history.runs, RunKind::kHighstate, &Return::kind);
+  if (latest == history.runs.end()) return {};
+  const auto good = std::find_if(latest + 1, history.runs.end(), [&](const Return& run) {
+    return is_good_highstate(run) && !run.scope.narrowed &&
+           run.scope.environment == latest->scope.environment;
+  });
+  if (good == history.runs.end()) return {latest->jid};
+  return {good->jid, latest->jid};
 }
 
 bool equal_but_for_timings(Value one, Value other) {
@@ -81,11 +82,15 @@ RunDifference diff(Cache& cache, const std::string& minion, std::vector<std::str
   if (!named) {
     const HistoryPage history = state_runs(cache, minion, SIZE_MAX);
     found = {.jids = runs_to_compare(history), .gaps = history.gaps};
+    if (!history.known && !history.gaps.partial) {
+      found.obstacle = unknown_minion_text(minion);
+      return found;
+    }
   }
   if (found.jids.size() < 2) {
     found.obstacle =
         in_quotes(minion) +
-        " has no good highstate before its latest; name two jobs of `jobcache history`";
+        " has no good highstate stored before its latest; name two jobs of `jobcache history`";
     return found;
   }
   Storage& storage = cache.core().storage;

@@ -1,5 +1,6 @@
 #include "questions/each_minion.hpp"
 
+#include "base/text.hpp"
 #include "fleet/condition.hpp"
 
 namespace jobcache {
@@ -23,6 +24,10 @@ Gaps for_each_minion(Core& core, std::vector<std::string> globs, WhichMinions wa
     each(minion);
   }
   return gaps;
+}
+
+std::string unknown_minion_text(std::string_view name) {
+  return concat(in_quotes(name), " is an unknown minion; `jobcache minions` lists them");
 }
 
 bool may_lack_a_run(const Minion& minion, const CurrentRecords& records, const Doubts& doubts) {

@@ -15,6 +15,8 @@ enum class WhichMinions { kAll, kTroubled };  // The latter may give others too.
 Gaps for_each_minion(Core& core, std::vector<std::string> globs, WhichMinions wanted,
                      const std::function<void(Minion&)>& each);
 
+std::string unknown_minion_text(std::string_view name);
+
 // Whether damage may hide a run of the minion's that is newer than those known.
 bool may_lack_a_run(const Minion& minion, const CurrentRecords& records, const Doubts& doubts);
 
