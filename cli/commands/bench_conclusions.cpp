@@ -17,18 +17,14 @@ std::string fine_duration_text(Duration span) {
   return with_decimals(static_cast<double>(span) / kSecond, 1) + "s";
 }
 
-std::string minions_text(int64_t count) {
-  return concat(with_commas(count), count == 1 ? " minion" : " minions");
-}
-
 // The headroom as a number of minions, rounded down to two digits. A run says too little of a fleet
 // that is both huge and far larger than its own, so that is only named as a bound.
 std::string most_minions(const Forecast& forecast) {
   const int64_t bound = 10 * std::max<int64_t>(forecast.minions, 10'000);
   const double most = forecast.headroom * static_cast<double>(forecast.minions);
-  if (most > bound) return "Somewhere beyond " + minions_text(bound);
+  if (most > bound) return "Somewhere beyond " + counted(bound, "minion");
   const double unit = std::pow(10, std::floor(std::log10(std::max(most, 10.0))) - 1);
-  return "At about " + minions_text(std::llround(std::floor(most / unit) * unit));
+  return "At about " + counted(std::llround(std::floor(most / unit) * unit), "minion");
 }
 
 std::string limit_sentence(const Forecast& forecast) {
@@ -107,11 +103,11 @@ std::optional<Conclusion> against_earlier_run(const BenchRun& run) {
 
 std::string answer_of(const Forecast& forecast, std::string_view store) {
   const std::string load =
-      concat(forecast.history > 0 ? "this history on " : "", minions_text(forecast.minions));
+      concat(forecast.history > 0 ? "this history on " : "", counted(forecast.minions, "minion"));
   const bool holds = forecast.objection.empty();
   std::vector sentences{
-      holds ? concat(store, " holds ", load, ".")
-            : concat(store, " does not hold ", load, ": ", forecast.objection, ".")};
+      holds ? concat("The store ", store, " holds ", load, ".")
+            : concat("The store ", store, " does not hold ", load, ": ", forecast.objection, ".")};
   if (holds || forecast.headroom < 1) sentences.push_back(limit_sentence(forecast));
   sentences.push_back(room_sentence(forecast));
   if (forecast.highstate) sentences.push_back(visibility_sentence(*forecast.highstate));

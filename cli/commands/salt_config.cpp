@@ -31,7 +31,10 @@ Exit check(const Setup& setup, Output& output) {
   for (const std::string& problem : problems) output.note("jobcache: " + problem);
   for (const std::string& warning : warnings) output.note("jobcache: warning: " + warning);
   if (!ok) return kWrongUse;
-  output.line({{"The configuration is valid.", Colour::kGreen},
+  output.line({warnings.empty() ? Cell{"The configuration is valid.", Colour::kGreen}
+                                : Cell{concat("The configuration has ",
+                                              counted(warnings.size(), "warning"), "."),
+                                       Colour::kYellow},
                {found.options ? " Jobs go to " + shown_url(found.options->url) : ""}});
   return kFine;
 }

@@ -16,10 +16,13 @@ Page causes_page(const Source& source, const Visit&) {
   const std::vector<Cause>& causes = show == "failing"   ? fleet->failing_states
                                      : show == "pending" ? fleet->pending_states
                                                          : fleet->flapping_states;
+  const auto roots =
+      std::ranges::count_if(causes, [](const Cause& cause) { return !cause.oldest->by_requisite; });
   Page page{.subject = "States by cause",
-            .headline = causes.empty()      ? concat("No state is known to be ", show)
-                        : show == "failing" ? counted(causes.size(), "cause") + " of failure"
-                                            : counted(causes.size(), concat(show, " state")),
+            .headline = causes.empty() ? concat("No state is known to be ", show)
+                        : show == "failing"
+                            ? counted(std::max<int64_t>(roots, 1), "cause") + " of failure"
+                            : counted(causes.size(), concat(show, " state")),
             .tone = causes.empty() ? "idle" : tone_of(*causes.front().oldest),
             .about = "Root causes first, then those on most minions."};
   add_doubts(*fleet, page);

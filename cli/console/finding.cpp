@@ -36,6 +36,7 @@ Html Finding::row(const Source& source, const Html& figure, bool open) const {
   Html body;
   size_t listed = 0;
   for (const std::string& name : state_names) {
+    if (name.starts_with(kNotShown)) continue;
     if (listed++ < kMostStateNames) body += html("<code>{}</code> ", brief(name));
   }
   if (listed > kMostStateNames) body += concat("and ", listed - kMostStateNames, " more");

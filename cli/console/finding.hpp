@@ -31,6 +31,7 @@ struct Finding {
   std::string kind;    // Beside the title,
   std::string remark;  // and beneath it while it is folded.
   std::set<std::string> state_names;
+  bool by_requisite = false;
   Html footer;
   size_t count = 0;  // Of minions, also those that add() was never given.
   std::vector<Variant> variants;

@@ -117,8 +117,9 @@ Page fleet_page(const Source& source, const FleetView& fleet) {
                           {"silent", "missing", fleet.silent.size()},
                           {"drifted", "pending", fleet.drifted.size()},
                           {"good", "ok", fleet.good.size()}};
-  Page page{.subject = source.is_filtered() ? "Part of the fleet" : "The fleet",
-            .about = "By each minion's newest runs."};
+  Page page{
+      .subject = source.is_filtered() ? "Part of the fleet" : "The fleet",
+      .about = "By each minion's newest runs. A minion can be in more than one kind of trouble."};
   set_headline(std::span(shares).first(3), fleet, page);
   add_doubts(fleet, page);
   for (const auto& [name, tone, count] : shares) {
@@ -131,7 +132,8 @@ Page fleet_page(const Source& source, const FleetView& fleet) {
       section("failing", "Failing states", "By cause. Those in grey only follow from another.",
               causes(source, fleet.failing_states, "failing")),
       silent(source, fleet),
-      section("drifted", "Drift", "States that a dry run would change.",
+      section("drifted", "Drift",
+              "States that a dry run would change. Those that would fail are above.",
               causes(source, fleet.pending_states, "pending")),
       fleet.flapping_states.empty()
           ? Html()

@@ -24,6 +24,16 @@ Html spool_row(const SpoolStats& spool) {
       with_commas(spool.rejected), spool.has_shipper ? "running" : "none");
 }
 
+Html figure_tiles(const Source& source, const Stats& figures, Duration lag) {
+  return html("{}{}{}{}<div><b>{}</b>stored</div><div class='{}'><b>{}</b>follower's lag</div>",
+              tile(source, "", figures.jobs, "jobs", ""),
+              tile(source, "", figures.returns, "returns", ""),
+              tile(source, "", figures.events, "events", ""),
+              tile(source, "failed", figures.conflicts, "conflicts", ""),
+              size_text(figures.backend_bytes.value_or(figures.stored_bytes)),
+              lag > kLagOfNote ? "missing" : "", duration_text(lag / kSecond * kSecond));
+}
+
 Page health_page(const Source& source, const Visit&) {
   const Stats figures = stats(source.cache);
   const Duration lag = figures.partial ? 0 : follower_lag(source.cache);
@@ -49,13 +59,7 @@ Page health_page(const Source& source, const Visit&) {
   if (figures.partial) page.exit = Exit::kUnreachable;
   if (figures.policies_differ)
     page.notes.emplace_back("the masters' retention settings differ; see `jobcache stats`");
-  page.tiles = html(
-      "{}{}{}{}<div><b>{}</b>stored</div><div class='{}'><b>{}</b>follower's lag</div>",
-      tile(source, "", figures.jobs, "jobs", ""), tile(source, "", figures.returns, "returns", ""),
-      tile(source, "", figures.events, "events", ""),
-      tile(source, "failed", figures.conflicts, "conflicts", ""),
-      size_text(figures.backend_bytes.value_or(figures.stored_bytes)),
-      lag > kLagOfNote ? "missing" : "", duration_text(lag / kSecond * kSecond));
+  if (!figures.partial) page.tiles = figure_tiles(source, figures, lag);
   page.sections += section(
       "spools", "Spools and mirrors", "Writes wait here while their store or mirror is away.",
       spools.empty()

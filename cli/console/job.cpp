@@ -18,15 +18,18 @@ std::string job_headline(const JobSheet& job, Exit exit) {
     return concat(with_commas(some.size()), " of ", counted(job.minions(), "minion"));
   };
   if (exit == Exit::kFine) {
-    return job.is_dry() ? of_all(job.pending) + " would change"
-                        : "Succeeded on " + counted(job.minions(), "minion");
+    if (job.is_dry()) return of_all(job.pending) + " would change";
+    return "Succeeded on " + (job.minions() == 0 ? "the master" : counted(job.minions(), "minion"));
   }
   if (exit == Exit::kFailure) {
-    return job.failed.empty() ? "Failed: the job has a conflict"
-                              : "Failed on " + of_all(job.failed);
+    if (!job.failed.empty()) return "Failed on " + of_all(job.failed);
+    return job.failed_on_master ? "Failed on the master" : "Failed: the job has a conflict";
   }
-  return concat("Incomplete: ",
-                job.missing.empty() ? "the outcome is not known" : of_all(job.missing) + " missing",
+  if (job.missing.empty()) {
+    return job.failed.empty() ? "Incomplete: the outcome is not known"
+                              : concat("Incomplete: ", of_all(job.failed), " failed");
+  }
+  return concat("Incomplete: ", of_all(job.missing), " missing",
                 job.failed.empty() ? "" : concat(", ", with_commas(job.failed.size()), " failed"));
 }
 

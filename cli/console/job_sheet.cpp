@@ -17,6 +17,17 @@ bool has_applied(const Status& job) {
   return job.dry.size() < job.arrivals.size();
 }
 
+// A runner's return stands under its master's name, but in a run that is no minion.
+void drop_masters(JobSheet& sheet, const Status& job) {
+  for (const Status& step : job.jobs) drop_masters(sheet, step);
+  if (job.job.origin != Origin::kRunner) return;
+  for (const std::string& master : job.job.targets) {
+    sheet.failed_on_master |= sheet.failed.contains(master);
+    for (Names* list : {&sheet.succeeded, &sheet.failed, &sheet.changed, &sheet.pending})
+      list->erase(master);
+  }
+}
+
 // Takes the lists out of `news`.
 void take_minions(JobSheet& sheet, Status& news) {
   for (const auto& [from, to] : kNameLists) {
@@ -49,10 +60,12 @@ void JobSheet::catch_up(const Source& source) {
   const auto whole = [&](Status news) {
     for (const auto& list : kNameLists) (this->*list.second).clear();
     dry = 0;
+    failed_on_master = false;
     timeline = {};
     results = Results(source, news);
     take_minions(*this, news);
     status = std::move(news);
+    if (!status.jobs.empty()) drop_masters(*this, status);
   };
   const auto more = [&](Status news) {
     for (const std::string& minion : news.expected) missing.erase(minion);

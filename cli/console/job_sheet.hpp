@@ -37,6 +37,7 @@ struct JobSheet : Memory {
   JobWatch watch;
   Status status;  // Less its arrivals and the lists that follow.
   Names succeeded, failed, missing, changed, pending, ignored;
+  bool failed_on_master = false;  // The lists of an orchestration with steps leave the master out.
   int64_t dry = 0;
   Timeline timeline;
   Results results;

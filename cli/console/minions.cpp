@@ -94,6 +94,8 @@ Html difference_row(const StateDifference& each) {
 
 Html difference(const Source& source, const Minion& minion) {
   if (!minion.highstate || !minion.good_highstate || minion.highstate->succeeded) return {};
+  const auto& ran = minion.highstate->states;
+  if (ran.ok + ran.changed + ran.failed + ran.pending == 0) return {};  // It did not render.
   const RunDifference found = diff(source.cache, minion.name);
   const List states{found.states.size(),
                     [&](size_t i) { return difference_row(found.states[i]); },
@@ -101,14 +103,12 @@ Html difference(const Source& source, const Minion& minion) {
                     "",
                     "State,Then,Now,It said",
                     "Each state ended as it did then."};
-  return section(
-      "difference", "Since its last good highstate",
-      "The states that ended otherwise in its latest one.",
-      html("<p class='dim aside'>The good one ran {}, as job {}.</p>{}",
-           when(minion.good_highstate->time), source.job_link(minion.good_highstate->jid),
-           found.obstacle.empty()
-               ? paged(source, states)
-               : html("<p class='none note'>{}.</p>", with_code(found.obstacle))));
+  return section("difference", "Since its last good highstate",
+                 "The states that ended otherwise in its latest one.",
+                 found.obstacle.empty()
+                     ? html("<p class='dim aside'>The good one was job {}.</p>{}",
+                            source.job_link(found.jids.front()), paged(source, states))
+                     : html("<p class='none note'>{}.</p>", with_code(found.obstacle)));
 }
 
 Page minion_page(const Source& source, const Visit& visit) {

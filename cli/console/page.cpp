@@ -33,11 +33,12 @@ Html minion_filter(const Source& source) {
     if (name == "minion" || name.starts_with("from-")) continue;
     kept += html("<input type='hidden' name='{}' value='{}'>", name, value);
   }
-  const Html notice =
-      !source.is_filtered()
-          ? Html()
-          : html("<p class='dim aside'>The counts and lists are only of such minions. {}</p>",
-                 source.link(source.url_with("minion", ""), "Show all"));
+  const Html notice = !source.is_filtered()
+                          ? Html()
+                          : html(
+                                "<p class='dim aside'>The counts and lists cover only the minions "
+                                "that match. {}</p>",
+                                source.link(source.url_with("minion", ""), "Show all"));
   return html(
       "<form id='search' role='search'{}>{}<input id='filter' name='minion' type='search' "
       "value='{}' autocomplete='off' spellcheck='false' aria-label='Filter by minion' "

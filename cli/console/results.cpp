@@ -58,8 +58,8 @@ Html changes_of(const Source& source, const NotableState& state, const ResultGro
 
 bool Findings::Order::operator()(const Finding* one, const Finding* other) const {
   const auto rank = [](const Finding* each) {
-    return std::tuple(each->tone == "idle", SIZE_MAX - each->count, std::string_view(each->title),
-                      each->key);
+    return std::tuple(each->tone == "idle", each->by_requisite, SIZE_MAX - each->count,
+                      std::string_view(each->title), each->key);
   };
   return rank(one) < rank(other);
 }
@@ -163,11 +163,13 @@ void Results::add_states(const Source& source, const ResultGroup& group,
         finding.key =
             gist_of(concat(state.error_output, "\n", state.comment), minions.front(), key);
         finding.tone = state.by_requisite || is_step ? "idle" : "failed";
+        finding.by_requisite = state.by_requisite;
       }
     }
     finding.state_names.insert(state.name);
     if (text.size() > kBytesOfOneState) continue;
-    text += state.failed ? error_of(state, group) : changes_of(source, state, group);
+    const Html more = state.failed ? error_of(state, group) : changes_of(source, state, group);
+    if (!text.markup().ends_with(more.markup())) text += more;
   }
   for (const auto& [key, each] : said) each.list->add(source, each.finding, each.text, minions);
 }

@@ -17,6 +17,7 @@ constexpr size_t kStateIndent = 11;
 constexpr size_t kMostSlicesShown = 12;
 
 std::string argument_text(Value argument) {
+  if (argument["orchestration_jid"] && argument.size() == 1) return {};  // Salt adds it.
   if (!argument["__kwarg__"]) return " " + text_or_json(argument);
   std::string text;
   for (const auto& [name, value] : argument.entries()) {

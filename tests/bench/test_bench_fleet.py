@@ -39,7 +39,7 @@ def test_the_answer_is_whether_it_holds_what_gives_out_first_and_the_disk_to_buy
     _, figures, _, conclusion = done.stdout.splitlines()
     assert figures.startswith("fleet ")
     verdict, limit, disk, visibility = conclusion.split(". ")
-    assert verdict == "sqlite holds 10 minions"
+    assert verdict == "The store sqlite holds 10 minions"
     assert limit.startswith(("At about ", "Somewhere beyond ")) and " minions " in limit
     assert disk.startswith("Give it 1.0 GiB of disk: ") and "kept for 1h" in disk
     assert visibility.startswith("A highstate's 10 returns arrive over ")

@@ -48,15 +48,16 @@ def assert_in_order(browser):
 
 def test_the_keyboard_leads_from_the_fleet_to_a_cause_a_minion_and_a_job(demo, browser):
     browser.get(demo.link)
-    assert browser.shown("h1") == ["60 minions: 6 failing, 3 silent, 5 drifted"]
+    assert browser.shown("h1") == ["60 minions: 6 failing, 3 silent, 4 drifted"]
     assert browser.shown("#failing .row b")[-1] == "nginx"  # It only follows from another.
     assert len(browser.shown("#silent tbody tr")) == 3 and browser.shown("#outcomes svg")
     browser.wait_for("#live", "Live")
     assert_in_order(browser)
 
     browser.follow("#top a[href='/failures']")
-    browser.press("/", "web", Keys.ENTER)
-    browser.wait_for("h1", "2 causes")
+    browser.press("/", "web")
+    browser.wait_for("h1", "1 cause of")
+    assert browser.current_url.endswith("?minion=web")
     assert browser.shown(".row b") == ["nginx-config-test", "nginx"]
     assert 'unknown directive "http3"' in browser.shown("pre")[0]
     assert_in_order(browser)
@@ -119,7 +120,7 @@ def test_a_job_fills_in_and_the_reader_keeps_their_place(master, browser, tmp_pa
         browser.get(server.link)
         browser.get(f"{server.url}/jobs/j")
         assert browser.shown("#out li") == ["c", "d"]
-        browser.find_element("id", "filter").send_keys("half a na")
+        browser.find_element("id", "filter").send_keys("*")
         browser.find_element("css selector", "#causes summary").send_keys(Keys.ENTER)  # Folds it.
         place = "[document.activeElement.textContent, document.activeElement.parentNode.open]"
         before = browser.value(place)
@@ -128,7 +129,7 @@ def test_a_job_fills_in_and_the_reader_keeps_their_place(master, browser, tmp_pa
         browser.wait_for("#causes b", "another one")
         assert browser.shown("#out li") == ["d"]
         assert browser.value(place) == before and not before[1]
-        assert browser.value("document.getElementById('filter').value") == "half a na"
+        assert browser.value("document.getElementById('filter').value") == "*"
 
 
 def test_the_minions_of_a_job_are_paged_and_a_filter_counts_alike_everywhere(

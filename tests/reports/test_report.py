@@ -114,6 +114,20 @@ def test_a_run_is_judged_whole_from_any_of_its_jobs(orchestrated):
     assert in_order(page["changes"], "step deploy", "+more")
 
 
+def test_an_orchestration_counts_no_master_and_puts_a_step_before_what_required_it(master):
+    master.publish("orch", None, "runner.state.orchestrate", id="master1", tgt="master1")
+    master.run("one", {"a": state("x"), "b": state("x", False)}, "state.sls")
+    failed = {"result": False, "changes": {}}
+    steps = {
+        "salt_|-two_|-two_|-state": failed | {"__jid__": "one", "comment": "Run failed"},
+        "salt_|-three_|-three_|-state": failed | {"comment": "One or more requisite failed: two"},
+    }
+    master.run_runner("orch", "runner.state.orchestrate", {"data": {"m": steps}, "retcode": 1})
+    page = report(master, "orch", "--run")
+    assert (page.status, page.verdict) == (1, "Failed on 1 of 2 minions")
+    assert in_order(page["causes"], "step two", "Run failed", "requisite failed")
+
+
 def test_a_batch_shows_its_slices_and_not_its_ping(master):
     master.run("ping", {"a": True, "b": True})
     for minion in "ab":

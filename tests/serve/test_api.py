@@ -225,6 +225,18 @@ def test_replies_say_when_the_store_is_away_and_back(serve):
         wait_until(lambda: "Jobcache-Store" not in server.get("/").headers, "its end")
 
 
+def test_an_outage_names_the_store_only_to_a_grant_of_all_minions(serve):
+    with Redis() as redis:
+        master = Master(redis.fresh_url())
+        master.run("job", {"web1": True})
+        access = [token_grant("web", ["web*"], True), token_grant("all", ["*"], False)]
+        server = serve(master.url, access=access, timeout="200ms")
+    assert "redis://" in server.get("/api/v1/jobs", "all").text
+    questions = ["jobs", "minions", "status?jids=job", "wait?jids=job&timeout=1s"]
+    for path in ["/", "/jobs", "/jobs/job", "/metrics", *(f"/api/v1/{it}" for it in questions)]:
+        assert "redis://" not in server.get(path, "web").text, path
+
+
 def test_only_serving_needs_the_http_libraries_and_the_unit_is_off(installed, master, tmp_path):
     unit = installed / "lib/systemd/system/jobcache-serve.service"
     assert "ExecStart=/usr/bin/jobcache serve" in unit.read_text()

@@ -99,8 +99,10 @@ async function follow() {
   for (let version; ; await pause()) {
     try {
       const headers = version ? { "If-None-Match": version } : {};
-      const reply = await fetch(location.href, { headers, cache: "no-store", signal: AbortSignal.timeout(10000) });
+      const address = location.href;
+      const reply = await fetch(address, { headers, cache: "no-store", signal: AbortSignal.timeout(10000) });
       if (reply.status === 401) return location.reload();
+      if (address !== location.href) continue;
       const away = reply.headers.get("Jobcache-Store") === "away";
       if (!away && (reply.status >= 500 || reply.status === 429)) throw new Error(reply.statusText);
       if (!away && reply.status !== 304) {
@@ -122,6 +124,10 @@ labelCells(document);
 if (live) {
   sayAges();
   follow();
+  // The next poll asks for the new address.
+  document.addEventListener("input", ({ target }) => {
+    if (target.form?.id === "search") history.replaceState(null, "", `?${new URLSearchParams(new FormData(target.form))}`);
+  });
 } else if (document.getElementById("search")) {
   const box = document.getElementById("filter");
   box.form.hidden = false;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <jobcache/error.hpp>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace jobcache {
@@ -17,6 +18,9 @@ struct Grant {
   bool has_everything() const { return has_all_minions() && std::ranges::count(results, "*") > 0; }
   bool operator==(const Grant&) const = default;
 };
+
+// Stands in for a text that the reader may not see.
+inline constexpr std::string_view kNotShown = "[jobcache: not in your grant]";
 
 // Thrown for what cannot be cut down to a grant, such as events or the store's figures.
 class NotGranted : public Error {

@@ -5,6 +5,7 @@
 #include "base/text.hpp"
 #include "facts/kinds.hpp"
 #include "facts/seal.hpp"
+#include "privacy/mask.hpp"
 #include "salt/state_marks.hpp"
 #include "salt/state_report.hpp"
 
@@ -15,13 +16,18 @@ void pack_texts(Packer& packer, const std::vector<std::string>& texts) {
   texts.size() == 1 ? packer.text(texts[0]) : packer.texts(texts);
 }
 
+// With a mask, so that nobody runs the job again with these.
+std::string hidden_arguments() {
+  return Packer().array(1).text(concat(kMask, " ", kNotShown)).take();
+}
+
 Fact unsealed(const Fact& fact) {
   Fact head = without_payload(fact);
   head.summary.clear();
   return head;
 }
 
-// A state's name may be a command line, so a number stands for it.
+// A state's name may be a command line. A number keeps apart the names of one state.
 std::string states_without_results(const Envelope& envelope) {
   MapPacker states;
   std::map<std::string, int> seen;
@@ -41,7 +47,7 @@ std::string states_without_results(const Envelope& envelope) {
     state["comment"].text(report.failed_by_requisite() ? kRequisiteFailed : kNotShown);
     result == StateResult::kChanged ? state["changes"].map(1).text("hidden").text(kNotShown)
                                     : state["changes"].map(0);
-    const std::string plain = concat(parts.module, "_|-", id, "_|-", id);
+    const std::string plain = concat(parts.module, "_|-", id, "_|-", kNotShown);
     const int before = seen[concat(plain, parts.function)]++;
     states[concat(plain, before > 0 ? concat(" ", before + 1) : "", "_|-", parts.function)].raw(
         state.take());
@@ -54,9 +60,8 @@ std::string states_without_results(const Envelope& envelope) {
 Fact load_as_seen(const Fact& load, const LoadView& view) {
   const Summary old(load);
   const Job job = job_of(load);
-  const std::string hidden_arguments = job.arguments.empty() && !job.arguments_cut
-                                           ? Packer().array(0).take()
-                                           : Packer().array(1).text(kNotShown).take();
+  const std::string arguments =
+      job.arguments.empty() && !job.arguments_cut ? Packer().array(0).take() : hidden_arguments();
   MapPacker summary;
   const auto keep = [&](std::initializer_list<LoadField> fields) {
     for (const LoadField field : fields) {
@@ -67,7 +72,7 @@ Fact load_as_seen(const Fact& load, const LoadView& view) {
   if (view.with_arguments) {
     keep({kArgField, kFunArgsField, kMetadataField, kAskedField});
   } else {
-    summary.numbered(kArgField).raw(hidden_arguments);
+    summary.numbered(kArgField).raw(arguments);
     summary.numbered(kAskedField).raw(packed(asked_run_of(load)));
   }
   if (view.targets) {
@@ -88,7 +93,7 @@ Fact load_as_seen(const Fact& load, const LoadView& view) {
     };
     copy({"cmd", "jid", "fun", "user", "id", "schedule"});
     view.with_arguments ? copy({"arg", "fun_args", "metadata"})
-                        : void(payload["arg"].raw(hidden_arguments));
+                        : void(payload["arg"].raw(arguments));
     if (view.targets) {
       payload["tgt"].texts(*view.targets);
       payload["tgt_type"].text("list");
@@ -106,7 +111,7 @@ Fact load_told_by(const Fact& answer, bool with_payload) {
   MapPacker load;
   load["jid"].text(told.jid);
   pack_texts(load["fun"], told.functions);
-  load["arg"].array(1).text(kNotShown);
+  load["arg"].raw(hidden_arguments());
   const std::string bytes = load.take();
 
   MapPacker summary;

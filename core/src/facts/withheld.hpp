@@ -2,6 +2,7 @@
 // fields, so a field that Salt or we add later stays hidden.
 #pragma once
 
+#include <jobcache/grant.hpp>
 #include <jobcache/job.hpp>
 #include <optional>
 #include <string>
@@ -10,9 +11,6 @@
 #include "facts/fact.hpp"
 
 namespace jobcache {
-
-// It begins with the mask of secrets, so `retry` will not take it for a job's arguments.
-inline constexpr std::string_view kNotShown = "********** [jobcache: not in your grant]";
 
 struct LoadView {
   bool with_arguments = false;                      // And its metadata, which may be among them.

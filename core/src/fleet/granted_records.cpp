@@ -22,7 +22,7 @@ Troubles without_results(const Troubles& given) {
       key.state = state_in(hash(trouble.streak.kept.front().jid, hash(trouble.function)));
     }
     trouble.words = {.comment = std::string(trouble.by_requisite ? kRequisiteFailed : kNotShown)};
-    if (is_state) trouble.words.names = {trouble.id};
+    if (is_state) trouble.words.names = {std::string(kNotShown)};
     troubles.emplace(key, std::move(trouble));
   }
   return troubles;

@@ -72,7 +72,9 @@ struct GrantedStorage::JobView {
 };
 
 GrantedStorage::GrantedStorage(const Options& options)
-    : grant_(*options.grant), unlimited_(without_grant(options)), whole_(unlimited_) {}
+    : grant_(*options.grant),
+      unlimited_(without_grant(options)),
+      whole_(unlimited_, grant_.has_all_minions()) {}
 
 struct GrantedStorage::CutRoster {
   Roster seen;

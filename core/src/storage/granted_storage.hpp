@@ -12,7 +12,7 @@
 #include <mutex>
 #include <set>
 
-#include "storage/storage.hpp"
+#include "storage/discreet_storage.hpp"
 
 namespace jobcache {
 
@@ -65,7 +65,7 @@ class GrantedStorage : public Storage {
 
   const Grant& grant_;
   Options unlimited_;
-  Storage whole_;
+  DiscreetStorage whole_;
 
   mutable std::mutex cut_mutex_;
   mutable std::map<uint64_t, std::shared_ptr<const CutRoster>> cut_;  // By a hash of the summary.
