@@ -21,7 +21,7 @@ struct Overhead {
 };
 
 Overhead overhead_of(std::string_view backend) {
-  if (backend == "redis") return {.factor = 1};
+  if (backend.starts_with("redis")) return {.factor = 1};
   // It tells the size of its live rows. Dead ones wait for a vacuum, the feed is a table of its
   // own, and the write-ahead log grows to max_wal_size.
   if (backend == "postgres") return {.factor = 1.4, .fixed = 1 << 20, .log = 1 << 30};
@@ -152,7 +152,7 @@ std::optional<Result> assess(const Options& options, const Site& site, const Tra
     const std::string backend = plugin_name_for(options.url);
     const Overhead overhead = overhead_of(backend);
     Forecast forecast{.minions = traffic.minions,
-                      .in_memory = backend == "redis",
+                      .in_memory = backend.starts_with("redis"),
                       .log = overhead.log,
                       .history = traffic.history};
     int64_t lost = forecast_room(scratch, site, traffic, overhead, forecast);

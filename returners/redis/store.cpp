@@ -156,4 +156,5 @@ void Store::scan(Call& call, const jobcache_scan_query& query) {
 
 }  // namespace jobcache::redis
 
-JOBCACHE_PLUGIN(jobcache::redis::Store, "keeps jobs in Redis: one server, Sentinel or Cluster")
+JOBCACHE_PLUGIN(jobcache::redis::Store,
+                "keeps jobs in Redis: one server, Sentinel or Cluster (rediss over TLS)")

@@ -51,6 +51,9 @@ BIO* quiet_writer(BIO* reader) {
 
 }  // namespace
 
+void FreeOpenSsl::operator()(SSL_CTX* context) const { SSL_CTX_free(context); }
+void FreeOpenSsl::operator()(SSL* session) const { SSL_free(session); }
+
 SSL_CTX* Certificates::context() {
   if (context_) return context_.get();
   ERR_clear_error();

@@ -1,4 +1,4 @@
-// TLS on a socket that never blocks, by OpenSSL.
+// TLS on a socket that never blocks. rediss.so has it from tls.cpp, and redis.so refuses it.
 #pragma once
 
 #include <openssl/ssl.h>
@@ -11,8 +11,8 @@
 namespace jobcache::redis {
 
 struct FreeOpenSsl {
-  void operator()(SSL_CTX* context) const { SSL_CTX_free(context); }
-  void operator()(SSL* session) const { SSL_free(session); }
+  void operator()(SSL_CTX* context) const;
+  void operator()(SSL* session) const;
 };
 
 // The certificates that a store's connections share. They take long to read, so that is done at

@@ -28,7 +28,7 @@ std::string plugin_name_for(std::string_view url) {
                                         "profile, or give the store's own URL with --url"));
   if (name == "postgresql") return "postgres";
   if (name == "https") return "http";
-  return std::string(name == "rediss" ? "redis" : name);
+  return std::string(name);
 }
 
 std::string file_url(std::string_view path) {

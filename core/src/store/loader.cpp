@@ -18,7 +18,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr char kEntry[] = "jobcache_plugin_entry";
-constexpr std::string_view kOptionalBackends[] = {"sqlite", "postgres", "redis", "http"};
+constexpr std::string_view kOptionalBackends[] = {"sqlite", "postgres", "redis", "rediss", "http"};
 
 std::vector<std::string> folders(std::span<const std::string> plugin_dirs) {
   std::vector<std::string> all(plugin_dirs.begin(), plugin_dirs.end());
