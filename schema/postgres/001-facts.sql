@@ -16,7 +16,8 @@ CREATE TABLE jobcache.stored_jobs (
   jid     bytea,  -- For the views; NULL if it is the same as `name`.
   UNIQUE (name, space)
 ) WITH (autovacuum_vacuum_scale_factor = 0.05);
-CREATE INDEX stored_jobs_by_start ON jobcache.stored_jobs (space, started, name)
+-- Jobs come last: only there does PostgreSQL leave an index's pages full when it splits them.
+CREATE INDEX stored_jobs_by_start ON jobcache.stored_jobs (space DESC, started, name)
   WHERE started >= 0;
 
 CREATE TABLE jobcache.stored_facts (
