@@ -11,7 +11,7 @@ from collections.abc import Callable
 from suite import masking
 from suite import fleet, growth, history, housekeeping, machine, native, room, shapes, soak
 from suite import console, sizing, spooling, through_master, through_salt
-from suite import digests, records
+from suite import digests, records, writes
 from suite.session import Session, say
 from suite.stores import BACKENDS
 
@@ -34,7 +34,7 @@ SECTIONS: dict[str, Callable[[Session], None]] = {
     "minions": records.large_fleet,
     "console": console.screens_and_browsers,
     "digests": digests.questions,
-    "writes": digests.writes,
+    "writes": writes.beside_another_build,
     "shapes": shapes.awkward_jobs,
     "growth": growth.ten_times_the_input,
     "expiry": housekeeping.expiry,

@@ -27,7 +27,7 @@ def _always_behind(session: Session, caches: list[str], pings: Path) -> None:
                 (store.folder / "master").write_text(json.dumps(config))
                 stack.enter_context(started(COMMAND, "-c", store.folder, "drain", "--follow"))
             always = {"jobcache.write_behind": "always"}
-            call = stack.enter_context(salt_workers(cache, store, **always))
+            call = stack.enter_context(salt_workers(cache, store, COMMAND, **always))
             call("take", str(pings), session.scaled(5000))
             rates[cache, "ping"] = [call("job", TURN_SECONDS)[1] for _ in range(TURNS)]
     columns = {cache: rate_and_share(rates, cache, "ping", 0.45) for cache in caches}

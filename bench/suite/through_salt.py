@@ -60,7 +60,7 @@ def store_for(session: Session, cache: str) -> contextlib.AbstractContextManager
     return session.fresh(STORE_OF_STOCK.get(cache, cache))
 
 
-def settings_of(cache: str, store: Store) -> dict[str, Any]:
+def settings_of(cache: str, store: Store, command: Path = COMMAND) -> dict[str, Any]:
     """The master's settings for that job cache. Makes what a stock cache expects to find."""
     if cache in (LOCAL_CACHE, SALT_CACHE):
         return {"master_job_cache": cache.strip("`")}
@@ -79,12 +79,14 @@ def settings_of(cache: str, store: Store) -> dict[str, Any]:
         given = {f"returner.pgjsonb.{key}": value for key, value in given.items()}
         return {"master_job_cache": "pgjsonb", **given}
     words = ("salt-config", "--jobs-runner", "--url", store.url, "--out", "json")
-    ours = json.loads(output_of(COMMAND, *words))
+    ours = json.loads(output_of(command, *words))
     return {key: value for key, value in ours.items() if not key.startswith("engines")}
 
 
 @contextlib.contextmanager
-def salt_workers(cache: str, store: Store, **more: object) -> Iterator[Callable[..., Any]]:
+def salt_workers(
+    cache: str, store: Store, command: Path = COMMAND, **more: object
+) -> Iterator[Callable[..., Any]]:
     """Yields a function that calls a method of in_salt.Master."""
     with tempfile.TemporaryDirectory(prefix="jobcache-bench-") as root:
         config = {
@@ -95,7 +97,7 @@ def salt_workers(cache: str, store: Store, **more: object) -> Iterator[Callable[
             "skip_grains": True,
             "cachedir": str(store.folder),
             **{name: f"{root}/{name}" for name in ("pki_dir", "sock_dir", "extension_modules")},
-            **settings_of(cache, store),
+            **settings_of(cache, store, command),
             **more,
         }
         Path(root, "master").write_text(json.dumps(config))
