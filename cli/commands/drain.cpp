@@ -1,3 +1,4 @@
+#include <jobcache/fleet.hpp>
 #include <jobcache/upkeep.hpp>
 #include <mutex>
 #include <thread>
@@ -8,13 +9,14 @@
 namespace jobcache::cli {
 namespace {
 
-[[noreturn]] void ship_for_ever(const Options& options, size_t destination) {
+// `step` says whether there is more to do at once.
+[[noreturn]] void repeat(const Options& options, const std::function<bool(Cache&)>& step) {
   Cache cache(options);
   for (std::string last_cause;;) {
     try {
-      const DrainReport step = cache.ship(destination, kSecond);
+      const bool has_more = step(cache);
       last_cause.clear();
-      if ((step.drained > 0 || step.out_of_time) && !step.finished) continue;
+      if (has_more) continue;
     } catch (const Error& error) {
       // The library logs the start and the end of an outage.
       if (error.code() != Error::kUnavailable && last_cause != error.what()) {
@@ -26,16 +28,19 @@ namespace {
 }
 
 // Ends by a signal alone, which may come at any instant.
-[[noreturn]] void follow(Options options, size_t destinations) {
+[[noreturn]] void ship_for_ever(Options options, size_t destinations) {
   static std::mutex one_line_at_a_time;
   options.log = [log = options.log](LogLevel level, const std::string& line) {
     const std::lock_guard lock(one_line_at_a_time);
     log(level, line);
   };
-  for (size_t mirror = 1; mirror < destinations; ++mirror) {
-    std::thread(ship_for_ever, options, mirror).detach();
+  for (size_t destination = 0; destination < destinations; ++destination) {
+    std::thread(repeat, options, [destination](Cache& cache) {
+      const DrainReport step = cache.ship(destination, kSecond);
+      return (step.drained > 0 || step.out_of_time) && !step.finished;
+    }).detach();
   }
-  ship_for_ever(options, 0);
+  repeat(options, [](Cache& cache) { return !follow(cache, kSecond); });
 }
 
 void tell_what_waits(Cache& cache, Output& output) {
@@ -57,7 +62,7 @@ Exit drain(const Setup& setup, const Request& request, Output& output) {
   options.must_exist = false;
   Cache cache(options);
   if (request.flag("rejected")) cache.queue_rejected();
-  if (request.flag("follow")) follow(options, cache.destinations());
+  if (request.flag("follow")) ship_for_ever(options, cache.destinations());
 
   DrainReport total;
   for (bool advanced = true; advanced;) {

@@ -37,7 +37,8 @@ def ship():
     def until_finished(*masters):
         def finished():
             with contextlib.suppress(jobcache.UnavailableError):
-                steps = [each.cache.ask("ship", destination=n) for each in masters for n in (0, 1)]
+                tasks = [("ship", {}), ("follow", {}), ("ship", {"destination": 1})]
+                steps = [each.cache.ask(name, **more) for each in masters for name, more in tasks]
                 return all(step[0]["finished"] for step in steps)
 
         wait_until(finished, "the shipper")

@@ -81,7 +81,7 @@ def test_in_chat_a_late_failure_and_a_master_that_is_away_are_named(chat, master
     one, posts_after = chat
     two = master(None, "two")
     run(two, "theirs")
-    two.cache.ask("ship")
+    two.cache.ask("follow")
     one.now += MINUTE
     run(one, "ours")
     assert posts_after(0) == []

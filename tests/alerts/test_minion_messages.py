@@ -286,7 +286,7 @@ def test_erase_takes_a_jobs_words_out_of_changes_that_wait(master, ship, hook, t
     one.publish("ping", ["web1"])
     one.now += 2 * MINUTE
     hook.answer = lambda body: 503
-    one.cache.ask("ship") if waits_in == "the store" else one.cache.drain()
+    one.cache.ask("follow") if waits_in == "the store" else one.cache.drain()
     one.cache.ask("erase", jids=["secret"])
     hook.answer = lambda body: 200
     ship(one)

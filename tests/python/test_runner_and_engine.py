@@ -6,6 +6,7 @@ import time
 
 import msgpack
 import pytest
+from support.command import output_of
 from support.daemon import wait_until
 from support.redis import Redis
 from support.replay import load_module
@@ -101,7 +102,7 @@ def test_an_answer_from_the_spool_is_marked_and_fails(opts, dead_url):
     assert (len(answer["returns"]), answer["partial"], answer["retcode"]) == (1, True, 5)
 
 
-def test_the_engine_drains_the_spool_once_the_store_is_back(opts):
+def test_the_engine_drains_the_spool_and_follows_it_once_the_store_is_back(opts):
     with Redis() as server:
         opts["jobcache.url"] = server.url
         server.daemon.kill()
@@ -113,6 +114,8 @@ def test_the_engine_drains_the_spool_once_the_store_is_back(opts):
             server.daemon.start()
             other_master = jobcache.Cache(server.url, timeout=60)
             wait_until(lambda: other_master.status("job")[0]["succeeded"], "the drained return")
+            record = ("--scan", "--pattern", "*jobcache: minions *")
+            wait_until(lambda: output_of("redis-cli", "-p", server.port, *record), "the record")
             assert engine.is_alive()
         finally:
             engine.kill()

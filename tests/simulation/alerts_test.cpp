@@ -138,7 +138,8 @@ class Pager {
 
   void ship(int master, size_t destination, Duration budget) {
     call(master, kEngine, [&](Cache& cache) {
-      if (cache.ship(destination, budget).finished && destination == 0) {
+      const bool is_shipped = cache.ship(destination, budget).finished;
+      if (destination == 0 && follow(cache, budget / 4) && is_shipped) {
         deliveries_.at(master).push_back(world_.now);
       }
     });

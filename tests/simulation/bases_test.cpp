@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include <jobcache/ask.hpp>
+#include <jobcache/fleet.hpp>
 #include <jobcache/upkeep.hpp>
 
 #include "base/hash.hpp"
@@ -167,7 +168,10 @@ class BaseUsers {
     } else if (action < 48) {
       send(world_.pick(runs_.size()));
     } else if (action < 62) {
-      call(master, kUpkeep, [](Cache& cache) { cache.ship(0, kSecond); });
+      call(master, kUpkeep, [](Cache& cache) {
+        cache.ship(0, kSecond);
+        follow(cache, kSecond / 4);
+      });
     } else if (action < 70) {
       call(master, kUpkeep, [](Cache& cache) { upkeep(cache); });
     } else if (action < 73) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <jobcache/fleet.hpp>
 #include <jobcache/questions.hpp>
 #include <jobcache/upkeep.hpp>
 #include <set>
@@ -129,7 +130,10 @@ void Cluster::pass_time(Duration duration) {
   world_.now += duration;
   for (int i = 0; i < kMasters; ++i) {
     if (masters_.at(i).runs_shipper && world_.chance(70)) {
-      call(i, kShipper, [](Cache& cache) { cache.ship(0, kSecond); });
+      call(i, kShipper, [](Cache& cache) {
+        cache.ship(0, kSecond);
+        follow(cache, kSecond / 4);
+      });
     }
     if (duration >= kMinute && world_.chance(70)) {
       call(i, kMaintenance, [](Cache& cache) { upkeep(cache); });

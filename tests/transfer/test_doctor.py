@@ -62,7 +62,7 @@ def test_a_malformed_redact_is_reported_once_with_its_effect(doctor, fresh_url):
 @pytest.mark.parametrize("kind", ["file", "sqlite"])
 def test_a_sound_master_passes_every_check_and_its_store_is_unchanged(kind, fresh_url, tmp_path):
     url = used(fresh_url(kind))
-    library.Cache(url, cachedir=str(tmp_path / "other")).ask("ship")  # Makes the minions' records.
+    library.Cache(url, cachedir=str(tmp_path / "other")).ask("follow")
     before = export_of(url)
     config = master_config(tmp_path, url)
     (config / "master.d").mkdir()

@@ -216,6 +216,7 @@ int64_t forget(Cache& cache, const std::string& minion,
 void note_accepted_keys(Cache& cache, std::vector<std::string> minions);
 
 // Brings the records up to date, for about `budget`. False if work is left. Upkeep does it too.
+// Beside a shipper, give it a thread and a Cache of its own: on a distant store a step takes long.
 bool follow(Cache& cache, Duration budget);
 
 // For how long the oldest write that the follower has yet to fold has waited; 0 if there is none.

@@ -70,12 +70,6 @@ void drain_mirror(Core& core, size_t index, Duration budget, Pace pace, DrainRep
   if (failure) std::rethrow_exception(failure);
 }
 
-void follow_for(Core& core, Duration budget, DrainReport& report, bool may_rest = true) {
-  if (follow(core, budget, may_rest)) return;
-  report.finished = false;
-  report.out_of_time = true;
-}
-
 DrainReport drain_all(Core& core, Duration budget, Pace pace) {
   const Options& options = core.options;
   const Time deadline = steady_time() + budget;
@@ -86,8 +80,10 @@ DrainReport drain_all(Core& core, Duration budget, Pace pace) {
     const auto needs_follower = [&](const Mirror& mirror) {
       return subscribes(options, mirror, Mirror::kMinions);
     };
-    if (std::ranges::any_of(options.mirrors, needs_follower)) {
-      follow_for(core, (deadline - steady_time()) / 2, report, pace != Pace::kNow);
+    if (std::ranges::any_of(options.mirrors, needs_follower) &&
+        !follow(core, (deadline - steady_time()) / 2, pace != Pace::kNow)) {
+      report.finished = false;
+      report.out_of_time = true;
     }
   } catch (const Error&) {
     store_down = std::current_exception();
@@ -123,13 +119,9 @@ DrainReport Cache::ship(size_t destination, Duration budget) {
                 concat("there is no destination ", destination, "; 0 is the store, ",
                        "and there are ", core_->options.mirrors.size(), " mirrors"));
   }
+  if (destination == 0) return core_->storage.drain(budget, true);
   DrainReport report;
-  if (destination > 0) {
-    drain_mirror(*core_, destination - 1, budget, Pace::kShipper, report);
-  } else {
-    report = core_->storage.drain(budget, true);
-    follow_for(*core_, budget / 4, report);
-  }
+  drain_mirror(*core_, destination - 1, budget, Pace::kShipper, report);
   return report;
 }
 

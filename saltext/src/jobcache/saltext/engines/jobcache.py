@@ -64,6 +64,10 @@ def _ship(host: Host, destination: int) -> bool:
     return bool(report["drained"] and not report["finished"])
 
 
+def _follow(host: Host) -> bool:
+    return not host.cache().ask("follow")[0]["finished"]
+
+
 def _count_destinations(host: Host, pause: float) -> int:
     while True:
         try:
@@ -89,7 +93,9 @@ def start(interval: float = _INTERVAL) -> NoReturn:
     host = Host(__opts__)
     if (destinations := _count_destinations(host, interval)) > 1:
         returner_mirrors.serve(__opts__)
-    # Each mirror has a thread and a cache of its own, so that a slow one holds up nothing else.
+    # Each task has a thread and a cache of its own, so that a slow one holds up nothing else.
+    step = functools.partial(_follow, Host(__opts__, shared=False))
+    _repeat_in_thread(step, "keep the minions' records", interval)
     for mirror in range(1, destinations):
         step = functools.partial(_ship, Host(__opts__, shared=False), mirror)
         _repeat_in_thread(step, "feed a mirror", interval)
