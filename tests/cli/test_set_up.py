@@ -231,6 +231,7 @@ def test_salt_run_doctor_sees_the_store_behind_an_sdb_value(etc, fresh_url):
     master.run("job", {"a": True})
     user = output_of("id", "-un").strip()
     folder = etc({"master": case("sdb-url") + f"user: {user}\n"})
+    (folder / "var/cache/salt/master/proc").mkdir(parents=True)  # As a master of 3008 does.
     script = folder / "run"
     script.write_text("import salt.scripts\nsalt.scripts.salt_run()\n")
     words = [os.environ["SALT_PYTHON"], script, "-c", folder, "--out=json", "jobcache.doctor"]

@@ -27,7 +27,7 @@ CONDA = ROOT / "build/portable/conda"
 GLIBC = CONDA / "tools/x86_64-conda-linux-gnu/sysroot/lib64"
 BACKENDS = ["file", "sqlite", "postgres", "redis"]
 OVER_TLS = ["tls_postgres", "tls_redis"]
-PLUGINS = {path.parent.name for path in ROOT.glob("returners/*/CMakeLists.txt")}
+PLUGINS = {path.parent.name for path in ROOT.glob("returners/*/CMakeLists.txt")} | {"rediss"}
 
 USE_OWN_LIBRARIES = """
 import sqlite3, ssl
