@@ -63,6 +63,16 @@ def test_processes_that_store_one_return_each_share_a_base(fresh_url, fleet):
     fleet(url, sent).assert_holds()
 
 
+def test_a_shared_base_fits_although_each_minion_has_some_states_of_its_own(fresh_url, fleet):
+    scheduled, published = fleet(fresh_url("file")), fleet(fresh_url("file"))
+    published.publish("job", ["web0"], "state.apply")
+    rooms = []
+    for master, jid in [(scheduled, "job-{}"), (published, "job")]:
+        master.send(jid, [0, 3], tree="apps")
+        rooms.append(master.room_for(jid, range(6, 36, 3), tree="apps"))
+    assert rooms[0] < 1.25 * rooms[1]
+
+
 def test_a_base_that_no_longer_fits_gives_way_to_a_new_one(fresh_url, fleet):
     master = fleet(fresh_url("sqlite"))
     master.send("old", [0])

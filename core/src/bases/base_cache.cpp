@@ -97,12 +97,13 @@ bool BaseCache::is_worth_replacing(const Run& run, const Coding& best, size_t si
 }
 
 // A shared base is what the run has in common with the base of another job. It is preferred if it
-// gains half of what a base of the run's own would. Otherwise that one waits for the next job.
+// gains an eighth of what the run's own would, which fits no other run as well. Otherwise that one
+// waits for the next job.
 void BaseCache::consider_new_base(const Run& run, Coding& best) {
   BaseContent chosen{base_start(run.columns.tree, run.fact.time), run.fact.time, run.job,
                      base_text_of(run.payload, run.fact.key)};
   std::string bytes = Base(chosen.text).encode(run.columns);
-  size_t size_to_beat = best.suits ? (bytes.size() + best.bytes.size()) / 2 : SIZE_MAX;
+  size_t size_to_beat = best.suits ? (bytes.size() + 7 * best.bytes.size()) / 8 : SIZE_MAX;
   for (const uint64_t id : candidates(run, true)) {
     const Entry& other = entries_.at(id);
     if (!is_of_tree(other.content.start, run.columns.tree)) break;

@@ -43,7 +43,9 @@ bool is_allowed(Value value, const Texts* allowed) {
          all_texts(value, [allowed](std::string_view text) { return allowed->contains(text); });
 }
 
-std::string shared_part_of(Value state, bool unchanged, const Texts* allowed) {
+// The columns leave out a run number that is its state's place. So the states behind those that are
+// `left_out` are numbered anew, or none of them would look as it does in a run.
+std::string shared_part_of(Value state, bool unchanged, const Texts* allowed, int64_t left_out) {
   MapPacker part;
   for (const auto& [key, value] : state.entries()) {
     if (!is_allowed(key, allowed)) continue;
@@ -52,6 +54,8 @@ std::string shared_part_of(Value state, bool unchanged, const Texts* allowed) {
         std::ranges::count(kSharedOfState, name) > 0 || (name == "comment" && unchanged);
     if (name == "start_time") {
       part.keyed(key).string(kSomeStart);
+    } else if (name == "__run_num__" && value.integer() >= left_out) {
+      part.keyed(key).integer(value.integer_or(0) - left_out);
     } else if (shared && is_allowed(value, allowed)) {
       part.keyed(key).value(value);
     } else if (name == "comment") {
@@ -67,9 +71,13 @@ std::string shared_part_of(Value state, bool unchanged, const Texts* allowed) {
 
 std::string base_text_of(Value run, std::string_view minion, const Texts* allowed) {
   MapPacker states;
+  int64_t left_out = 0;
   for_each_state(Envelope(run), [&](std::string_view key, Value state, StateResult result) {
-    if (allowed != nullptr && !allowed->contains(key)) return;
-    states[key].raw(shared_part_of(state, result == StateResult::kOk, allowed));
+    if (allowed != nullptr && !allowed->contains(key)) {
+      ++left_out;
+    } else {
+      states[key].raw(shared_part_of(state, result == StateResult::kOk, allowed, left_out));
+    }
   });
   MapPacker shared;
   for (const auto& [key, value] : run.entries()) {
