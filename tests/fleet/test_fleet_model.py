@@ -292,6 +292,10 @@ def test_every_backend_answers_as_the_model(kind, fresh_url, tmp_path):
     assert all(met[each] for each in ("failing", "pending", "flapping", "kill", "late kill"))
 
 
-@pytest.mark.parametrize("seed", range(100, 100 + int(os.environ.get("JOBCACHE_TEST_SEEDS", 4))))
+SEEDS = range(100, 100 + int(os.environ.get("JOBCACHE_TEST_SEEDS", 4)))
+KILL_COMES_AGAIN = [117, 124]  # By an import and as a repeat, after its run's job has expired.
+
+
+@pytest.mark.parametrize("seed", sorted({*SEEDS, *KILL_COMES_AGAIN}))
 def test_other_histories_too(fresh_url, tmp_path, seed):
     live_through("file", seed, 96, fresh_url, tmp_path)

@@ -184,9 +184,10 @@ void News::fold_answer(const Answer& answer, MinionRecord& record) {
   if (is_state_run(outcome)) {
     describe_state_run(outcome, *answer.job, needs_payload(outcome) ? payload(outcome) : "", told);
   }
-  std::erase_if(record.evidence.kills, [&](const KillNote& kill) {
-    return kill.jid == outcome.jid && came_too_late(kill, outcome.minion);
-  });
+  for (KillNote& kill : record.evidence.kills) {
+    if (kill.jid == outcome.jid && came_too_late(kill, outcome.minion))
+      kill = note_of_no_effect(kill);
+  }
   merge_into(record, std::move(told));
 }
 
@@ -196,9 +197,9 @@ void News::fold(const std::string& minion, MinionRecord& record, const Folded& f
   const OfMinion& own = found->second;
   record.is_syndic = record.is_syndic || own.is_syndic;
   for (const KillNote& kill : own.kills) {
-    if (came_too_late(kill, minion)) continue;
-    merge(record, {.evidence = {.kills = {kill}}}, now_);
-    if (folded) folded(kill.time, kill.jid, nullptr);
+    const bool has_effect = !came_too_late(kill, minion);
+    merge(record, {.evidence = {.kills = {has_effect ? kill : note_of_no_effect(kill)}}}, now_);
+    if (has_effect && folded) folded(kill.time, kill.jid, nullptr);
   }
   for (const Answer& answer : own.answers) {
     fold_answer(answer, record);

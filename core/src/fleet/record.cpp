@@ -217,9 +217,18 @@ bool is_later(const Return& one, const Return& other, Time now) {
   return order(one) > order(other);
 }
 
+KillNote note_of_no_effect(const KillNote& kill) {
+  return {kill.time, "", kill.jid + " " + kill.state};
+}
+
 bool was_stopped(const MinionRecord& record, const Return& run) {
-  return std::ranges::any_of(record.evidence.kills, [&run](const KillNote& kill) {
-    return kill.jid == run.jid && may_have_stopped(kill.time, run);
+  const std::vector<KillNote>& kills = record.evidence.kills;
+  return std::ranges::any_of(kills, [&](const KillNote& kill) {
+    const auto voids = [&kill](const KillNote& note) {
+      return note.jid.empty() && note.state == note_of_no_effect(kill).state;
+    };
+    return kill.jid == run.jid && may_have_stopped(kill.time, run) &&
+           std::ranges::none_of(kills, voids);
   });
 }
 

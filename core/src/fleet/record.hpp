@@ -58,6 +58,10 @@ struct KillNote {
   auto operator<=>(const KillNote&) const = default;
 };
 
+// The note that the kill's state had run, so that it stopped nothing. It has no jid. Without it, an
+// import or a repeat could bring the kill again once the run's job has expired.
+KillNote note_of_no_effect(const KillNote& kill);
+
 // What is kept only so that late news can be put in its place. No answer is read from it.
 struct Evidence {
   std::vector<Proof> proofs;  // Newest first.
