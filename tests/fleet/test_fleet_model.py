@@ -293,9 +293,10 @@ def test_every_backend_answers_as_the_model(kind, fresh_url, tmp_path):
 
 
 SEEDS = range(100, 100 + int(os.environ.get("JOBCACHE_TEST_SEEDS", 4)))
-KILL_COMES_AGAIN = [117, 124]  # By an import and as a repeat, after its run's job has expired.
+# A kill comes again after its run's job has expired, and a peer's copy of a run eight runs late.
+RARE_CASES = [117, 124, 208]
 
 
-@pytest.mark.parametrize("seed", sorted({*SEEDS, *KILL_COMES_AGAIN}))
+@pytest.mark.parametrize("seed", sorted({*SEEDS, *RARE_CASES}))
 def test_other_histories_too(fresh_url, tmp_path, seed):
     live_through("file", seed, 96, fresh_url, tmp_path)

@@ -22,6 +22,12 @@ int64_t Streak::jobs() const {
 
 void Streak::add(Streak other) {
   if (other.empty()) return;
+  // A peer's copy of the gap's last run is dated a moment after it, and must not count again.
+  if (gap_end > 0 && kept.size() > 1 && other.kept.size() == 1) {
+    const Time time = other.kept.front().time;
+    const bool is_next = time > gap_end && time < std::min(gap_end + kSecond, kept[1].time);
+    if (is_next && !has(other.kept.front().jid)) return;
+  }
   std::tie(gap_end, in_gap) =
       std::max(std::pair(gap_end, in_gap), std::pair(other.gap_end, other.in_gap));
   exact = exact && other.exact;
