@@ -19,7 +19,8 @@ std::string job_headline(const JobSheet& job, Exit exit) {
   };
   if (exit == Exit::kFine) {
     if (job.is_dry()) return of_all(job.pending) + " would change";
-    return "Succeeded on " + (job.minions() == 0 ? "the master" : counted(job.minions(), "minion"));
+    const bool on_master = job.minions() == 0 && job.status.run == Status::Run::kOrchestration;
+    return "Succeeded on " + (on_master ? "the master" : counted(job.minions(), "minion"));
   }
   if (exit == Exit::kFailure) {
     if (!job.failed.empty()) return "Failed on " + of_all(job.failed);

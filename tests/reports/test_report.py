@@ -128,6 +128,11 @@ def test_an_orchestration_counts_no_master_and_puts_a_step_before_what_required_
     assert in_order(page["causes"], "step two", "Run failed", "requisite failed")
 
 
+def test_a_job_whose_minions_are_all_ignored_did_not_run_on_the_master(master):
+    master.run("j", {"a": True})
+    assert report(master, "j", "--ignore", "*").verdict == "Succeeded on 0 minions"
+
+
 def test_a_batch_shows_its_slices_and_not_its_ping(master):
     master.run("ping", {"a": True, "b": True})
     for minion in "ab":
